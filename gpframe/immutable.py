@@ -1,0 +1,48 @@
+"""The base of every value that users build: kernels, likelihoods, priors, models."""
+
+import inspect
+from typing import Any, Self
+
+import numpy as np
+
+
+class Immutable:
+    """An attribute is set once. The repr and equality follow the constructor's arguments."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__:
+            raise AttributeError(
+                f"{type(self).__name__} cannot be changed: build a new one with another {name}."
+            )
+        super().__setattr__(name, value)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some attributes changed, and no checks made."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, **changes)
+        return copy
+
+    def arguments(self) -> dict[str, Any]:
+        """The constructor's arguments that differ from their defaults."""
+        return {
+            name: value
+            for name, parameter in inspect.signature(type(self)).parameters.items()
+            if (value := self.__dict__.get(name, parameter.default)) is not parameter.default
+            and value != parameter.default
+        }
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={_show(value)}" for name, value in self.arguments().items())
+        return f"{type(self).__name__}({arguments})"
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self.arguments() == other.arguments()
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_show, value))}]"
+    return f"{value:.6g}" if type(value) in (float, np.float64) else repr(value)

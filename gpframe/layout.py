@@ -1,0 +1,271 @@
+"""Lay a model's parameters out as one vector, and put values back into its parts."""
+
+import datetime
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gpframe.immutable import Immutable
+from gpframe.linalg import Array, read_only
+from gpframe.parameters import Days, Default, Defaults, Learned, Setting, show_duration
+from gpframe.priors import Jeffreys, Prior
+
+Slot = int | slice
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One number of one parameter: what the user wrote, and what the data suggest."""
+
+    parameter: str
+    name: str
+    setting: Setting
+    default: Default
+
+    @property
+    def is_free(self) -> bool:
+        return not isinstance(self.setting, float)
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.setting is None and self.default.pooled and self.name != self.parameter
+
+    @property
+    def is_unconstrained(self) -> bool:
+        """Learned with no prior and no limits, so that a closed form may set it."""
+        if isinstance(self.setting, Learned):
+            return self.setting.lower is None and self.setting.upper is None
+        return self.setting is None or isinstance(self.setting, Jeffreys)
+
+    def show(self, value: float) -> str:
+        return show_duration(value) if self.default.in_days else f"{value:.5g}"
+
+    @property
+    def has_start(self) -> bool:
+        return isinstance(self.setting, Learned) and self.setting.start is not None
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The bounds that the user set, directly or through a prior's support."""
+        lower, upper = None, None
+        if isinstance(self.setting, Learned):
+            lower, upper = self.setting.lower, self.setting.upper
+        elif isinstance(self.setting, Prior):
+            lower, upper = self.setting.support
+        least = 0.0 if self.default.positive else -math.inf
+        return least if lower is None else max(lower, least), math.inf if upper is None else upper
+
+    @cached_property
+    def anchors(self) -> tuple[float, ...]:
+        """Where the user expects the value: a start, or the middle 98% of a prior."""
+        if isinstance(self.setting, Learned) and self.setting.start is not None:
+            return (self.setting.start,) * 3
+        if isinstance(self.setting, Prior) and not isinstance(self.setting, Jeffreys):
+            return _rough_quantiles(self.setting, self.default, self.limits)
+        return ()
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """Where the optimiser may go: the default range, stretched to take in the user's values."""
+        limits, (lower, upper) = self.limits, self.default.bounds
+        given = [math.isfinite(x) and (x > 0 or not self.default.positive) for x in limits]
+        width = upper - lower
+        for x in (*self.anchors, *(x for x, known in zip(limits, given, strict=True) if known)):
+            if self.default.positive:
+                lower, upper = min(lower, x / 100), max(upper, x * 100)
+            elif not lower < x < upper:
+                lower, upper = min(lower, x - width), max(upper, x + width)
+        return limits[0] if given[0] else lower, limits[1] if given[1] else upper
+
+    @property
+    def start(self) -> float:
+        if isinstance(self.setting, float):
+            return float(self.setting)
+        value = self.default.typical
+        if self.anchors:
+            value = min(max(value, self.anchors[0]), self.anchors[2])
+        return float(min(max(value, self.bounds[0]), self.bounds[1]))
+
+
+def _rough_quantiles(prior: Prior, default: Default, limits: Sequence[float]) -> tuple[float, ...]:
+    """The 1%, 50% and 99% points of any prior, from its density on a very wide grid."""
+    steps = np.linspace(-40, 40, 1601)
+    if math.isfinite(limits[1] - limits[0]):
+        grid = np.linspace(limits[0], limits[1], 1603)[1:-1]
+    elif math.isfinite(limits[0]):
+        grid = limits[0] + abs(default.typical or 1.0) * np.exp(steps)
+    else:
+        grid = default.typical + np.ptp(default.bounds) * 1e-8 * np.sinh(steps)
+    with np.errstate(all="ignore"):
+        log_mass = np.nan_to_num(prior.log_density(grid) + np.log(np.gradient(grid)), nan=-np.inf)
+        mass = np.cumsum(np.exp(log_mass - log_mass.max()))
+    return tuple(grid[np.searchsorted(mass, mass[-1] * np.array([0.01, 0.5, 0.99]))])
+
+
+class Component(Immutable):
+    """A part of a model that has parameters: a kernel, a likelihood or a mean.
+
+    Resolving one against data gives a copy whose parameters are plain numbers and which knows
+    their `slots` in the layout. `free` names the slots that are learned.
+    """
+
+    slots: dict[str, Slot] = {}  # noqa: RUF012 (replaced, never changed)
+    free: dict[str, Slot] = {}  # noqa: RUF012
+
+    def register(self, layout: "Layout", defaults: Defaults, prefix: str = "") -> Self:
+        slots = {
+            name: layout.add(prefix + name, getattr(self, name), default)
+            for name, default in defaults.items()
+        }
+        free = {name: s for name, s in slots.items() if any(e.is_free for e in layout.at(s))}
+        starts = np.array([entry.start for entry in layout.entries])
+        return self.replace(slots=slots, free=free, **{n: starts[s] for n, s in slots.items()})
+
+    def bind(self, values: Array) -> Self:
+        """This resolved component, with its learned parameters taken from `values`."""
+        if not self.free:
+            return self
+        return self.replace(**{name: values[slot] for name, slot in self.free.items()})
+
+    def fixed(self, layout: "Layout", values: Array) -> Self:
+        """This resolved component as a user would write it, every parameter at `values`."""
+        numbers = {name: layout.setting(slot, values) for name, slot in self.slots.items()}
+        return self.replace(slots={}, free={}, **numbers)
+
+
+class Layout:
+    """Every parameter of a model, fixed or learned, as one vector of `values`.
+
+    Optimisers and samplers move the *unconstrained vector*: the learned entries alone, the
+    positive ones as their logs.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.slots: dict[str, Slot] = {}
+
+    def add(self, name: str, setting: Any, default: Default | Sequence[Default]) -> Slot:
+        defaults = [default] if isinstance(default, Default) else list(default)
+        if isinstance(setting, tuple) and len(setting) != len(defaults):
+            takes = f"it applies to {len(defaults)} column{'s' * (len(defaults) > 1)}"
+            raise ValueError(
+                f"{name} has {len(setting)} values, but "
+                f"{'it takes just one' if isinstance(default, Default) else takes}."
+            )
+        settings = setting if isinstance(setting, tuple) else (setting,) * len(defaults)
+        for one, suggested in zip(settings, defaults, strict=True):
+            _check_units(name, one, suggested)
+        first = len(self.entries)
+        if len(defaults) == 1 or isinstance(setting, float):
+            self.entries.append(Entry(name, name, settings[0], defaults[0]))
+            self.slots[name] = first
+        else:
+            for index, (one, suggested) in enumerate(zip(settings, defaults, strict=True)):
+                label = index if suggested.column is None else suggested.column
+                self.entries.append(Entry(name, f"{name}[{label}]", one, suggested))
+            self.slots[name] = slice(first, len(self.entries))
+        return self.slots[name]
+
+    def at(self, slot: Slot) -> list[Entry]:
+        return self.entries[slot] if isinstance(slot, slice) else [self.entries[slot]]
+
+    @cached_property
+    def free(self) -> Array:
+        """The places, among the values, of the unconstrained vector's entries."""
+        return np.flatnonzero([entry.is_free for entry in self.entries])
+
+    @cached_property
+    def learned(self) -> list[Entry]:
+        return [self.entries[index] for index in self.free]
+
+    @cached_property
+    def positive(self) -> Array:
+        return np.array([entry.default.positive for entry in self.learned], dtype=bool)
+
+    @cached_property
+    def start_values(self) -> Array:
+        return read_only(np.array([entry.start for entry in self.entries], dtype=float))
+
+    @cached_property
+    def start(self) -> Array:
+        return read_only(self.unconstrain(self.start_values[self.free]))
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The lower and the upper bounds of the unconstrained vector, as two rows."""
+        return self.unconstrain(np.reshape([entry.bounds for entry in self.learned], (-1, 2)).T)
+
+    @cached_property
+    def units(self) -> Array:
+        """A step that matters, in each entry of the unconstrained vector."""
+        return np.array([entry.default.unit for entry in self.learned])
+
+    def unconstrain(self, learned: Any) -> Array:
+        vector = np.array(learned, dtype=float)
+        with np.errstate(divide="ignore"):
+            return np.log(vector, out=vector, where=self.positive)
+
+    def constrain(self, vector: Array) -> Array:
+        return np.exp(vector, out=np.array(vector, dtype=float), where=self.positive)
+
+    def values(self, vector: Array) -> Array:
+        """All values, given an unconstrained vector or an array of them."""
+        values = np.empty((*vector.shape[:-1], len(self.entries)))
+        values[...] = self.start_values
+        values[..., self.free] = self.constrain(vector)
+        return values
+
+    def positions(self, slots: Sequence[Slot]) -> Array:
+        """The places in the unconstrained vector of the learned entries of these slots."""
+        chosen = np.zeros(len(self.entries), dtype=bool)
+        for slot in slots:
+            chosen[slot] = True
+        return np.flatnonzero(chosen[self.free])
+
+    def setting(self, slot: Slot, values: Array) -> Any:
+        """What a user would write to fix a slot at its values."""
+        numbers = tuple(
+            Days(value) if entry.default.in_days else float(value)
+            for entry, value in zip(self.at(slot), np.atleast_1d(values[slot]), strict=True)
+        )
+        return numbers if isinstance(slot, slice) else numbers[0]
+
+    def named(self, values: Array) -> dict[str, Any]:
+        """Name to value: a float or a timedelta, or an array where there are several."""
+
+        def public(number: Any) -> Any:
+            if isinstance(number, tuple):
+                return np.array([public(item) for item in number])
+            if isinstance(number, Days):
+                return datetime.timedelta(days=min(number, datetime.timedelta.max.days))
+            return number
+
+        return {name: public(self.setting(slot, values)) for name, slot in self.slots.items()}
+
+    def describe(self, vector: Array) -> str:
+        """An unconstrained vector in the user's terms, for error messages."""
+        pairs = zip(self.learned, self.constrain(vector), strict=True)
+        return ", ".join(f"{entry.name}={value:.6g}" for entry, value in pairs)
+
+    def require_fixed(self, purpose: str) -> None:
+        if names := list(dict.fromkeys(entry.parameter for entry in self.learned)):
+            raise ValueError(
+                f"{purpose} needs a number for {', '.join(names)}. "
+                "Give one, or fit the model and use posterior.model."
+            )
+
+
+def _check_units(name: str, setting: Setting, default: Default) -> None:
+    numbers = setting.arguments().values() if isinstance(setting, Learned) else [setting]
+    for number in numbers:
+        if isinstance(number, float) and isinstance(number, Days) != default.in_days:
+            if default.in_days:
+                raise ValueError(
+                    f"{name} is {number:g}, but its column holds times. "
+                    f"Give a duration, such as datetime.timedelta(days={number:g})."
+                )
+            raise ValueError(f"{name} is a duration, but it must be a plain number here.")

@@ -1,0 +1,63 @@
+"""Array types, and the linear algebra that is not particular to one solver."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Array = NDArray[Any]
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+EPSILON = float(np.finfo(float).eps)
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+class NotPositiveDefinite(np.linalg.LinAlgError):
+    """A covariance matrix could not be factored, even with jitter."""
+
+
+def pivoted_root(covariance: Array, scale: float) -> tuple[Array, Array]:
+    """R, of shape (n, rank), with R Rᵀ = covariance, and the rows at which R is lower triangular.
+
+    Pivoting stops where what remains is rounding error in numbers of size `scale`, so a singular
+    matrix needs no jitter. The matrix is overwritten.
+
+    >>> root, rows = pivoted_root(np.full((3, 3), 4.0), 4.0)
+    >>> root.ravel()
+    array([2., 2., 2.])
+    """
+    size = len(covariance)
+    tolerance = 4 * np.sqrt(size) * EPSILON * scale
+    if size == 0 or covariance.diagonal().max() <= tolerance:
+        return np.zeros((size, 0)), np.arange(0)
+    factor, pivots, rank, _ = lapack.dpstrf(covariance.T, tol=tolerance, lower=1, overwrite_a=1)
+    root = np.empty((size, rank))
+    root[pivots - 1] = np.tril(factor[:, :rank])
+    return root, pivots[:rank] - 1
+
+
+def draw_centred(covariance: Array, scale: float, count: int, rng: np.random.Generator) -> Array:
+    """`count` rows from N(0, covariance), which may be singular and is overwritten."""
+    root, _ = pivoted_root(covariance, scale)
+    return rng.standard_normal((count, root.shape[1])) @ root.T
+
+
+def mirror(matrix: Array) -> Array:
+    """Copy the upper triangle onto the lower, in place, a block of rows at a time."""
+    for rows in chunks(len(matrix), 256):
+        matrix[rows, : rows.start] = matrix[: rows.start, rows].T
+        matrix[rows, rows] = np.triu(matrix[rows, rows]) + np.triu(matrix[rows, rows], 1).T
+    return matrix
+
+
+def chunks(size: int, most: int) -> list[slice]:
+    """Slices of nearly equal length, at most `most`, that cover range(size)."""
+    count = -(-size // max(most, 1))
+    return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
+
+
+def read_only(values: Any) -> Array:
+    array = np.asarray(values)
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,168 @@
+"""The one rule for parameters: a number is fixed; nothing, `Learned` or a prior is learned."""
+
+import datetime
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gpframe.data import DAY, Key, Schema
+from gpframe.immutable import Immutable
+from gpframe.linalg import Array
+from gpframe.priors import LogNormal, Normal, Prior
+
+
+class Days(float):
+    """A duration, held as the number of days that time columns are encoded in."""
+
+    def __repr__(self) -> str:
+        return show_duration(self)
+
+
+def show_duration(days: float) -> str:
+    units = {"years": 365.25, "days": 1, "hours": 1 / 24, "min": 1 / 1440, "s": 1 / 86400}
+    unit = next((unit for unit, length in units.items() if days >= 2 * length), "s")
+    return f"{days / units[unit]:.4g} {unit}"
+
+
+class Learned(Immutable):
+    """Plain maximum likelihood, from `start` and between `lower` and `upper`.
+
+    Whichever is left out comes from the scale of the data. MCMC gives the parameter its default
+    prior, cut off at the bounds given here.
+    """
+
+    def __init__(self, start: Any = None, lower: Any = None, upper: Any = None) -> None:
+        self.start = _as_numbers(start, "start")
+        self.lower = _as_numbers(lower, "lower")
+        self.upper = _as_numbers(upper, "upper")
+        for one in self.split() if self.size else [self]:
+            given = [value for value in (one.lower, one.start, one.upper) if value is not None]
+            if given != sorted(given) or (one.lower is not None and one.lower == one.upper):
+                raise ValueError(f"Expected lower < upper, with start between them: got {one!r}.")
+
+    @property
+    def size(self) -> int:
+        """How many columns it has values for; 0 if it holds for any number."""
+        sizes = {len(value) for value in self.arguments().values() if isinstance(value, tuple)}
+        if len(sizes) > 1:
+            raise ValueError(f"start, lower and upper must have the same length: got {self!r}.")
+        return max(sizes, default=0)
+
+    def split(self) -> tuple["Learned", ...]:
+        several = {name: v for name, v in self.arguments().items() if isinstance(v, tuple)}
+        return tuple(
+            self.replace(**{name: values[i] for name, values in several.items()})
+            for i in range(self.size)
+        )
+
+
+Setting = float | Learned | Prior | None
+
+
+def as_setting(value: Any, name: str, positive: bool = True, zero: bool = False) -> Any:
+    """Check what the user wrote for a parameter. Gives a Setting, or a tuple of one per column."""
+    if isinstance(value, Learned) and value.size:
+        value = value.split()
+    if np.iterable(value) and not isinstance(value, str):
+        settings = tuple(as_setting(item, name, positive, zero) for item in value)
+        if not settings or any(isinstance(setting, tuple) for setting in settings):
+            raise ValueError(f"{name} must be one value, or a flat list of one per column.")
+        return settings
+    if isinstance(value, Prior) and positive and value.support[1] <= 0:
+        raise ValueError(f"{name} is positive, but {value!r} allows no positive value.")
+    if isinstance(value, Learned) and positive:
+        numbers = {"start": value.start, "lower": value.lower or None, "upper": value.upper}
+        for role, number in numbers.items():
+            if number is not None and number <= 0:
+                raise ValueError(f"{name} is positive, so its {role} cannot be {number!r}.")
+    if value is None or isinstance(value, Learned | Prior):
+        return value
+    number = _as_numbers(value, name)
+    if math.isinf(number) or (positive and (number < 0 or (number == 0 and not zero))):
+        rule = "finite" + (" and not negative" if zero else " and positive") * positive
+        raise ValueError(f"{name} must be {rule}: got {value!r}.")
+    return number
+
+
+def _as_numbers(value: Any, name: str) -> Any:
+    if value is None or isinstance(value, Days):
+        return value
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, datetime.timedelta):
+        return Days(value / datetime.timedelta(days=1))
+    if isinstance(value, np.timedelta64):
+        return Days(value.astype(np.result_type(value, "timedelta64[s]")) / DAY)
+    if np.iterable(value) and not isinstance(value, str):
+        return tuple(_as_numbers(item, name) for item in value)
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(
+            f"{name} must be a number, Learned(...) or a gpframe.priors.Prior: got {value!r}."
+        )
+    if math.isnan(value):
+        raise ValueError(f"{name} cannot be nan.")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Default:
+    """What the data suggest for one number that the user left out.
+
+    The search begins at `typical`, tries others across `starts` and at the `guesses`, and stays
+    within `bounds`. MCMC uses `prior` instead.
+    """
+
+    typical: float
+    starts: tuple[float, float]
+    bounds: tuple[float, float]
+    prior: Prior
+    positive: bool = True
+    unit: float = 1.0
+    guesses: tuple[float, ...] = ()
+    column: Key | None = None
+    in_days: bool = False
+    pooled: bool = False
+
+    @classmethod
+    def around(
+        cls, typical: float, bounds: tuple[float, float], reach: float = 3.0, sigma: float = 1.0
+    ) -> "Default":
+        """For a positive number: starts within a factor of `reach`, and a log-normal prior."""
+        starts = (typical / reach, typical * reach)
+        return cls(typical, starts, bounds, LogNormal(math.log(typical), sigma))
+
+    @classmethod
+    def real(cls, typical: float, unit: float, reach: float) -> "Default":
+        """For a number of either sign: a normal prior two units wide, bounds `reach` away."""
+        bounds = (typical - reach, typical + reach)
+        return cls(typical, (typical, typical), bounds, Normal(typical, 2 * unit), False, unit)
+
+    def but(self, **changes: Any) -> "Default":
+        return replace(self, **changes)
+
+
+Defaults = dict[str, Default | Sequence[Default]]
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The data, as far as defaults depend on them.
+
+    `signal` is a rough value of f minus its mean at each row. `size` is how far f must reach from
+    that mean, `spread` is how much it varies, and neither is 0. A sum's `terms` share them.
+    """
+
+    schema: Schema
+    X: Array
+    signal: Array
+    size: float = 1.0
+    spread: float = 1.0
+    terms: int = 1
+
+    def column_spread(self, index: int) -> float:
+        column = self.X[:, index]
+        return float(np.std(column - column[0])) or 1.0
