@@ -1,0 +1,31 @@
+"""Covariance functions. They combine by `+` and `*`."""
+
+from gpframe.kernels.base import Kernel
+from gpframe.kernels.composite import Product, Sum
+from gpframe.kernels.elementary import Constant, Elementary, Linear, White
+from gpframe.kernels.periodic import Periodic
+from gpframe.kernels.stationary import (
+    Matern12,
+    Matern32,
+    Matern52,
+    RationalQuadratic,
+    SquaredExponential,
+    Stationary,
+)
+
+__all__ = [
+    "Constant",
+    "Elementary",
+    "Kernel",
+    "Linear",
+    "Matern12",
+    "Matern32",
+    "Matern52",
+    "Periodic",
+    "Product",
+    "RationalQuadratic",
+    "SquaredExponential",
+    "Stationary",
+    "Sum",
+    "White",
+]

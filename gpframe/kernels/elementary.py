@@ -1,0 +1,209 @@
+"""Kernels with one formula: their base class, and those that have no lengthscale."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gpframe.data import Column, Key, as_keys
+from gpframe.kernels.base import Kernel, PullBack, as_name
+from gpframe.kernels.pairs import Columns, Pairs, total
+from gpframe.layout import Layout, Slot
+from gpframe.linalg import Array
+from gpframe.parameters import Default, Defaults, Scales, as_setting
+
+
+class Elementary(Kernel):
+    """k(x, z) = amplitude² · formula(x, z).
+
+    A kernel of your own needs `formula`. List its other positive parameters in `shapes`, each with
+    a typical value: they become keywords and attributes, and follow the rule for parameters.
+
+    >>> class Brownian(Elementary):
+    ...     def formula(self, pairs):
+    ...         return np.minimum(*pairs.column(self.active[0]))
+    >>> Brownian(amplitude=2)([1, 3])
+    array([[ 4.,  4.],
+           [ 4., 12.]])
+    """
+
+    shapes: ClassVar[dict[str, float | Default]] = {}
+    takes_categories: ClassVar[bool] = False
+    active: Columns  # where its columns lie in the encoded rows
+    label: str
+
+    def __init__(
+        self, amplitude: Any = None, *, columns: Any = None, name: str | None = None, **shapes: Any
+    ) -> None:
+        for unknown in shapes.keys() - self.shapes.keys():
+            raise TypeError(f"{type(self).__name__} has no argument {unknown!r}.")
+        self.amplitude = as_setting(amplitude, "amplitude")
+        self.columns = as_keys(columns)
+        self.name = as_name(name)
+        for shape in self.shapes:
+            setattr(self, shape, as_setting(shapes.get(shape), shape))
+
+    @abstractmethod
+    def formula(self, pairs: Pairs) -> Array:
+        """k(x, z) at each pair, for an amplitude of 1."""
+
+    def evaluate(self, pairs: Pairs) -> Array:
+        return self.amplitude**2 * self.formula(pairs)
+
+    def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
+        K = self.evaluate(pairs)
+
+        def pull_back(G: Array, gradient: Array) -> None:
+            for name, slot in self.free.items():
+                gradient[slot] += self.log_slope(name, pairs, G, K)
+
+        return K, pull_back
+
+    def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
+        """Σ G ∘ ∂K / ∂ log(parameter). Unless overridden, a central difference for a shape."""
+        if name == "amplitude":
+            return 2 * total(G, K)
+        value, step = getattr(self, name), 1e-5
+        above, below = (self.replace(**{name: value * np.exp(s)}) for s in (step, -step))
+        return total(G, above.evaluate(pairs) - below.evaluate(pairs)) / (2 * step)
+
+    def defaults(self, scales: Scales) -> Defaults:
+        """What the data suggest for each parameter but the amplitude."""
+        return {
+            name: shape if isinstance(shape, Default) else _unitless(shape)
+            for name, shape in self.shapes.items()
+        }
+
+    def amplitude_default(self, scales: Scales, others: Defaults) -> Default | list[Default]:
+        typical = {
+            name: one.typical
+            if isinstance(one, Default)
+            else np.array([d.typical for d in one]).squeeze()[()]
+            for name, one in others.items()
+        }
+        variance = self.replace(amplitude=1.0, **typical).variance(scales.X)
+        return _amplitude(scales, float(np.sqrt(variance.mean())))
+
+    def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
+        kernel = self.replace(active=scales.schema.locate(self.used_columns()), label=next(labels))
+        if not self.takes_categories:
+            for column in kernel.own_columns(scales):
+                column.require_numeric(type(self).__name__)
+        others = kernel.defaults(scales)
+        defaults = {"amplitude": kernel.amplitude_default(scales, others), **others}
+        return kernel.register(layout, defaults, f"{kernel.label}." if prefixed else "")
+
+    def own_columns(self, scales: Scales) -> list[Column]:
+        return [scales.schema.columns[index] for index in self.active]
+
+    def arguments(self) -> dict[str, Any]:
+        shapes = {name: getattr(self, name) for name in self.shapes}
+        given = super().arguments() | {n: v for n, v in shapes.items() if v is not None}
+        return dict(sorted(given.items(), key=lambda item: item[0] in ("columns", "name")))
+
+    def labels(self) -> list[str]:
+        return [self.label]
+
+    def used_columns(self) -> tuple[Key, ...] | None:
+        return self.columns
+
+    def freedom(self) -> int:
+        if self.amplitude is None:
+            return 1
+        settings = self.amplitude if isinstance(self.amplitude, tuple) else (self.amplitude,)
+        return 0 if any(isinstance(setting, float) for setting in settings) else 3
+
+    def pinned(self) -> Self:
+        return self.replace(amplitude=1.0) if self.amplitude is None else self
+
+    def scale_slots(self) -> list[Slot] | None:
+        return [self.free["amplitude"]] if "amplitude" in self.free else None
+
+
+class Constant(Elementary):
+    """k(x, z) = amplitude²: an unknown offset, integrated out."""
+
+    def formula(self, pairs: Pairs) -> Array:
+        return pairs.full(1.0)
+
+    def used_columns(self) -> tuple[Key, ...]:
+        return ()
+
+
+class White(Elementary):
+    """k(x, z) = amplitude² where x = z, and 0 elsewhere.
+
+    It is a part of f, so rows with equal inputs share its value: on a column of group labels it is
+    a random effect. For noise that is new at each measurement, use `Gaussian(noise_sd=)`.
+    """
+
+    takes_categories = True
+
+    def formula(self, pairs: Pairs) -> Array:
+        same = np.equal(*pairs.column(self.active[0]))
+        for index in self.active[1:]:
+            same &= np.equal(*pairs.column(index))
+        return same.astype(float)
+
+
+class Linear(Elementary):
+    """k(x, z) = Σⱼ amplitudeⱼ² xⱼ zⱼ: a line through the origin, with slopes of sd `amplitude`.
+
+    A learned amplitude is one per column, since columns have their own units, unless `isotropic`.
+    """
+
+    def __init__(
+        self,
+        amplitude: Any = None,
+        *,
+        isotropic: bool = False,
+        columns: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(amplitude, columns=columns, name=name)
+        self.isotropic = bool(isotropic)
+
+    def formula(self, pairs: Pairs) -> Array:
+        return self.replace(amplitude=1.0).evaluate(pairs)
+
+    def evaluate(self, pairs: Pairs) -> Array:
+        K = pairs.full(0.0)
+        for term in self._terms(pairs):
+            K += term
+        return K
+
+    def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
+        if np.ndim(self.amplitude) == 0:
+            return 2 * total(G, K)
+        return np.array([2 * total(G, term) for term in self._terms(pairs)])
+
+    def _terms(self, pairs: Pairs) -> Iterator[Array]:
+        amplitudes = np.full(len(self.active), self.amplitude)
+        for index, amplitude in zip(self.active, amplitudes, strict=True):
+            left, right = pairs.column(index)
+            yield amplitude**2 * left * right
+
+    def amplitude_default(self, scales: Scales, others: Defaults) -> Default | list[Default]:
+        squares = np.mean(scales.X[:, self.active] ** 2, axis=0)
+        if self.isotropic:
+            return _amplitude(scales, float(np.sqrt(squares.sum())))
+        return [
+            _amplitude(scales, float(np.sqrt(square * len(squares)))).but(column=column.label)
+            for square, column in zip(squares, self.own_columns(scales), strict=True)
+        ]
+
+    def freedom(self) -> int:
+        return 2 if self.amplitude is None else super().freedom()  # its amplitude carries units
+
+
+def _amplitude(scales: Scales, magnitude: float) -> Default:
+    """For a formula whose standard deviation is about `magnitude`."""
+    size, spread = scales.size / (magnitude or 1.0), scales.spread / (magnitude or 1.0)
+    typical = size / scales.terms**0.5
+    default = Default.around(typical, (1e-6 * spread, 1e4 * size), sigma=1.5)
+    return default.but(starts=(spread / (2 if scales.terms == 1 else 30), 2 * size))
+
+
+def _unitless(typical: float) -> Default:
+    return Default.around(typical, (typical / 1e3, typical * 1e4))

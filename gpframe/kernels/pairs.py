@@ -1,0 +1,83 @@
+"""Pairs of points: the only geometry that a kernel's formula sees."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from gpframe.linalg import Array
+
+Columns = tuple[int, ...]
+
+
+class Pairs:
+    """The pairs (X[left], Z[right]), for indices that broadcast to any `shape`.
+
+    Differences are taken before anything is scaled or squared, so large offsets cost no accuracy.
+    They are kept, because a search asks for the same pairs at every step.
+    """
+
+    def __init__(self, X: Array, Z: Array, left: Any = slice(None), right: Any = slice(None)):
+        self.X, self.Z, self.left, self.right = X, Z, left, right
+        self.shape = np.broadcast_shapes(*(side.shape for side in self.column(0)))
+        self._squares: dict[Columns, Array] = {}
+
+    def sides(self, feature: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """A feature of the left and of the right points, computed once per point."""
+        return feature(self.X)[self.left], feature(self.Z)[self.right]
+
+    def column(self, index: int) -> tuple[Array, Array]:
+        return self.sides(lambda points: points[:, index])
+
+    def full(self, value: float) -> Array:
+        return np.full_like(self.X, value, shape=self.shape, order="C")
+
+    def squared_distance(self, columns: Columns, weights: Any) -> Array:
+        """Σⱼ weightsⱼ (xⱼ − zⱼ)², for one weight or one per column."""
+        squares = self._squared_differences(columns)
+        if len(columns) == 1:
+            return (weights * squares).reshape(self.shape)
+        return (np.full(len(columns), weights) @ squares).reshape(self.shape)
+
+    def distance_gradient(self, columns: Columns, G: Array) -> Array:
+        """Σ G (xⱼ − zⱼ)² over the pairs, for each column."""
+        return self._squared_differences(columns) @ G.ravel()
+
+    def _squared_differences(self, columns: Columns) -> Array:
+        if columns not in self._squares:
+            squares = np.empty((len(columns), *self.shape))
+            for row, index in zip(squares, columns, strict=True):
+                np.square(np.subtract(*self.column(index), out=row), out=row)
+            self._squares[columns] = squares.reshape(len(columns), -1)
+        return self._squares[columns]
+
+
+class Grid(Pairs):
+    """Every row of X with every row of Z. Nothing of size rows × rows × columns is built."""
+
+    def __init__(self, X: Array, Z: Array) -> None:
+        self.X, self.Z, self.left, self.right = X, Z, np.s_[:, None], np.s_[None, :]
+        self.shape = (len(X), len(Z))
+
+    def squared_distance(self, columns: Columns, weights: Any) -> Array:
+        if len(columns) == 1:
+            squares = np.subtract(*self.column(columns[0]))
+            squares *= squares
+            squares *= weights
+            return squares
+        X, Z = self.X.take(columns, axis=1), self.Z.take(columns, axis=1)
+        return cdist(X, Z, "sqeuclidean", w=np.full(len(columns), weights))
+
+    def distance_gradient(self, columns: Columns, G: Array) -> Array:
+        # (x − z)² = x² − 2xz + z² makes this one matrix product; centring keeps it accurate.
+        X, Z = self.X[:, list(columns)], self.Z[:, list(columns)]
+        X, Z = X - X[0], Z - X[0]
+        sums = G @ np.concatenate([Z, Z * Z, np.ones_like(Z[:, :1])], axis=1)
+        linear, square, count = sums[:, : len(columns)], sums[:, len(columns) : -1], sums[:, -1:]
+        return (X * (X * count - 2 * linear) + square).sum(axis=0)
+
+
+def total(G: Array, values: Array) -> float:
+    """Σ G ∘ values over the pairs."""
+    return float(np.vdot(G, values))

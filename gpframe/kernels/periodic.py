@@ -1,0 +1,112 @@
+"""The periodic kernel, and where to look for its period."""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from gpframe.kernels.base import PullBack
+from gpframe.kernels.elementary import Elementary
+from gpframe.kernels.pairs import Pairs, total
+from gpframe.kernels.stationary import decay
+from gpframe.linalg import Array
+from gpframe.parameters import Default, Defaults, Scales, as_setting
+
+
+class Periodic(Elementary):
+    """k(x, z) = amplitude² exp(−2 Σⱼ sin²(π (xⱼ − zⱼ) / period) / lengthscale²).
+
+    The lengthscale has no unit. Learned, it and the period are one per column unless `isotropic`.
+    """
+
+    def __init__(
+        self,
+        amplitude: Any = None,
+        lengthscale: Any = None,
+        period: Any = None,
+        *,
+        isotropic: bool = False,
+        columns: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(amplitude, columns=columns, name=name)
+        self.lengthscale = as_setting(lengthscale, "lengthscale")
+        self.period = as_setting(period, "period")
+        self.isotropic = bool(isotropic)
+
+    def formula(self, pairs: Pairs) -> Array:
+        return decay(reduce(np.add, (rate * turn.imag**2 for rate, turn in self._turns(pairs))))
+
+    def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
+        turns = list(self._turns(pairs))
+        exponents = [rate * turn.imag**2 for rate, turn in turns]
+        K = self.amplitude**2 * decay(np.sum(exponents, axis=0))
+
+        def period_slopes(GK: Array) -> Iterator[float]:
+            for index, period, (rate, turn) in zip(
+                self.active, self._periods(), turns, strict=True
+            ):
+                angle = np.subtract(*pairs.column(index)) * (np.pi / period)
+                yield -2 * rate * total(GK, angle * turn.imag * turn.real)
+
+        def pull_back(G: Array, gradient: Array) -> None:
+            GK = G * K
+            slopes = {
+                "amplitude": [2 * float(GK.sum())],
+                "lengthscale": (-2 * total(GK, exponent) for exponent in exponents),
+                "period": period_slopes(GK),
+            }
+            for name, slot in self.free.items():
+                each = list(slopes[name])
+                gradient[slot] += each if isinstance(slot, slice) else sum(each)
+
+        return K, pull_back
+
+    def _periods(self) -> Array:
+        return np.full(len(self.active), self.period)
+
+    def _turns(self, pairs: Pairs) -> Iterator[tuple[float, Array]]:
+        """−2 / lengthscale² and exp(iπ Δ / period) for each column, with no sine taken per pair."""
+        rates = np.full(len(self.active), -2 / self.lengthscale**2)
+        for index, period, rate in zip(self.active, self._periods(), rates, strict=True):
+            left, right = pairs.sides(partial(_phase, index=index, period=period))
+            yield rate, left * right.conj()
+
+    def defaults(self, scales: Scales) -> Defaults:
+        lengthscales, periods = [], []
+        for index, column in zip(self.active, self.own_columns(scales), strict=True):
+            lengthscales.append(Default.around(1.0, (1e-2, 1e3)).but(column=column.label))
+            signal = 0 * scales.signal if isinstance(self.period, float) else scales.signal
+            period = _period_default(scales.X[:, index], signal)
+            periods.append(period.but(column=column.label, in_days=column.in_days))
+        if self.isotropic:
+            return {"lengthscale": lengthscales[0], "period": periods[0]}
+        return {"lengthscale": lengthscales, "period": periods}
+
+
+def _phase(points: Array, index: int, period: float) -> Array:
+    # The remainder is exact, so timestamps far from 0 lose nothing.
+    return np.exp(np.fmod(points[:, index], period) * (1j * np.pi / period))
+
+
+def _period_default(x: Array, signal: Array) -> Default:
+    """The evidence has a narrow peak at each candidate period, so the periodogram's are tried."""
+    distinct = np.unique(x)
+    if len(distinct) < 6 or not np.ptp(signal):
+        span = float(np.ptp(x)) or 1.0
+        return Default.around(span, (span / 1e3, span * 1e3))
+    span, gap = float(np.ptp(x)), float(np.median(np.diff(distinct)))
+    position = (x - distinct[0]) / span
+    residual = signal - np.polynomial.Legendre.fit(position, signal, 2)(position)
+    # Binning on a fine grid makes the periodogram of any inputs one FFT.
+    cycles = min(span / gap / 2, 2**17)
+    bins = int(16 * cycles) + 16
+    binned = np.bincount(np.round(position * bins).astype(int), residual)
+    power = np.abs(np.fft.rfft(binned, 16 * bins)[: int(16 * cycles) + 2])
+    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+    peaks = peaks[peaks >= 16]
+    found = 16 * span / peaks[np.argsort(-power[peaks])[:4]] if len(peaks) else np.array([span])
+    guesses = (*found, 2 * found[0], 3 * found[0])
+    default = Default.around(float(found[0]), (gap, 100 * span))
+    return default.but(guesses=guesses, unit=min(1.0, float(found[0]) / span))

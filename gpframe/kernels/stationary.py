@@ -1,0 +1,178 @@
+"""Kernels that depend on the distance between two points alone."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpframe.kernels.base import PullBack
+from gpframe.kernels.elementary import Elementary
+from gpframe.kernels.pairs import Pairs, total
+from gpframe.linalg import Array
+from gpframe.parameters import Default, Defaults, Scales, as_setting
+
+COINCIDENT = 1e-16  # an r² below which a pair says nothing about the lengthscale
+
+
+class Stationary(Elementary):
+    """k(x, z) = amplitude² · profile(r²), where r² = Σⱼ (xⱼ − zⱼ)² / lengthscaleⱼ².
+
+    A learned lengthscale is one per column unless `isotropic`. A kernel of your own is its profile
+    and that profile's slope; any further parameters go in `shapes`.
+
+    >>> class Cauchy(Stationary):
+    ...     def profile(self, r2):
+    ...         return 1 / (1 + r2)
+    ...     def profile_slope(self, r2):
+    ...         return -1 / (1 + r2) ** 2
+    >>> Cauchy(amplitude=1, lengthscale=2)([0], [2, 4])
+    array([[0.5, 0.2]])
+    """
+
+    def __init__(
+        self,
+        amplitude: Any = None,
+        lengthscale: Any = None,
+        *,
+        isotropic: bool = False,
+        columns: Any = None,
+        name: str | None = None,
+        **shapes: Any,
+    ) -> None:
+        super().__init__(amplitude, columns=columns, name=name, **shapes)
+        self.lengthscale = as_setting(lengthscale, "lengthscale")
+        self.isotropic = bool(isotropic)
+
+    @abstractmethod
+    def profile(self, r2: Array) -> Array:
+        """The correlation at each squared distance."""
+
+    @abstractmethod
+    def profile_slope(self, r2: Array) -> Array:
+        """d profile / d r². It may be infinite at 0."""
+
+    def squared_distance(self, pairs: Pairs) -> Array:
+        return pairs.squared_distance(self.active, self.lengthscale**-2.0)
+
+    def formula(self, pairs: Pairs) -> Array:
+        return self.profile(self.squared_distance(pairs))
+
+    def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
+        r2 = self.squared_distance(pairs)
+        K = self.amplitude**2 * self.profile(r2)
+
+        def pull_back(G: Array, gradient: Array) -> None:
+            for name, slot in self.free.items():
+                if name != "lengthscale":
+                    gradient[slot] += self.log_slope(name, pairs, G, K)
+                    continue
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    slope = G * self.profile_slope(r2)
+                np.copyto(slope, 0.0, where=r2 < COINCIDENT)
+                if isinstance(slot, slice):
+                    shares = pairs.distance_gradient(self.active, slope) / self.lengthscale**2
+                    gradient[slot] -= 2 * self.amplitude**2 * shares
+                else:
+                    gradient[slot] -= 2 * self.amplitude**2 * total(slope, r2)
+
+        return K, pull_back
+
+    def defaults(self, scales: Scales) -> Defaults:
+        columns = self.own_columns(scales)
+        each = [
+            lengthscale_default(scales.X[:, index], scales.column_spread(index), len(columns)).but(
+                column=column.label, in_days=column.in_days, pooled=True
+            )
+            for index, column in zip(self.active, columns, strict=True)
+        ]
+        if not self.isotropic:
+            return {"lengthscale": each, **super().defaults(scales)}
+        if len({column.in_days for column in columns}) > 1:
+            raise ValueError(
+                "isotropic=True needs columns in the same units, not times and numbers."
+            )
+        varied = [d for d, j in zip(each, self.active, strict=True) if np.ptp(scales.X[:, j])]
+        widest = max(varied or each, key=lambda default: default.typical)
+        lower = min(default.bounds[0] for default in varied or each)
+        shared = widest.but(bounds=(lower, widest.bounds[1]))
+        return {"lengthscale": shared, **super().defaults(scales)}
+
+
+def lengthscale_default(values: Array, spread: float, dimensions: int) -> Default:
+    """From the gaps between a column's values up to well beyond their range."""
+    typical = spread * dimensions**0.5
+    gaps = np.diff(np.unique(values))
+    gap = float(np.median(gaps)) if len(gaps) else spread
+    spacing = gap if dimensions == 1 else 2 * typical * len(values) ** (-1 / dimensions)
+    default = Default.around(typical, (min(gap / 10, typical / 100), 1e4 * typical), sigma=1.5)
+    return default.but(starts=(min(spacing, typical / 3), 6 * typical))
+
+
+def decay(x: Array) -> Array:
+    """exp(x), in place, held above 1e-150: underflow slows exp, and LAPACK after it, tenfold."""
+    if x.size and x.min() < -345:
+        np.maximum(x, -345.0, out=x)
+    return np.exp(x, out=x)
+
+
+class SquaredExponential(Stationary):
+    """k(r) = amplitude² exp(−r² / 2), with r in lengthscales. Its draws are infinitely smooth."""
+
+    def profile(self, r2: Array) -> Array:
+        return decay(-0.5 * r2)
+
+    def profile_slope(self, r2: Array) -> Array:
+        return -0.5 * self.profile(r2)
+
+
+class Matern12(Stationary):
+    """k(r) = amplitude² exp(−r), with r in lengthscales. Its draws are continuous but rough."""
+
+    def profile(self, r2: Array) -> Array:
+        return decay(-np.sqrt(r2))
+
+    def profile_slope(self, r2: Array) -> Array:
+        r = np.sqrt(r2)
+        return -0.5 * decay(-r) / r
+
+
+class Matern32(Stationary):
+    """k(r) = amplitude² (1 + s) exp(−s), with s = √3 r. Its draws have one derivative."""
+
+    def profile(self, r2: Array) -> Array:
+        s = np.sqrt(3 * r2)
+        return (1 + s) * decay(-s)
+
+    def profile_slope(self, r2: Array) -> Array:
+        return -1.5 * decay(-np.sqrt(3 * r2))
+
+
+class Matern52(Stationary):
+    """k(r) = amplitude² (1 + s + s²/3) exp(−s), with s = √5 r. Its draws have two derivatives."""
+
+    def profile(self, r2: Array) -> Array:
+        s = np.sqrt(5 * r2)
+        return (1 + s + 5 / 3 * r2) * decay(-s)
+
+    def profile_slope(self, r2: Array) -> Array:
+        s = np.sqrt(5 * r2)
+        return -5 / 6 * (1 + s) * decay(-s)
+
+
+class RationalQuadratic(Stationary):
+    """k(r) = amplitude² (1 + r² / (2 shape))^(−shape): a mixture of squared exponentials."""
+
+    shapes: ClassVar = {"shape": 1.0}
+    shape: float
+
+    def profile(self, r2: Array) -> Array:
+        return decay(-self.shape * np.log1p(r2 * (0.5 / self.shape)))
+
+    def profile_slope(self, r2: Array) -> Array:
+        return self.profile(r2) / (-2 - r2 / self.shape)
+
+    def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
+        if name != "shape":
+            return super().log_slope(name, pairs, G, K)
+        u = self.squared_distance(pairs) * (0.5 / self.shape)
+        return self.shape * total(G, K * (u / (1 + u) - np.log1p(u)))
