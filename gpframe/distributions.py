@@ -1,0 +1,128 @@
+"""What predictions are: distributions over a set of points, computed only when asked."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpframe.data import as_count, read_numbers
+from gpframe.linalg import Array, Seed, chunks
+from gpframe.marginals import Marginals
+from gpframe.memory import require_memory
+
+Sample = Callable[[int, np.random.Generator], Array]
+
+
+class Distribution:
+    """The distribution of f, or of new observations, at m points.
+
+    `marginals(rows)` gives the points' own distributions, for at most `most_rows` at once.
+    `mean` is a shortcut for when nothing else is wanted. Without `sample`, points are independent.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        marginals: Callable[[slice], Marginals],
+        sample: Sample | None = None,
+        *,
+        mean: Callable[[], Array] | None = None,
+        most_rows: int | None = None,
+        encode: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self._size, self._marginals, self._sample, self._mean = size, marginals, sample, mean
+        self._chunks = chunks(size, most_rows or size)
+        self._encode = encode
+        self._held: Marginals | None = None
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        return f"<distribution at {self._size:,} points: mean, sd, interval(), sample(), …>"
+
+    @cached_property
+    def mean(self) -> Array:
+        """(m,). For a binary outcome it is Pr(y = 1)."""
+        if self._mean and self._size and self._held is None:
+            return self._mean()
+        return self._moments[0] if len(self._chunks) > 1 else self._each(lambda m, _: [m.mean])[0]
+
+    @cached_property
+    def variance(self) -> Array:
+        """(m,)."""
+        return self._moments[1]
+
+    @property
+    def sd(self) -> Array:
+        """(m,)."""
+        return np.sqrt(self.variance)
+
+    def quantile(self, q: Any) -> Array:
+        """(m,) for one probability, and (k, m) for a list of k."""
+        levels = np.asarray(q, dtype=float)
+        if levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
+            raise ValueError(f"q must lie strictly between 0 and 1: got {q!r}.")
+        found = self._each(lambda m, _: [m.quantile(level) for level in levels.flat], levels.size)
+        return found if levels.ndim else found[0]
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """(lower, upper): the central interval of each point that has this probability."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
+        lower, upper = self.quantile([(1 - level) / 2, (1 + level) / 2])
+        return lower, upper
+
+    def log_density(self, values: Any) -> Array:
+        """(m,): each point's log density (or log probability) at its own value."""
+        numbers = self._read(values)
+        return self._each(lambda m, rows: [m.log_density(numbers[rows])])[0]
+
+    def cdf(self, values: Any) -> Array:
+        """(m,): each point's probability of being at most its own value."""
+        numbers = self._read(values)
+        return self._each(lambda m, rows: [m.cdf(numbers[rows])])[0]
+
+    def sample(self, count: int = 1, rng: Seed = None) -> Array:
+        """(count, m) joint draws."""
+        count, generator = as_count(count, "count", 0), np.random.default_rng(rng)
+        what = f"{count:,} draws at {self._size:,} points"
+        require_memory(3 * count * self._size, what, "Ask for fewer at a time.")
+        if not count or not self._size:
+            return np.zeros((count, self._size))
+        if self._sample:
+            return self._sample(count, generator)
+        levels = generator.random((count, self._size))
+        return self._each(lambda m, rows: [m.quantile(q) for q in levels[:, rows]], count)
+
+    @cached_property
+    def _moments(self) -> Array:
+        return self._each(lambda m, _: [m.mean, m.variance], 2)
+
+    def _read(self, values: Any) -> Array:
+        numbers = self._encode(values) if self._encode else values
+        return read_numbers(numbers, "values", self._size)
+
+    def _each(self, compute: Callable[[Marginals, slice], Any], count: int = 1) -> Array:
+        """`count` results for every point, a chunk at a time. A lone chunk is kept."""
+        results = np.empty((count, self._size))
+        for rows in self._chunks:
+            marginals = self._held or self._marginals(rows)
+            if len(self._chunks) == 1:
+                self._held = marginals
+            results[:, rows] = compute(marginals, rows)
+        return results
+
+
+class LatentDistribution(Distribution):
+    """The distribution of f, which also has a covariance matrix."""
+
+    def __init__(self, *arguments: Any, covariance: Callable[[], Array], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._covariance = covariance
+
+    @cached_property
+    def covariance(self) -> Array:
+        """(m, m)."""
+        return self._covariance() if self._size else np.zeros((0, 0))

@@ -1,0 +1,53 @@
+"""Gaussian noise."""
+
+from typing import Any
+
+import numpy as np
+
+from gpframe.likelihoods.base import Likelihood
+from gpframe.linalg import Array
+from gpframe.marginals import NormalMarginals
+from gpframe.parameters import Default, Defaults, Scales, as_setting
+from gpframe.priors import HalfNormal
+
+NOISE_FLOOR = 1e-6  # the least noise that is learned, as a share of the spread of y
+
+
+class Gaussian(Likelihood):
+    """y = f + noise, of variance noise_sd² + error_sd².
+
+    `noise_sd` may be 0. `error_sd` is known for each row, and is a keyword of `fit` and
+    `predictive`.
+    """
+
+    takes = ("error_sd",)
+    log_concave = True
+    centred = True
+
+    def __init__(self, noise_sd: Any = None) -> None:
+        self.noise_sd = as_setting(noise_sd, "noise_sd", zero=True)
+
+    def variance(self, error_sd: Any = 0.0) -> Any:
+        return self.noise_sd**2 + error_sd**2
+
+    def log_density(self, y: Array, f: Array, **known: Array) -> Array:
+        return NormalMarginals(f, self.variance(**known)).log_density(y)
+
+    def derivatives(self, y: Array, f: Array, **known: Array) -> tuple[Array, ...]:
+        variance, zeros = self.variance(**known), np.zeros(np.broadcast(y, f).shape)
+        return (y - f) / variance, zeros - 1 / variance, zeros
+
+    def draw(self, f: Array, rng: np.random.Generator, **known: Array) -> Array:
+        return rng.normal(f, np.sqrt(self.variance(**known)))
+
+    def predict(self, mean: Array, variance: Array, **known: Array) -> NormalMarginals:
+        return NormalMarginals(mean, variance + self.variance(**known))
+
+    def defaults(self, scales: Scales) -> Defaults:
+        return {"noise_sd": noise_default(scales)}
+
+
+def noise_default(scales: Scales) -> Default:
+    spread = scales.spread
+    bounds = (NOISE_FLOOR * spread, 100 * scales.size)
+    return Default(spread / 4, (spread / 30, spread), bounds, HalfNormal(spread))

@@ -1,0 +1,170 @@
+"""One distribution per point, held as arrays whose last axis is the points."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gpframe.linalg import LOG_2PI, Array
+
+
+class Marginals(ABC):
+    discrete = False
+
+    @property
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def variance(self) -> Array: ...
+
+    @abstractmethod
+    def log_density(self, values: Array) -> Array: ...
+
+    @abstractmethod
+    def cdf(self, values: Array) -> Array: ...
+
+    def density(self, values: Array) -> Array:
+        return np.exp(self.log_density(values))
+
+    def rough_location(self) -> tuple[Array, Array]:
+        """A finite centre and width, from which to search for a quantile."""
+        return self.mean, np.sqrt(self.variance)
+
+    def quantile(self, q: Any) -> Array:
+        """The least value at which the cdf reaches q."""
+        centre, width = self.rough_location()
+        width = np.where(np.isfinite(width), width, 1 + np.abs(centre))
+        search = self._bisect if self.discrete else self._newton
+        return search(q, centre + special.ndtri(q) * width, width)
+
+    def _newton(self, q: Any, x: Array, width: Array) -> Array:
+        """Newton's method on the cdf's normal score, which is nearly linear, kept in a bracket."""
+        lower, upper = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
+        target, done = special.ndtri(q), width == 0
+        for step in range(200):
+            if done.all():
+                break
+            probability = self.cdf(x)
+            lower, upper = np.where(probability < q, (x, upper), (lower, x))
+            with np.errstate(all="ignore"):
+                score = special.ndtri(probability)
+                slope = self.density(x) / np.exp(-0.5 * (score**2 + LOG_2PI))
+                proposal = x + (target - score) / slope
+                reach = width * 2.0**step
+                trusted = (lower <= proposal) & (proposal <= upper) & (abs(proposal - x) <= reach)
+                trusted &= np.isfinite(slope) & ((step < 8) | (step % 2 == 0))
+                fallback = np.clip((lower + upper) / 2, x - reach, x + reach)
+            x = np.where(done, x, np.where(trusted, proposal, fallback))
+            # The error after a Newton step is the square of the error before it.
+            done |= trusted & (abs(target - score) < 1e-4)
+            done |= upper - lower <= 1e-13 * (width + abs(x))
+        return x
+
+    def _bisect(self, q: Any, x: Array, width: Array) -> Array:
+        """For counts: widen until the quantile lies in (lower, upper], then halve."""
+        lower, upper = np.full(x.shape, -1.0), np.full(x.shape, np.inf)
+        x, reach = np.maximum(np.round(x), 0), np.maximum(np.round(width / 4), 1)
+        while (unsettled := upper - lower > np.maximum(1, 1e-12 * lower)).any():
+            reached = self.cdf(x) >= q
+            lower = np.where(unsettled & ~reached, x, lower)
+            upper = np.where(unsettled & (reached | (x > 1e300)), x, upper)
+            x = np.clip(np.floor((lower + upper) / 2), x - reach, x + reach)
+            x, reach = np.maximum(x, 0), np.minimum(2 * reach, 1e300)
+        return upper
+
+
+class NormalMarginals(Marginals):
+    """N(location, square_scale). A variance of 0 is a point mass."""
+
+    def __init__(self, location: Array, square_scale: Array) -> None:
+        self.location, self.square_scale = location, square_scale
+
+    @property
+    def mean(self) -> Array:
+        return self.location
+
+    @property
+    def variance(self) -> Array:
+        return self.square_scale
+
+    @cached_property
+    def scale(self) -> Array:
+        return np.sqrt(np.maximum(self.square_scale, np.finfo(float).tiny))
+
+    def _standardise(self, values: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.clip((values - self.location) / self.scale, -1e150, 1e150)
+
+    def log_density(self, values: Array) -> Array:
+        return -0.5 * (self._standardise(values) ** 2 + LOG_2PI) - np.log(self.scale)
+
+    def cdf(self, values: Array) -> Array:
+        return special.ndtr(self._standardise(values))
+
+    def quantile(self, q: Any) -> Array:
+        return self.location + special.ndtri(q) * np.sqrt(self.square_scale)
+
+
+class StudentMarginals(NormalMarginals):
+    """location + scale · t, with t Student's on `dof` degrees of freedom."""
+
+    def __init__(self, location: Array, square_scale: Array, dof: float) -> None:
+        super().__init__(location, square_scale)
+        self.dof = dof
+
+    @property
+    def variance(self) -> Array:
+        if self.dof > 2:
+            return self.square_scale * self.dof / (self.dof - 2)
+        return np.where(self.square_scale > 0, np.inf, 0.0)
+
+    def log_density(self, values: Array) -> Array:
+        return student_log_density(self._standardise(values), self.dof) - np.log(self.scale)
+
+    def cdf(self, values: Array) -> Array:
+        return special.stdtr(self.dof, self._standardise(values))
+
+    def quantile(self, q: Any) -> Array:
+        return self.location + special.stdtrit(self.dof, q) * np.sqrt(self.square_scale)
+
+
+class MixedMarginals(Marginals):
+    """Σₛ weightsₛ · componentₛ, over the first axis. Weights are (draws, 1) or (draws, points)."""
+
+    def __init__(self, components: Marginals, weights: Array) -> None:
+        self.components, self.weights = components, weights
+        self.discrete = components.discrete
+
+    def _average(self, values: Array) -> Array:
+        return np.einsum("sp,sp->p", np.broadcast_to(self.weights, values.shape), values)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._average(self.components.mean)
+
+    @cached_property
+    def variance(self) -> Array:
+        return self._average(self.components.variance + (self.components.mean - self.mean) ** 2)
+
+    def rough_location(self) -> tuple[Array, Array]:
+        centres, widths = self.components.rough_location()
+        centre = self._average(centres)
+        return centre, np.sqrt(self._average(widths**2 + (centres - centre) ** 2))
+
+    def log_density(self, values: Array) -> Array:
+        return special.logsumexp(self.components.log_density(values), axis=0, b=self.weights)
+
+    def density(self, values: Array) -> Array:
+        return self._average(self.components.density(values))
+
+    def cdf(self, values: Array) -> Array:
+        return np.minimum(self._average(self.components.cdf(values)), 1.0)
+
+
+def student_log_density(t: Array, dof: Any) -> Array:
+    constant = -special.betaln(dof / 2, 0.5) - 0.5 * np.log(dof)
+    return constant - (dof + 1) / 2 * np.log1p(t**2 / dof)

@@ -1,0 +1,96 @@
+"""The model: a kernel, a likelihood, an inference and a mean."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpframe.data import Data, Schema
+from gpframe.distributions import LatentDistribution
+from gpframe.immutable import Immutable
+from gpframe.inference import Exact, Inference
+from gpframe.inference.base import Conditional
+from gpframe.inference.objective import Objective
+from gpframe.kernels import Kernel
+from gpframe.layout import Layout
+from gpframe.likelihoods import Gaussian, Likelihood
+from gpframe.linalg import Seed
+from gpframe.means import as_mean
+from gpframe.parameters import Scales
+from gpframe.posterior import Posterior
+from gpframe.problem import Problem, read_inputs
+from gpframe.solvers import Solver
+from gpframe.solvers.base import Prior
+
+Part = TypeVar("Part")
+
+
+class Model(Immutable):
+    """f ~ GP(mean, kernel), and y ~ likelihood(f).
+
+    Left out, the mean is a learned constant, the inference is the best deterministic one for the
+    likelihood, and the solver is the fastest exact one. `mean` may be a number, a prior, "linear",
+    a `Mean`, or a function of X.
+
+    >>> from gpframe.kernels import SquaredExponential
+    >>> model = Model(SquaredExponential(amplitude=1, lengthscale=1), Gaussian(noise_sd=1), mean=0)
+    >>> model.fit([0.0], [3.0]).latent([0.0]).mean.round(6)
+    array([1.5])
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        likelihood: Likelihood = Gaussian(),  # noqa: B008 (it is immutable)
+        inference: Inference | None = None,
+        *,
+        mean: Any = None,
+        solver: Solver | None = None,
+    ) -> None:
+        self.kernel = _require(kernel, Kernel, "kernel", "Matern52()")
+        self.likelihood = _require(likelihood, Likelihood, "likelihood", "Gaussian()")
+        chosen = _default_inference(likelihood) if inference is None else inference
+        self.inference = _require(chosen, Inference, "inference", "Exact()")
+        self.mean = as_mean(mean)
+        self.solver = solver if solver is None else _require(solver, Solver, "solver", "Dense()")
+        if self.solver is not None:
+            self.solver.check(self.kernel)
+            self.inference.check_solver(self.solver)
+        self.inference.check(self.kernel, self.likelihood, self.solver)
+
+    def prior(self, X: Any) -> LatentDistribution:
+        """The distribution of f before any data. A mean that was left out counts as 0."""
+        mean = as_mean(0) if self.mean == as_mean(None) else self.mean
+        schema, rows = read_inputs(self.kernel, mean, X)
+        layout, scales = Layout(), Scales(schema, rows, np.zeros(len(rows)))
+        kernel, mean = self.kernel.resolve(layout, scales), mean.resolve(layout, scales, 1.0)
+        layout.require_fixed("The prior")
+        return Conditional(Prior(kernel), mean, self.likelihood).latent(rows)
+
+    def fit(self, X: Any, y: Any, *, rng: Seed = None, **known: Any) -> Posterior:
+        """The posterior given y at the rows of X. `known` is values per row, such as error_sd."""
+        fit = self.inference.fit(self._read(X, y, known), np.random.default_rng(rng))
+        fit.belief  # noqa: B018 (a covariance that cannot be factored fails here, not later)
+        return Posterior(self, fit)
+
+    def objective(self, X: Any, y: Any, **known: Any) -> Objective:
+        """What the optimiser maximises: the log marginal likelihood plus the log priors."""
+        return self.inference.objective(self._read(X, y, known))
+
+    def _read(self, X: Any, y: Any, known: dict[str, Any]) -> Problem:
+        return Problem.read(self.kernel, self.likelihood, self.mean, self.solver, X, y, known)
+
+    def tie(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
+        """This model on data that are already encoded."""
+        parts = (self.kernel, self.likelihood, self.mean, self.solver)
+        return Problem.of(*parts, schema, data, y_name)
+
+
+def _default_inference(likelihood: Likelihood) -> Inference:
+    return Exact()
+
+
+def _require(value: Part, kind: type, argument: str, example: str) -> Part:
+    if not isinstance(value, kind):
+        hint = f"{value.__name__}(), with brackets" if isinstance(value, type) else example
+        raise TypeError(f"{argument} must be a {kind.__name__}, such as {hint}: got {value!r}.")
+    return value

@@ -1,0 +1,97 @@
+"""The posterior: what a user holds after fitting."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gpframe.data import Training
+from gpframe.distributions import Distribution, LatentDistribution
+from gpframe.inference.base import Fit
+from gpframe.kernels import Sum
+from gpframe.report import Report
+
+if TYPE_CHECKING:
+    from gpframe.model import Model
+
+
+class Posterior:
+    """A model conditioned on data. Print it to see its parameters."""
+
+    def __init__(self, model: "Model", fit: Fit) -> None:
+        self._source, self._fit, self._problem = model, fit, fit.problem
+
+    def latent(self, X: Any, part: str | None = None) -> LatentDistribution:
+        """The distribution of f at the rows of X, or of a named term of a sum (mean left out)."""
+        if part is not None:
+            self._problem.kernel.part(part)
+        return self._fit.belief.latent(self._problem.schema.encode(X), part)
+
+    def predictive(self, X: Any, **known: Any) -> Distribution:
+        """The distribution of a new y at the rows of X."""
+        rows = self._problem.schema.encode(X)
+        return self._fit.belief.predictive(rows, self._problem.read_known(known, len(rows)))
+
+    def loo(self) -> Distribution:
+        """The distribution of each training y given all the others."""
+        size, encode = len(self._problem.data), self._problem.likelihood.encode
+        return Distribution(size, self._fit.loo(), most_rows=self._fit.most_rows, encode=encode)
+
+    def update(self, X: Any, y: Any, **known: Any) -> "Posterior":
+        """What `self.model` would give on the old rows and these. No parameter is learned again."""
+        problem = self._problem
+        more = problem.read_more(X, y, known)
+        joined = self.model.tie(problem.schema, problem.data.join(more), problem.y_name)
+        return Posterior(self.model, self._fit.update(joined, more)) if len(more) else self
+
+    @property
+    def training(self) -> Training:
+        """The rows that it was fitted to, as the model encodes them."""
+        return Training(self._problem.schema, self._problem.data, self._problem.y_name)
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of the kernel's additive terms, as `latent` takes them."""
+        kernel = self._problem.kernel
+        terms = kernel.parts if isinstance(kernel, Sum) else [kernel]
+        return [label for term in terms for label in term.labels()[:1]]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Name to value, fixed ones included. Under MCMC, the posterior medians."""
+        return self._problem.layout.named(self._fit.values)
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        """log p(y | parameters), without prior terms."""
+        return float(self._fit.log_marginal_likelihood)
+
+    @cached_property
+    def model(self) -> "Model":
+        """The model, with every parameter fixed at its value in `parameters`."""
+        problem = self._problem
+        parts = {
+            name: getattr(problem, name).fixed(problem.layout, self._fit.values)
+            for name in ("kernel", "likelihood", "mean")
+        }
+        return self._source.replace(inference=self._source.inference.at_fixed_parameters(), **parts)
+
+    def _report(self) -> Report:
+        model, problem = self._source, self._problem
+        solver = problem.plan.solver
+        title = (
+            f"Posterior given {len(problem.data):,} row{'s' * (len(problem.data) != 1)}: "
+            f"{model.kernel.outline()}, {type(model.likelihood).__name__}, "
+            f"{type(model.inference).__name__}"
+        )
+        notes = [
+            *self._fit.notes(),
+            *problem.mean.notes(problem.schema),
+            *problem.likelihood.notes(),
+            f"solver: {solver!r}, {'approximate' if solver.approximate else 'exact'}",
+        ]
+        return Report(title, self._fit.table(), notes)
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()

@@ -1,0 +1,163 @@
+"""A model tied to data: what every inference starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gpframe.data import Data, Schema, read_column, read_numbers
+from gpframe.kernels import Kernel
+from gpframe.layout import Layout
+from gpframe.likelihoods import Likelihood
+from gpframe.linalg import Array
+from gpframe.means import Mean
+from gpframe.parameters import Scales
+from gpframe.repeats import Repeats
+from gpframe.solvers import Solver
+from gpframe.solvers.base import Plan
+from gpframe.solvers.choice import fastest_exact
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Resolved components, their parameters' layout, and encoded data."""
+
+    kernel: Kernel
+    likelihood: Likelihood
+    mean: Mean
+    solver: Solver | None
+    layout: Layout
+    schema: Schema
+    data: Data
+    y_name: str | None = None
+
+    @classmethod
+    def read(
+        cls,
+        kernel: Kernel,
+        likelihood: Likelihood,
+        mean: Mean,
+        solver: Solver | None,
+        X: Any,
+        y: Any,
+        known: dict[str, Any],
+    ) -> Self:
+        schema, rows = read_inputs(kernel, mean, X)
+        likelihood = likelihood.adapt(y)
+        data = read_data(likelihood, rows, y, known)
+        return cls.of(kernel, likelihood, mean, solver, schema, data, read_column(y, "y")[1])
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel,
+        likelihood: Likelihood,
+        mean: Mean,
+        solver: Solver | None,
+        schema: Schema,
+        data: Data,
+        y_name: str | None,
+    ) -> Self:
+        rough = likelihood.rough_latent(data.y, **data.known)
+        level = _scales(likelihood, schema, data.X, rough)
+        reach = likelihood.latent_reach(level.size)
+        signal = rough - mean.resolve(Layout(), level, reach).evaluate(data.X)
+        scales, layout = _scales(likelihood, schema, data.X, signal, level.size), Layout()
+        return cls(
+            kernel.resolve(layout, scales),
+            likelihood.resolve(layout, scales),
+            mean.resolve(layout, level, reach),
+            *(solver, layout, schema, data, y_name),
+        )
+
+    def with_data(self, data: Data) -> Self:
+        """The same parameters and defaults, on other rows."""
+        return replace(self, data=data)
+
+    def planned_at(self, values: Array) -> Self:
+        """This problem, with an approximate solver's choices made for these values."""
+        if self.solver is None or not self.solver.approximate or not self.layout.learned:
+            return self
+        return replace(self, kernel=self.kernel.bind(values))
+
+    @cached_property
+    def repeats(self) -> Repeats:
+        return Repeats.of(self.data.X)
+
+    @cached_property
+    def distinct(self) -> Array:
+        """The inputs without repeats, which is what solvers see."""
+        return self.data.X[self.repeats.first] if self.repeats.any else self.data.X
+
+    @cached_property
+    def plan(self) -> Plan:
+        return (self.solver or fastest_exact(self.kernel, self.distinct)).plan(
+            self.kernel, self.distinct
+        )
+
+    @cached_property
+    def trend(self) -> "Trend":
+        return Trend(self.mean, self.layout, self.distinct)
+
+    def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
+        """Values per row for new rows. One that was given to `fit` is needed again."""
+        arrays = self.likelihood.read_known(known, rows)
+        for name in self.data.known.keys() - arrays.keys():
+            raise ValueError(
+                f"The model was fitted with {name}=, so it needs {name}= for these rows too: "
+                "one number, or one for each row."
+            )
+        return arrays
+
+    def read_more(self, X: Any, y: Any, known: dict[str, Any]) -> Data:
+        rows = self.schema.encode(X)
+        for name in self.read_known(known, len(rows)).keys() - self.data.known.keys():
+            raise ValueError(f"{name}= was not given to fit. Refit with it for all the rows.")
+        return read_data(self.likelihood, rows, y, known)
+
+
+class Trend:
+    """The mean at given rows, as offset + basis · (its learned coefficients)."""
+
+    def __init__(self, mean: Mean, layout: Layout, X: Array) -> None:
+        places = np.arange(len(layout.entries))
+        every = np.hstack([places[:0], *(places[slot] for slot in mean.slots.values())])
+        learned, basis = np.isin(every, layout.free), mean.basis(X)
+        self.offset = mean.offset(X) + basis[:, ~learned] @ layout.start_values[every[~learned]]
+        self.basis = basis[:, learned]
+        self.places = every[learned]  # among the values
+        self.positions = np.searchsorted(layout.free, self.places)  # in the unconstrained vector
+
+    def __call__(self, values: Array) -> Array:
+        """The mean at each row, for one vector of values or a stack of them."""
+        return (
+            self.offset + values[..., self.places] @ self.basis.T
+            if len(self.places)
+            else self.offset
+        )
+
+
+def read_inputs(kernel: Kernel, mean: Mean, X: Any) -> tuple[Schema, Array]:
+    by_kernel, by_mean = kernel.used_columns(), mean.used_columns()
+    return Schema.read(X, None if by_kernel is None or by_mean is None else by_kernel + by_mean)
+
+
+def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -> Data:
+    if np.ndim(y) == 0 and len(X) > 1:
+        raise ValueError(f"y must have one value for each of the {len(X)} rows of X: got {y!r}.")
+    data = Data(
+        X, read_numbers(likelihood.encode(y), "y", len(X)), likelihood.read_known(known, len(X))
+    )
+    likelihood.check(data.y, **data.known)
+    return data
+
+
+def _scales(
+    likelihood: Likelihood, schema: Schema, X: Array, signal: Array, fallback: float = 1.0
+) -> Scales:
+    spread, offset = likelihood.latent_spread(signal), abs(float(np.mean(signal)))
+    size = float(np.hypot(spread, offset))
+    if size < 1e-15 * fallback or size == 0:  # y equals its mean, to rounding
+        size, spread = fallback, 0.0
+    return Scales(schema, X, signal, size, spread or size)

@@ -1,0 +1,69 @@
+"""The dense solver's primitives, on NumPy arrays and LAPACK.
+
+A matrix is held row by row, and only its upper triangle counts; the lower one is zero. LAPACK
+reads that same memory, column by column, as a lower triangle, so nothing is ever copied.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from gpframe.kernels.base import TILE
+from gpframe.kernels.pairs import Grid
+from gpframe.linalg import Array
+from gpframe.memory import require_memory
+
+
+class Cpu:
+    tile = TILE  # pairs that a kernel evaluates at once
+    block = 2**21  # entries of a cross-covariance that are solved for at once
+    packed = 2**20  # the most squared differences that are worth keeping
+    flops = 3e10
+
+    def require(self, numbers: float, what: str, cure: str) -> None:
+        require_memory(numbers, what, cure)
+
+    def array(self, values: Array) -> Any:
+        return values
+
+    def host(self, values: Any) -> Array:
+        return values
+
+    def zeros(self, *shape: int) -> Any:
+        return np.zeros(shape)
+
+    def grid(self, X: Any, Z: Any) -> Grid:
+        return Grid(X, Z)
+
+    def cholesky(self, A: Any) -> bool:
+        """A ← U, where Uᵀ U = A. False if A is not positive definite."""
+        return lapack.dpotrf(A.T, lower=1, clean=0, overwrite_a=1)[1] == 0
+
+    def whiten(self, U: Any, B: Any) -> Any:
+        """U⁻ᵀ B, for a vector, or for a matrix that is overwritten."""
+        if B.ndim == 1:
+            return blas.dtrsv(U.T, B, lower=1)
+        return blas.dtrsm(1.0, U.T, B.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+
+    def solve(self, U: Any, B: Any) -> Any:
+        """(Uᵀ U)⁻¹ B."""
+        if B.ndim == 2:  # few columns: level-2 calls are faster than LAPACK's solver
+            return np.column_stack([self.solve(U, column) for column in B.T])
+        return blas.dtrsv(U.T, self.whiten(U, B), lower=1, trans=1, overwrite_x=1)
+
+    def invert_triangle(self, U: Any) -> None:
+        """U ← U⁻¹."""
+        lapack.dtrtri(U.T, lower=1, overwrite_c=1)
+
+    def invert(self, U: Any) -> None:
+        """U ← (Uᵀ U)⁻¹."""
+        lapack.dpotri(U.T, lower=1, overwrite_c=1)
+
+    def subtract_outer(self, A: Any, u: Any, v: Any) -> None:
+        """A ← A − (u vᵀ + v uᵀ) / 2."""
+        blas.dsyr2(-0.5, u, v, lower=1, a=A.T, overwrite_a=1)
+
+    def gram(self, B: Any) -> Any:
+        """Bᵀ B."""
+        return blas.dsyrk(1.0, B.T, lower=1).T

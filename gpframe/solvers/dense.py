@@ -1,0 +1,225 @@
+"""The dense solver: one n × n array, filled, factored and inverted in place."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gpframe.kernels import Kernel
+from gpframe.kernels.base import tiles
+from gpframe.kernels.pairs import Pairs
+from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, chunks, mirror
+from gpframe.parallel import THREADS_PAY_FROM, one_thread, spread, threads_for
+from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_memory
+from gpframe.solvers.cpu import Cpu
+
+JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))
+CURE = "Fit a subset of the rows."
+
+
+class Dense(Solver):
+    """Exact for any kernel, by Cholesky factorisation: O(n³) time, and one n × n array."""
+
+    def plan(self, kernel: Kernel, X: Array) -> "DensePlan":
+        return DensePlan(self, X)
+
+    def primitives(self) -> Cpu:
+        return Cpu()
+
+
+class DensePlan(Plan):
+    solver: Dense
+
+    def __init__(self, solver: Dense, X: Array) -> None:
+        self.solver, self.X, self.device = solver, X, solver.primitives()
+        self.rows = self.device.array(X)
+        self.device.require(1.1 * self.footprint, f"A dense GP on {len(X):,} rows", CURE)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DensePlan, (self.solver, self.X)
+
+    @property
+    def footprint(self) -> float:
+        return len(self.X) ** 2
+
+    @property
+    def seconds(self) -> float:
+        return 3e-5 + 2e-9 * len(self.X) ** 2 + len(self.X) ** 3 / 3 / self.device.flops
+
+    @cached_property
+    def triangle(self) -> Pairs | None:
+        """A small problem keeps its upper triangle's pairs, in LAPACK's packed order."""
+        size, width = self.X.shape
+        if size**2 * max(width, 12) > 2 * self.device.packed:
+            return None
+        return Pairs(self.X, self.X, *np.triu_indices(size))
+
+    def upper_tiles(self) -> Iterator[tuple[tuple[slice, slice], Pairs]]:
+        for rows, columns in tiles(len(self.X), len(self.X), True, self.device.tile):
+            yield (rows, columns), self.device.grid(self.rows[rows], self.rows[columns])
+
+    def fill(self, kernel: Kernel) -> Array:
+        """K's upper triangle."""
+        size = len(self.X)
+        if self.triangle:
+            return lapack.dtpttr(size, kernel.evaluate(self.triangle), uplo="L")[0].T
+        K = self.device.zeros(size, size)
+        for (rows, columns), pairs in self.upper_tiles():
+            K[rows, columns] = kernel.evaluate(pairs)
+            if columns.start == rows.start:
+                K[rows, rows] = np.triu(K[rows, rows])
+        return K
+
+    def pull_back(self, kernel: Kernel, G: Array, out: Array) -> None:
+        """Add the gradient of Σ G ∘ K, over the upper triangle."""
+        if self.triangle:
+            kernel.differentiate(self.triangle)[1](lapack.dtrttp(G.T, uplo="L")[0], out)
+            return
+        for place, pairs in self.upper_tiles():
+            kernel.differentiate(pairs)[1](G[place].copy(), out)
+
+    def cross(self, kernel: Kernel, X: Array) -> Array:
+        """The covariance of the training rows, down, with other points, across."""
+        points = self.device.array(X)
+        if len(self.X) * len(X) <= self.device.tile:
+            return kernel.evaluate(self.device.grid(self.rows, points))
+        K = np.empty_like(points, shape=(len(self.X), len(X)), order="C")
+        for rows, columns in tiles(*K.shape, False, self.device.tile):
+            K[rows, columns] = kernel.evaluate(self.device.grid(self.rows[rows], points[columns]))
+        return K
+
+    def factor(self, kernel: Kernel, noise: Array) -> "DenseFactor":
+        size = len(self.X)
+        for jitter in JITTERS:
+            C = self.fill(kernel)
+            diagonal = C.reshape(-1)[:: size + 1]
+            if jitter:
+                diagonal *= 1 + jitter
+            diagonal += self.device.array(noise)
+            least = diagonal * EPSILON
+            with threads_for(size):
+                factored = self.device.cholesky(C)
+            # LAPACK also passes NaN, and pivots that are nothing but rounding error.
+            if factored and (diagonal * diagonal > least).all():
+                return DenseFactor(self, kernel, noise, C, jitter)
+            if not np.isfinite(least).all():
+                break
+            del C, diagonal
+        raise NotPositiveDefinite(
+            f"The covariance matrix is not positive definite, even with a jitter of {jitter:g} of "
+            f"its diagonal, for {kernel!r}. Add noise, or check that the kernel is valid."
+        )
+
+
+class DenseFactor(Factor):
+    """Uᵀ U = C."""
+
+    plan: DensePlan
+
+    def __init__(self, plan: DensePlan, kernel: Kernel, noise: Array, U: Array, jitter: float):
+        self.plan, self.kernel, self.noise, self.U, self.jitter = plan, kernel, noise, U, jitter
+        self.device = plan.device
+        self.log_det = 2 * float(np.log(U.diagonal()).sum())
+
+    def solve(self, B: Array) -> Array:
+        return self.device.host(self.device.solve(self.U, self.device.array(B)))
+
+    def quadratic(self, residual: Array) -> float:
+        white = self.device.whiten(self.U, self.device.array(residual))
+        return float(white @ white)
+
+    def inverse_diagonal(self) -> Array:
+        size = len(self.U)
+        self.device.require(size**2, f"Inverting the covariance of {size:,} rows", CURE)
+        inverse = self.U.copy()
+        with threads_for(size):
+            self.device.invert_triangle(inverse)
+        return self.device.host(np.einsum("ij,ij->i", inverse, inverse))
+
+    def gradient(self, left: Array, right: Array, out: Array) -> Array:
+        # Rasmussen and Williams (5.9): the gradient in C is ½ (u vᵀ − C⁻¹).
+        u, v = (self.device.solve(self.U, self.device.array(side)) for side in (left, right))
+        A = self.U
+        del self.U
+        with threads_for(len(A)):
+            self.device.invert(A)
+        with one_thread:
+            self.device.subtract_outer(A, u, v)
+            diagonal = A.reshape(-1)[:: len(A) + 1]
+            noise_gradient = self.device.host(-0.5 * diagonal)
+            diagonal *= 0.5 * (1 + self.jitter)  # each entry off it stands for two
+            descent = np.zeros_like(out)
+            self.plan.pull_back(self.kernel, A, descent)
+        out -= descent
+        return noise_gradient
+
+    def condition(self, residual: Array) -> "DenseProcess":
+        return DenseProcess(self, residual)
+
+    def extend(self, X: Array, noise: Array) -> Factor:
+        """O(n²) a row: U gains the columns U⁻ᵀ k, and the factor of what they leave unexplained."""
+        old, device = len(self.U), self.device
+        plan = self.plan.solver.plan(self.kernel, np.vstack([self.plan.X, X]))
+        corner = self.plan.solver.plan(self.kernel, X).fill(self.kernel)
+        diagonal = corner.reshape(-1)[:: len(X) + 1]
+        diagonal += self.jitter * diagonal + device.array(noise)
+        least = diagonal * EPSILON
+        with threads_for(old):
+            border = device.whiten(self.U, self.plan.cross(self.kernel, X))
+            corner -= device.gram(border)
+            if not (device.cholesky(corner) and (diagonal * diagonal > least).all()):
+                return super().extend(X, noise)  # more jitter is needed, on the old rows too
+        U = device.zeros(len(plan.X), len(plan.X))
+        U[:old, :old], U[:old, old:], U[old:, old:] = self.U, border, corner
+        return DenseFactor(plan, self.kernel, np.append(self.noise, noise), U, self.jitter)
+
+
+class DenseProcess(Process):
+    """Rasmussen and Williams's algorithm 2.1."""
+
+    def __init__(self, factor: DenseFactor, residual: Array) -> None:
+        self.plan, self.kernel, self.U = factor.plan, factor.kernel, factor.U
+        self.device = factor.device
+        self.weights = self.device.solve(self.U, self.device.array(residual))
+
+    def mean(self, X: Array, part: Kernel | None = None) -> Array:
+        kernel, points = part or self.kernel, self.device.array(X)
+        mean = self.device.zeros(len(X))
+        with one_thread:
+            for rows, columns in tiles(len(self.U), len(X), False, self.device.tile):
+                pairs = self.device.grid(self.plan.rows[rows], points[columns])
+                mean[columns] += self.weights[rows] @ kernel.evaluate(pairs)
+        return self.device.host(mean)
+
+    def moments(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
+        size, kernel = len(self.U), part or self.kernel
+        seconds = len(X) * size * (4e-9 + size / self.device.flops / 2)
+        if size < THREADS_PAY_FROM and seconds > 0.1:  # larger solves use the cores through BLAS
+            tasks = [(X[rows], kernel) for rows in chunks(len(X), int(len(X) * 0.05 / seconds))]
+            mean, variance = np.hstack(list(spread(self._moments, tasks, seconds)))
+            return mean, variance
+        return self._moments(X, kernel)
+
+    def _moments(self, X: Array, kernel: Kernel) -> tuple[Array, Array]:
+        size = len(self.U)
+        mean, variance = np.empty(len(X)), kernel.variance(X)
+        for rows in chunks(len(X), max(512, self.device.block // max(size, 4096))):
+            cross = self.plan.cross(kernel, X[rows])
+            with one_thread:
+                mean[rows] = self.device.host(self.weights @ cross)
+            with threads_for(size):
+                white = self.device.whiten(self.U, cross)
+            variance[rows] -= self.device.host(np.einsum("ij,ij->j", white, white))
+        return mean, np.maximum(variance, 0.0)
+
+    def covariance(self, X: Array, part: Kernel | None = None) -> Array:
+        kernel = part or self.kernel
+        require_joint_memory(len(X), 2, len(self.U))
+        covariance = kernel.matrix(X)
+        with threads_for(max(len(X), len(self.U))):
+            white = self.device.whiten(self.U, self.plan.cross(kernel, X))
+            covariance -= self.device.host(self.device.gram(white))
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
+        return mirror(covariance)
