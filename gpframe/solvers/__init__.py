@@ -2,5 +2,6 @@
 
 from gpframe.solvers.base import Solver
 from gpframe.solvers.dense import Dense
+from gpframe.solvers.vecchia import Vecchia
 
-__all__ = ["Dense", "Solver"]
+__all__ = ["Dense", "Solver", "Vecchia"]

@@ -1,0 +1,90 @@
+"""A patch of nearby rows, each with its neighbours: the unit of work."""
+
+from typing import Any
+
+import numpy as np
+
+from gpframe.kernels import Kernel
+from gpframe.kernels.pairs import Columns, Pairs
+from gpframe.linalg import Array, NotPositiveDefinite
+from gpframe.solvers.vecchia import loops
+from gpframe.solvers.vecchia.loops import LANES
+
+
+class ListedPairs(Pairs):
+    """Pairs from a list. They keep no differences, which would treble a plan's memory."""
+
+    def __init__(self, X: Array, left: Array, right: Array) -> None:
+        self.X, self.Z, self.left, self.right, self.shape = X, X, left, right, left.shape
+
+    def squared_distance(self, columns: Columns, weights: Any) -> Array:
+        squares = np.zeros(self.shape)
+        for index, weight in zip(columns, np.full(len(columns), weights), strict=True):
+            loops.add_squares(self.X[:, index].copy(), self.left, self.right, weight, squares)
+        return squares
+
+    def distance_gradient(self, columns: Columns, G: Array) -> Array:
+        return np.array([self.squared_distance((index,), 1.0) @ G for index in columns])
+
+
+class Patch:
+    """Blocks that overlap, so that the kernel is evaluated once for each pair that they share.
+
+    `ranks` is (blocks, size), as `Ordering.earlier_neighbors` gives it. Point 0 stands for all
+    padding, and its noise is infinite, so it says nothing. `rows` are the other points' rows.
+    """
+
+    def __init__(self, X: Array, rows: Array, ranks: Array) -> None:
+        self.blocks, size = ranks.shape
+        padded = np.full((-(-self.blocks // LANES) * LANES, size), -1, dtype=ranks.dtype)
+        padded[: self.blocks] = ranks
+        points, members = np.unique(np.append(-1, padded), return_inverse=True)
+        self.members = _narrow(members[1:].reshape(-1, LANES, size).swapaxes(1, 2), len(points))
+        index, left, right = loops.distinct_pairs(self.members, len(points))
+        self.index, self.rows = _narrow(index, len(left)), rows[points[1:]]
+        self.pairs = ListedPairs(
+            X[np.append(self.rows[0], self.rows)],
+            _narrow(left, len(points)),
+            _narrow(right, len(points)),
+        )
+
+    def columns(self) -> Array:
+        """(blocks, size): the rows in each block."""
+        return np.append(self.rows[0], self.rows)[self._by_block(self.members)]
+
+    def whiten(self, kernel: Kernel, noise: Array) -> Array:
+        """(blocks, size): for each block the u that makes uᵀy its last row's standard residual."""
+        u = np.zeros(self.members.shape)
+        u[:, -1] = 1
+        if not loops.whiteners(kernel.evaluate(self.pairs), *self._layout(noise), u):
+            raise NotPositiveDefinite
+        return self._by_block(u)
+
+    def gradient(self, kernel: Kernel, u: Array, by_row: Array, slots: int) -> tuple[Array, Array]:
+        """Of Σ −½ (uᵀ left)(uᵀ right) + log u_last, in the kernel's slots and in each row's noise.
+
+        With a = uᵀ left and b = uᵀ right, a block's gradient in its covariance has rank one. It is
+        u gᵀ, where g = ½ C_N⁻¹ (a right + b left)_N + ½ (a b − 1) u, and N are the neighbours.
+        Blocks are factored again: keeping their factors would take 4 kB a row.
+        """
+        (noise, left, right), out = by_row, np.zeros(slots)
+        lanes = np.zeros((len(self.members) * LANES, u.shape[1]))
+        lanes[: self.blocks] = u
+        u = lanes.reshape(-1, LANES, u.shape[1]).swapaxes(1, 2).copy()
+        left, right = (np.append(0.0, side).take(self.members) for side in (left, right))
+        a, b = (np.einsum("bil,bil->bl", u, side) for side in (left, right))
+        g = 0.5 * a[:, None] * right + 0.5 * b[:, None] * left
+        K, pull_back = kernel.differentiate(self.pairs)
+        G, by_point = loops.block_gradients(K, *self._layout(noise), u, g, 0.5 * (a * b - 1))
+        pull_back(G, out)
+        return out, by_point[1:]
+
+    def _by_block(self, lanes: Array) -> Array:
+        return lanes.swapaxes(1, 2).reshape(-1, lanes.shape[1])[: self.blocks]
+
+    def _layout(self, noise: Array) -> tuple[Array, Array, Array]:
+        return np.append(np.inf, noise), self.index, self.members
+
+
+def _narrow(numbers: Array, count: int) -> Array:
+    return numbers.astype(np.uint16 if count <= 2**16 else np.uint32, order="C")

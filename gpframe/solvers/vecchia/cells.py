@@ -1,0 +1,70 @@
+"""Which rows a prediction is conditioned on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from gpframe.linalg import Array
+from gpframe.solvers.vecchia.geometry import Ordering
+
+NEAR, FAR = 4, 2  # rows taken from all, and from each sparser level, in multiples of `neighbors`
+THINNING = 4  # from one level to the next
+SNUG = 0.5  # the most that a cell's radius may be of the distance to its furthest near row
+FINEST = 45  # halvings of each side of a cell
+
+
+class Cells:
+    """A division of space, made from the training rows alone, with a set of rows for each cell.
+
+    The nearest rows to a point in a gap all lie on one shore. So a cell also takes the nearest of
+    each ever shorter start of the max-min order, which surround it at every scale.
+    """
+
+    def __init__(self, ordering: Ordering, neighbors: int) -> None:
+        self.rows, size = ordering.rows, len(ordering.rows)
+        self.near, self.far = NEAR * neighbors, FAR * neighbors
+        self.whole = size <= 2 * self.near
+        self.trees = [cKDTree(ordering.points)]
+        while size > THINNING * self.far:
+            size //= THINNING
+            self.trees.append(cKDTree(ordering.points[:size]))
+
+    def divide(self, points: Array) -> list[tuple[Array, Array]]:
+        """For each cell that holds some of the points: which they are, and its training rows."""
+        if self.whole:
+            return [(np.arange(len(points)), np.sort(self.rows))]
+        centres, members = zip(*self._leaves(points), strict=True)
+        counts = [self.near] + [self.far] * (len(self.trees) - 1)
+        ranks = np.hstack(
+            [
+                tree.query(centres, count)[1].reshape(-1, count)
+                for tree, count in zip(self.trees, counts, strict=True)
+            ]
+        )
+        return [(own, self.rows[np.unique(near)]) for own, near in zip(members, ranks, strict=True)]
+
+    def _leaves(self, points: Array) -> Iterator[tuple[Array, Array]]:
+        """Halve the cells of a lattice, one side at a time, until each is snug."""
+        tree, width = self.trees[0], points.shape[1]
+        sides = np.full(width, 1.001 * tree.maxes.max() or 1.0)
+        corners, cell = np.unique(np.floor(points / sides), axis=0, return_inverse=True)
+        centres, cell, waiting = (corners + 0.5) * sides, cell.ravel(), np.arange(len(points))
+        for depth in range(FINEST * width + 1):
+            reach = tree.query(centres, [self.near])[0][:, 0]
+            snug = (np.linalg.norm(sides) / 2 <= SNUG * reach) | (depth == FINEST * width)
+            if snug.any():
+                done = snug[cell]
+                grouped = waiting[done][np.argsort(cell[done], kind="stable")]
+                ends = np.bincount(cell, minlength=len(snug))[snug].cumsum()
+                yield from zip(centres[snug], np.split(grouped, ends[:-1]), strict=True)
+                waiting, cell = waiting[~done], cell[~done]
+            if not len(waiting):
+                return
+            axis = depth % width
+            sides[axis] /= 2
+            half = 2 * cell + (points[waiting, axis] >= centres[cell, axis])
+            held = np.bincount(half) > 0
+            halves, cell = np.flatnonzero(held), (held.cumsum() - 1)[half]
+            centres = centres[halves // 2]
+            centres[:, axis] += (halves % 2 - 0.5) * sides[axis]

@@ -1,0 +1,210 @@
+"""The loops that cannot be vectorised. Importing this module imports numba.
+
+A row's block is its neighbours and then itself. Blocks are too small for LAPACK to run at speed, so
+`LANES` of them are factored in step: each array's last axis runs over blocks, and the innermost
+loops become vector instructions. Triangles are packed by rows.
+"""
+
+import numba
+import numpy as np
+
+from gpframe.linalg import EPSILON, Array
+
+LANES = 32
+LEAF = 32  # points in a leaf of the ordering's tree
+
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+
+@compiled
+def farthest_first(points: Array, first: int) -> Array:
+    """The max-min order of points that are stored so that near ones lie near in memory.
+
+    Each node of a binary tree over them knows its box and its point farthest from those chosen. A
+    new choice visits only the boxes that it could bring nearer.
+    """
+    size, width = points.shape
+    leaves = 1
+    while leaves * LEAF < size:
+        leaves *= 2
+    low, high = np.full((2 * leaves, width), np.inf), np.full((2 * leaves, width), -np.inf)
+    for point in range(size):
+        node = leaves + ((point + 1) * leaves - 1) // size
+        while node:
+            for j in range(width):
+                low[node, j] = min(low[node, j], points[point, j])
+                high[node, j] = max(high[node, j], points[point, j])
+            node //= 2
+    distance, reach = np.full(size, np.inf), np.full(2 * leaves, np.inf)
+    farthest, queue = np.full(2 * leaves, first), np.ones(2 * leaves, np.int64)
+    order = np.empty(size, np.int64)
+    for rank in range(size):
+        chosen = order[rank] = farthest[1]
+        distance[chosen] = -1.0
+        head, tail = 0, 1
+        while head < tail:
+            node = queue[head]
+            head += 1
+            if node < leaves:
+                for child in range(2 * node, 2 * node + 2):
+                    gap = 0.0
+                    for j in range(width):
+                        x = points[chosen, j]
+                        gap += max(low[child, j] - x, x - high[child, j], 0.0) ** 2
+                    if gap < reach[child] or farthest[child] == chosen:
+                        queue[tail] = child
+                        tail += 1
+                continue
+            reach[node] = -1.0
+            for point in range(
+                (node - leaves) * size // leaves, (node - leaves + 1) * size // leaves
+            ):
+                gap = 0.0
+                for j in range(width):
+                    gap += (points[point, j] - points[chosen, j]) ** 2
+                distance[point] = min(distance[point], gap)
+                if distance[point] > reach[node]:
+                    reach[node], farthest[node] = distance[point], point
+        for visit in range(tail - 1, -1, -1):
+            node = queue[visit]
+            if node < leaves:
+                child = 2 * node + (reach[2 * node + 1] > reach[2 * node])
+                reach[node], farthest[node] = reach[child], farthest[child]
+    return order
+
+
+@compiled
+def distinct_pairs(members: Array, points: int) -> tuple[Array, Array, Array]:
+    """Number the pairs that occur in blocks whose `members`, (batches, size, LANES), ascend.
+
+    Returns the number of each entry of each triangle, and each pair's two points.
+    """
+    batches, size, _ = members.shape
+    # A linked list of the places where each point occurs.
+    latest, before = np.full(points, -1), np.empty(members.shape, np.int64)
+    for batch in range(batches):
+        for i in range(size):
+            for lane in range(LANES):
+                point = members[batch, i, lane]
+                before[batch, i, lane] = latest[point]
+                latest[point] = (batch << 32) + i * LANES + lane
+    index = np.empty((batches, size * (size + 1) // 2, LANES), np.uint32)
+    left, right = np.empty(index.size + 1, np.uint32), np.empty(index.size + 1, np.uint32)
+    number, count = np.full(points, -1), 0
+    for point in range(points):
+        first, place = count, latest[point]
+        while place >= 0:
+            batch, i, lane = place >> 32, (place & 0xFFFFFFFF) // LANES, place % LANES
+            start = i * (i + 1) // 2
+            for j in range(i + 1):
+                other = members[batch, j, lane]
+                new = number[other] < first
+                right[count] = other
+                number[other] = count if new else number[other]
+                index[batch, start + j, lane] = number[other]
+                count += new
+            place = before[batch, i, lane]
+        left[first:count] = point
+    return index, left[:count], right[:count]
+
+
+@compiled
+def add_squares(x: Array, left: Array, right: Array, weight: float, out: Array) -> None:
+    for pair in range(len(out)):
+        out[pair] += weight * (x[left[pair]] - x[right[pair]]) ** 2
+
+
+@compiled
+def _cholesky(K: Array, noise: Array, index: Array, members: Array, L: Array) -> bool:
+    """Gather and factor a batch of blocks. L's diagonal holds the reciprocals of the pivots."""
+    size, lanes = members.shape
+    rest, sound = np.empty(lanes), True
+    for i in range(size):
+        row = i * (i + 1) // 2
+        for j in range(i + 1):
+            other = j * (j + 1) // 2
+            for lane in range(lanes):
+                rest[lane] = K[index[row + j, lane]]
+            for k in range(0, j - 3, 4):
+                a, b = np.uint64(row + k), np.uint64(other + k)
+                for lane in range(lanes):
+                    left = rest[lane]
+                    for step in range(np.uint64(4)):
+                        left -= L[a + step, lane] * L[b + step, lane]
+                    rest[lane] = left
+            for k in range(j - j % 4, j):
+                for lane in range(lanes):
+                    rest[lane] -= L[row + k, lane] * L[other + k, lane]
+            if j < i:
+                for lane in range(lanes):
+                    L[row + j, lane] = rest[lane] * L[other + j, lane]
+        for lane in range(lanes):
+            own = noise[members[i, lane]]
+            rest[lane] += own
+            sound &= (rest[lane] > 0) & (rest[lane] >= EPSILON * (own + K[index[row + i, lane]]))
+        for lane in range(lanes):
+            L[row + i, lane] = 1 / np.sqrt(rest[lane])
+    return sound
+
+
+@compiled
+def _solve_lower(L: Array, x: Array) -> None:
+    size, lanes = x.shape
+    for i in range(size):
+        row = i * (i + 1) // 2
+        for j in range(i):
+            for lane in range(lanes):
+                x[i, lane] -= L[row + j, lane] * x[j, lane]
+        for lane in range(lanes):
+            x[i, lane] *= L[row + i, lane]
+
+
+@compiled
+def _solve_upper(L: Array, x: Array) -> None:
+    size, lanes = x.shape
+    for i in range(size - 1, -1, -1):
+        row = i * (i + 1) // 2
+        for lane in range(lanes):
+            x[i, lane] *= L[row + i, lane]
+        for j in range(i):
+            for lane in range(lanes):
+                x[j, lane] -= L[row + j, lane] * x[i, lane]
+
+
+@compiled
+def whiteners(K: Array, noise: Array, index: Array, members: Array, u: Array) -> bool:
+    """Turn each block's u from (0, …, 0, 1) into L⁻ᵀ u. False if a block is singular."""
+    L = np.empty(index.shape[1:])
+    for batch in range(len(members)):
+        if not _cholesky(K, noise, index[batch], members[batch], L):
+            return False
+        _solve_upper(L, u[batch])
+    return True
+
+
+@compiled
+def block_gradients(
+    K: Array, noise: Array, index: Array, members: Array, u: Array, g: Array, last: Array
+) -> tuple[Array, Array]:
+    """Σ u gᵀ over the blocks, by pair and by point, after g becomes L⁻ᵀ (L⁻¹ g ending in last)."""
+    batches, size, lanes = members.shape
+    L, G, noise_gradient = np.empty(index.shape[1:]), np.zeros(len(K)), np.zeros(len(noise))
+    entry = np.empty(lanes)
+    for batch in range(batches):
+        a, b, pairs = u[batch], g[batch], index[batch]
+        _cholesky(K, noise, pairs, members[batch], L)
+        _solve_lower(L, b)
+        for lane in range(lanes):
+            b[size - 1, lane] = last[batch, lane]
+        _solve_upper(L, b)
+        for i in range(size):
+            row = i * (i + 1) // 2
+            for j in range(i):
+                for lane in range(lanes):
+                    entry[lane] = a[i, lane] * b[j, lane] + a[j, lane] * b[i, lane]
+                for lane in range(lanes):
+                    G[pairs[row + j, lane]] += entry[lane]
+            for lane in range(lanes):
+                G[pairs[row + i, lane]] += a[i, lane] * b[i, lane]
+                noise_gradient[members[batch, i, lane]] += a[i, lane] * b[i, lane]
+    return G, noise_gradient

@@ -1,0 +1,134 @@
+"""Predictions: dense conditioning within each cell, and a second Vecchia factor between cells."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import spsolve_triangular
+
+from gpframe.kernels import Kernel
+from gpframe.linalg import Array, chunks
+from gpframe.parallel import spread
+from gpframe.repeats import Repeats
+from gpframe.solvers.base import Process, require_joint_memory
+from gpframe.solvers.dense import Dense
+from gpframe.solvers.vecchia.geometry import Ordering
+
+if TYPE_CHECKING:
+    from gpframe.solvers.vecchia.solver import VecchiaPlan
+
+TASK = 100  # cells
+DENSE_DRAWS = 1000  # points, up to which draws come from the covariance matrix
+JITTER = 1e-11  # of the prior variance: well above the rounding error in a posterior covariance
+
+
+class VecchiaProcess(Process):
+    """A point's mean and variance are exact given its cell's rows, whatever else is asked for."""
+
+    def __init__(self, plan: "VecchiaPlan", kernel: Kernel, noise: Array, residual: Array) -> None:
+        self.plan, self.kernel, self.noise, self.residual = plan, kernel, noise, residual
+
+    def mean(self, X: Array, part: Kernel | None = None) -> Array:
+        return self.moments(X, part)[0]
+
+    def moments(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
+        moments = np.empty((2, len(X)))
+        for own, found in self._by_cell(X, _moments, lambda own: (X[own], part)):
+            moments[:, own] = found
+        return moments[0], moments[1]
+
+    def covariance(self, X: Array, part: Kernel | None = None) -> Array:
+        if len(self.plan.cells.divide(self.plan.scaled(X))) == 1:
+            return next(self._by_cell(X, _covariance, lambda _: (X, part)))[1]
+        require_joint_memory(len(X), 4)
+        (_, variance), root, place = self._joint(X, part)
+        R = root(np.eye(len(variance)))
+        R *= np.sqrt(variance / np.maximum(np.einsum("ij,ij->i", R, R), 1e-300))[:, None]
+        return (R @ R.T)[np.ix_(place, place)]
+
+    def sample(
+        self, X: Array, count: int, rng: np.random.Generator, part: Kernel | None = None
+    ) -> Array:
+        if len(X) <= DENSE_DRAWS:
+            return super().sample(X, count, rng, part)
+        (mean, _), root, place = self._joint(X, part)
+        draws = root(rng.standard_normal((len(mean), count)))
+        draws += mean[:, None]
+        return draws[place].T
+
+    def _joint(
+        self, X: Array, part: Kernel | None
+    ) -> tuple[Array, Callable[[Array], Array], Array]:
+        """For the distinct points, in max-min order: their moments, and the product with a square
+        root of their covariance. Last comes each row's place among them.
+
+        Each is regressed on its nearest earlier ones, under its own cell's posterior.
+        """
+        repeats = Repeats.of(X)
+        ordering = Ordering(self.plan.scaled(X[repeats.first]))
+        X = X[repeats.first[ordering.rows]]
+        blocks = ordering.earlier_neighbors(min(self.plan.solver.neighbors, len(X) - 1))
+
+        def arguments(own: Array) -> tuple[Any, ...]:
+            points, members = np.unique(blocks[own], return_inverse=True)
+            members = members.reshape(len(own), -1)
+            return X[points], np.where(blocks[own] < 0, -1, members), part
+
+        moments, weights = np.empty((2, len(X))), np.empty(blocks.shape)
+        for own, found in self._by_cell(X, _regress, arguments):
+            moments[:, own], weights[own] = found
+        sd, real = weights[:, -1:].copy(), blocks >= 0
+        weights[:, -1] = -1
+        starts = np.append(0, real.sum(axis=1).cumsum()).astype(np.int32)
+        A = csr_array((-weights[real], blocks[real], starts), shape=(len(X), len(X)))
+
+        def root(white: Array) -> Array:
+            white *= sd
+            return spsolve_triangular(A, white, overwrite_b=True, unit_diagonal=True)
+
+        return moments, root, np.argsort(ordering.rows)[repeats.group]
+
+    def _by_cell(
+        self, X: Array, function: Callable[..., Any], arguments: Callable[[Array], tuple[Any, ...]]
+    ) -> Iterator[tuple[Array, Any]]:
+        """Each cell's points, with function(its dense process, *arguments(those points))."""
+        cells = self.plan.cells.divide(self.plan.scaled(X))
+        work = [
+            (self.plan.X[rows], self.noise[rows], self.residual[rows], arguments(own))
+            for own, rows in cells
+        ]
+        tasks = [(self.kernel, function, work[some]) for some in chunks(len(work), TASK)]
+        seconds = sum(1e-8 * len(rows) ** 2 * (1 + len(own) / 200) for own, rows in cells)
+        results = (result for task in spread(_in_cells, tasks, seconds) for result in task)
+        return zip((own for own, _ in cells), results, strict=True)
+
+
+def _in_cells(kernel: Kernel, function: Callable[..., Any], cells: list[Any]) -> list[Any]:
+    return [
+        function(Dense().plan(kernel, X).factor(kernel, noise).condition(residual), *arguments)
+        for X, noise, residual, arguments in cells
+    ]
+
+
+def _moments(process: Process, X: Array, part: Kernel | None) -> tuple[Array, Array]:
+    return process.moments(X, part)
+
+
+def _covariance(process: Process, X: Array, part: Kernel | None) -> Array:
+    return process.covariance(X, part)
+
+
+def _regress(process: Process, X: Array, blocks: Array, part: Kernel | None) -> tuple[Any, Array]:
+    """For each block's last point: its moments, and its weights on the rest followed by its sd."""
+    weights, size = np.empty(blocks.shape), blocks.shape[1]
+    for some in chunks(len(blocks), 64):
+        points, members = np.unique(blocks[some], return_inverse=True)
+        members, real = members.reshape(-1, size), blocks[some] >= 0
+        C = process.covariance(X[points], part)[members[:, :, None], members[:, None, :]]
+        C *= real[:, :, None] & real[:, None, :]
+        least = JITTER * (part or process.kernel).variance(X[points]).max() + 1e-300
+        slopes = np.linalg.solve(C[:, :-1, :-1] + least * np.eye(size - 1), C[:, :-1, -1:])[..., 0]
+        left = C[:, -1, -1] - np.einsum("ij,ij->i", slopes, C[:, -1, :-1])
+        weights[some] = np.column_stack([slopes, np.sqrt(np.maximum(left, 0.0))])
+    return process.moments(X[blocks[:, -1]], part), weights
