@@ -1,8 +1,12 @@
 """Where work runs: joblib's workers, and BLAS's threads."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from pickle import PicklingError
 from typing import Any, TypeVar
 
 from gpframe.memory import ALWAYS_FITS, free_bytes
@@ -10,6 +14,7 @@ from gpframe.memory import ALWAYS_FITS, free_bytes
 Result = TypeVar("Result")
 
 THREADS_PAY_FROM = 600  # rows of a dense factorisation
+MOST_WORKERS = 8
 WORKERS_PAY_FROM = {"cold": 2.0, "warm": 0.15}  # seconds of work; starting workers takes a second
 
 
@@ -44,11 +49,31 @@ class _OneThread:
 
 one_thread = _OneThread()
 _workers = "cold"
+_in_task = ContextVar("in_task", default=False)  # a task starts no workers of its own
 
 
 def threads_for(rows: int) -> AbstractContextManager[None]:
     """BLAS's threads where they pay for matrices of this many rows, and one thread elsewhere."""
     return one_thread if rows < THREADS_PAY_FROM else nullcontext()
+
+
+def workers_for(tasks: int, seconds: float, numbers: float = 0) -> int | None:
+    """joblib's n_jobs for this many tasks. `joblib.parallel_config` is obeyed.
+
+    Without it, workers are used if the `seconds` of work that lie ahead repay them, and only as
+    many as have room for `numbers` float64 values each.
+    """
+    import joblib
+
+    backend, n_jobs = joblib.parallel.get_active_backend()
+    if tasks <= 1 or _in_task.get():
+        return 1
+    if n_jobs is not None or type(backend) is not joblib.parallel.LokyBackend:
+        return n_jobs
+    if seconds < WORKERS_PAY_FROM[_workers]:
+        return 1
+    room = free_bytes() / (8 * numbers) if 8 * numbers > ALWAYS_FITS else math.inf
+    return max(1, int(min(joblib.cpu_count(), MOST_WORKERS, room)))
 
 
 def spread(
@@ -57,28 +82,30 @@ def spread(
     seconds: float,
     numbers: float = 0,
 ) -> Iterator[Result]:
-    """function(*task) for each task, in order, each on one BLAS thread wherever it runs.
-
-    `joblib.parallel_config` is obeyed. Without it, workers are used if the `seconds` of work that
-    lie ahead repay them, and only as many as have room for `numbers` float64 values each.
-    """
+    """function(*task) for each task, in order, each on one BLAS thread wherever it runs."""
     global _workers
     import joblib
 
-    backend, n_jobs = joblib.parallel.get_active_backend()
-    if n_jobs is None and type(backend) is joblib.parallel.LokyBackend:
-        n_jobs = 1
-        if seconds > WORKERS_PAY_FROM[_workers] and len(tasks) > 1:
-            n_jobs = joblib.cpu_count()
-            if 8 * numbers > ALWAYS_FITS:
-                n_jobs = max(1, min(n_jobs, int(free_bytes() / (8 * numbers))))
-            _workers = "warm"
-    if n_jobs == 1 or len(tasks) <= 1:
-        return (_on_one_thread(function, task) for task in tasks)
-    pool = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
-    return pool(joblib.delayed(_on_one_thread)(function, task) for task in tasks)
+    n_jobs, done = workers_for(len(tasks), seconds, numbers), 0
+    if n_jobs != 1:
+        _workers = "warm"
+        pool = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
+        try:
+            for result in pool(joblib.delayed(_on_one_thread)(function, task) for task in tasks):
+                yield result
+                done += 1
+        except (PicklingError, BrokenExecutor):
+            if workers_for(len(tasks), 0) != 1:
+                raise
+            _workers = "cold"  # nobody asked for workers, so code that cannot travel runs here
+    for task in tasks[done:]:
+        yield _on_one_thread(function, task)
 
 
 def _on_one_thread(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
-    with one_thread:
-        return function(*task)
+    token = _in_task.set(True)
+    try:
+        with one_thread:
+            return function(*task)
+    finally:
+        _in_task.reset(token)

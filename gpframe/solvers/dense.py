@@ -86,7 +86,7 @@ class DensePlan(Plan):
         if len(self.X) * len(X) <= self.device.tile:
             return kernel.evaluate(self.device.grid(self.rows, points))
         K = np.empty_like(points, shape=(len(self.X), len(X)), order="C")
-        for rows, columns in tiles(*K.shape, False, self.device.tile):
+        for rows, columns in tiles(len(self.X), len(X), False, self.device.tile):
             K[rows, columns] = kernel.evaluate(self.device.grid(self.rows[rows], points[columns]))
         return K
 

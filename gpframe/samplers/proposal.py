@@ -1,0 +1,116 @@
+"""A heavy-tailed mixture that is fitted to a density, to propose from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gpframe.linalg import Array
+from gpframe.samplers.target import Mode
+
+DOF = 8.0
+WIDE, WIDE_SHARE = 2.5, 0.08  # some proposals are this much wider, to find what was missed
+LEAST_SHARE = 0.02
+MOST_PARTS = 8
+
+
+@dataclass(frozen=True)
+class StudentMixture:
+    """Parts with `shares` (k,), `centres` (k, d) and square `roots` (k, d, d) of their scale."""
+
+    shares: Array
+    centres: Array
+    roots: Array
+
+    @classmethod
+    def around(cls, modes: Sequence[Mode]) -> Self:
+        centres, roots, log_masses = map(np.array, zip(*modes, strict=True))
+        shares = np.maximum(np.exp(log_masses - log_masses.max()), 0.15)
+        return cls(shares / shares.sum(), centres, 1.2 * roots)
+
+    @cached_property
+    def _inverse(self) -> tuple[Array, Array]:
+        return np.linalg.inv(self.roots), np.log(self.shares) - np.linalg.slogdet(self.roots)[1]
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        parts, steps = self.steps(count, rng)
+        widths = np.where(rng.random(count) < WIDE_SHARE, WIDE, 1.0)
+        return (
+            self.centres[parts]
+            + steps * (widths * np.sqrt(DOF / rng.chisquare(DOF, count)))[:, None]
+        )
+
+    def steps(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Random parts, and a centred Gaussian step of the shape of each."""
+        parts = np.searchsorted(np.cumsum(self.shares[:-1]), rng.random(count))
+        noise = rng.standard_normal((count, self.centres.shape[1]))
+        return parts, np.einsum("nij,nj->ni", self.roots[parts], noise)
+
+    def log_density(self, points: Array) -> Array:
+        """Up to a constant that depends on the dimension alone."""
+        log_parts = self._log_parts(points)[0]
+        top = log_parts.max(axis=0)
+        return top + np.log(np.exp(log_parts - top).sum(axis=0))
+
+    def _log_parts(self, points: Array) -> tuple[Array, Array]:
+        """Each part's weighted log density, and each point's squared distance from it: (k, n)."""
+        inverses, log_weights = self._inverse
+        white = inverses @ (points.T - self.centres[:, :, None])
+        distances, size = np.einsum("kdn,kdn->kn", white, white), points.shape[1]
+        power, near = -(DOF + size) / 2, DOF + distances
+        wide = WIDE_SHARE * WIDE**-size * np.exp(power * np.log((DOF + distances / WIDE**2) / near))
+        return log_weights[:, None] + power * np.log(near) + np.log(
+            1 - WIDE_SHARE + wide
+        ), distances
+
+    def refit(self, points: Array, log_target: Array, log_source: Array) -> "StudentMixture":
+        """Fit to importance-weighted points by EM, with new parts where the target outweighs it."""
+        weights, size = (
+            _tempered(log_target - log_source, 10 + 5 * points.shape[1]),
+            points.shape[1],
+        )
+        count = 1 / (weights @ weights)
+        room = min(MOST_PARTS, int(count / (20 + size * (size + 3))))
+        kept = weights > 1e-3 / len(weights)
+        points, log_target, weights, mixture = points[kept], log_target[kept], weights[kept], self
+        for _ in range(min(2, room - len(self.shares))):
+            worst = np.argmax(log_target - mixture.log_density(points))
+            mixture = mixture._with_part(points[worst])
+        for _ in range(5):
+            mixture = mixture._improved(points, count * weights)
+        return mixture
+
+    def _with_part(self, centre: Array) -> "StudentMixture":
+        nearest = np.argmax(self._log_parts(centre[None])[0])
+        return StudentMixture(
+            np.append(0.9 * self.shares, 0.1),
+            np.vstack([self.centres, centre]),
+            np.concatenate([self.roots, self.roots[nearest, None]]),
+        )
+
+    def _improved(self, points: Array, counts: Array) -> "StudentMixture":
+        """One EM step, in which each part's present shape counts as a few points."""
+        log_parts, distances = self._log_parts(points)
+        owned = np.exp(log_parts - log_parts.max(axis=0))
+        owned *= counts / owned.sum(axis=0)
+        size, totals = points.shape[1], owned.sum(axis=1)
+        pull, inertia = owned * (DOF + size) / (DOF + distances), 2.0 + size
+        centres = (pull @ points + self.centres) / (pull.sum(axis=1) + 1)[:, None]
+        offsets = points.T - centres[:, :, None]
+        scatter = (offsets * pull[:, None]) @ offsets.mT + inertia * self.roots @ self.roots.mT
+        roots = np.linalg.cholesky(scatter / (totals + inertia)[:, None, None])
+        shares = np.maximum(totals / totals.sum(), LEAST_SHARE)
+        return StudentMixture(shares / shares.sum(), centres, roots)
+
+
+def _tempered(log_weights: Array, least: float) -> Array:
+    """Normalised weights, flattened as far as it takes for `least` points to count."""
+    log_weights = log_weights - log_weights.max()
+    for power in 0.8 ** np.arange(40):
+        weights = np.exp(power * log_weights)
+        weights /= weights.sum()
+        if weights @ weights * least <= 1:
+            break
+    return weights
