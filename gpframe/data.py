@@ -2,19 +2,31 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from gpframe.linalg import Array, read_only
-from gpframe.tables import Table, Values, read_table
+from gpframe.tables import Table, Values, days_between, in_days, read_table
 
 Key = int | str
 Kind = Literal["number", "time", "duration", "category"]
-DAY = np.timedelta64(1, "D")
 _KINDS: dict[str, Kind] = {"f": "number", "M": "time", "m": "duration", "O": "category"}
 _HOLDS = {"number": "numbers", "time": "dates", "duration": "durations", "category": "text"}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A kernel's word that a column holds numbers within `limits`, or else categories.
+
+    The key None means the only column. With no `levels`, they are those that occur.
+    """
+
+    key: Key | None
+    levels: tuple[Any, ...] = ()
+    limits: tuple[float, float] | None = None
+    meaning: str = ""
 
 
 @dataclass(frozen=True)
@@ -27,15 +39,33 @@ class Column:
     origin: np.datetime64 | None = None
     time_zone: str | None = None
     levels: tuple[Any, ...] = ()
+    claimed: bool = False  # by a categorical kernel, so that kernels of all the columns pass it by
+    limits: tuple[float, float] | None = None
+    meaning: str = ""
 
     @classmethod
-    def of(cls, values: Values, position: int, name: str | None, argument: str) -> Self:
+    def of(
+        cls,
+        values: Values,
+        position: int,
+        name: str | None,
+        argument: str,
+        claims: Sequence[Claim] = (),
+    ) -> Self:
         column = cls(position, name, _KINDS[values.array.dtype.kind])
         _refuse_missing(values.array, column.place(argument))
+        for claim in claims:
+            if claim.limits:
+                column = replace(column, limits=claim.limits, meaning=claim.meaning)
+            else:
+                levels = column.levels or claim.levels
+                column = replace(column, kind="category", levels=levels, claimed=True)
         if column.kind == "time":
             return replace(column, origin=values.array.min(), time_zone=values.time_zone)
-        if column.kind == "category":
-            return replace(column, levels=tuple(sorted(set(values.array.tolist()), key=str)))
+        if column.kind == "category" and not column.levels:
+            found = set(_labels(values.array))
+            numbers = all(isinstance(level, Real) for level in found)
+            return replace(column, levels=tuple(sorted(found, key=None if numbers else str)))
         return column
 
     @property
@@ -50,11 +80,17 @@ class Column:
         return f"column {self.label!r} of {argument}" if argument in ("X", "Z") else argument
 
     def require_numeric(self, user: str, argument: str = "X") -> None:
+        if self.claimed:
+            raise ValueError(
+                f"{user} needs numbers, but {self.place(argument)} is categorical. "
+                "Choose other columns."
+            )
         if self.kind == "category":
             shown = next((level for level in self.levels if not _is_number(level)), self.levels[0])
             raise ValueError(
                 f"{user} needs numbers, but {self.place(argument)} holds text such as {shown!r}. "
-                "Convert it to numbers or dates, or choose other columns with columns=."
+                "Convert it to numbers or dates, or choose other columns with columns=. "
+                f"If it holds categories, multiply by Categorical(columns={self.label!r})."
             )
 
     def encode(self, values: Values, argument: str) -> Array:
@@ -65,11 +101,11 @@ class Column:
         if self.kind == "category":
             codes = {level: code for code, level in enumerate(self.levels)}
             try:
-                return np.array([codes[item] for item in array.tolist()], float)
+                return np.array([codes[item] for item in _labels(array)], float)
             except KeyError as error:
                 raise ValueError(
-                    f"The level {error.args[0]!r} in {place} was not seen in fitting. "
-                    f"The levels are {_some(self.levels)}."
+                    f"The level {error.args[0]!r} in {place} is unknown to the model, whose levels "
+                    f"are {_some(self.levels)}. Refit with it, or list it in Categorical(levels=)."
                 ) from None
         if _KINDS[array.dtype.kind] != self.kind:
             raise ValueError(
@@ -82,8 +118,28 @@ class Column:
                 "Give them a zone in both places, or in neither."
             )
         if self.origin is not None:
-            return (array.astype(np.result_type(array, "datetime64[s]")) - self.origin) / DAY
-        return array / DAY if self.in_days else array
+            return days_between(self.origin, array)
+        if self.in_days:
+            return in_days(array)
+        if self.limits:
+            low, high = self.limits
+            rule = f"{self.meaning}, from {low:g} to {high:g}"
+            require_all((low <= array) & (array <= high), array, f"Each value in {place}", rule)
+        return array
+
+    def encode_origin(self, origin: float | str) -> float:
+        """A place that a user names: a number, or for times an ISO date."""
+        if isinstance(origin, str) != (self.origin is not None):
+            wanted = "a number" if self.origin is None else 'a date, such as "2020-01-31"'
+            raise ValueError(f"For {self.place()}, origin must be {wanted}: got {origin!r}.")
+        if self.origin is None:
+            return float(origin)
+        return float(days_between(self.origin, np.datetime64(str(origin))))
+
+    def decode_origin(self, encoded: float) -> float | str:
+        if self.origin is None:
+            return float(encoded)
+        return str(np.datetime_as_string(self.decode(np.array(encoded)), "auto"))
 
     def decode(self, encoded: Array) -> Array:
         """Encoded values as the user knows them; times with a zone come back in UTC."""
@@ -92,7 +148,7 @@ class Column:
         if not self.in_days:
             return encoded
         elapsed = np.round(encoded * 86_400e6).astype("timedelta64[us]")
-        return elapsed if self.origin is None else self.origin + elapsed
+        return elapsed if self.origin is None else self.origin.astype("datetime64[us]") + elapsed
 
 
 @dataclass(frozen=True)
@@ -103,19 +159,27 @@ class Schema:
     width: int
 
     @classmethod
-    def read(cls, X: Any, used: Iterable[Key] | None = None) -> tuple[Self, Array]:
+    def read(
+        cls, X: Any, used: Iterable[Key] | None = None, claims: Iterable[Claim] = ()
+    ) -> tuple[Self, Array]:
         """Learn the encoding of the `used` columns of X (by default, all), and apply it."""
         table = read_table(X, "X")
         if table.width == 0:
             raise ValueError("X has no columns.")
         keys = range(table.width) if used is None else list(used) or [0]
+        claimed: dict[int, list[Claim]] = {}
+        for claim in claims:
+            if claim.key is None and table.width > 1:
+                raise ValueError("Say which column of X is categorical: Categorical(columns=).")
+            key = 0 if claim.key is None else claim.key
+            claimed.setdefault(_position(key, table.names, table.width), []).append(claim)
         columns, encoded = [], []
         for position in sorted({_position(key, table.names, table.width) for key in keys}):
             values = table.column(position)
             if len(values.array) == 0:
                 raise ValueError("X has no rows.")
             name = table.names[position] if table.names else None
-            columns.append(Column.of(values, position, name, "X"))
+            columns.append(Column.of(values, position, name, "X", claimed.get(position, ())))
             encoded.append(columns[-1].encode(values, "X"))
         return cls(tuple(columns), table.width), read_only(np.column_stack(encoded))
 
@@ -139,6 +203,15 @@ class Schema:
             labels = _some([column.label for column in self.columns])
             raise ValueError(f"The model uses no column {unknown[0]!r}. It uses {labels}.")
         return tuple(places[key] for key in keys)
+
+    def locate_numeric(self, keys: Sequence[Key] | None, user: str) -> tuple[int, ...]:
+        """`locate`, for a `user` that needs numbers. None is all but the claimed categories."""
+        places = self.locate(keys)
+        if keys is None:
+            places = tuple(j for j in places if not self.columns[j].claimed) or places
+        for index in places:
+            self.columns[index].require_numeric(user)
+        return places
 
     def _match(self, table: Table, argument: str) -> Sequence[int]:
         if table.is_frame and self.columns[0].name is not None:
@@ -239,6 +312,25 @@ def as_keys(columns: Any) -> tuple[Key, ...] | None:
     if not keys or not valid or len(set(keys)) < len(keys):
         raise ValueError(f"columns must be distinct names or positions: got {columns!r}.")
     return tuple(str(key) if isinstance(key, str) else int(key) for key in keys)
+
+
+def as_levels(levels: Any) -> tuple[Any, ...]:
+    """A `levels=` argument as a tuple, which is empty if it was left out."""
+    if levels is None:
+        return ()
+    array = read_column(levels, "levels")[0].array
+    _refuse_missing(array, "levels")
+    if np.ndim(levels) != 1 or len(set(labels := _labels(array))) < max(len(array), 1):
+        raise ValueError(f"levels must be a list of distinct labels: got {levels!r}.")
+    return tuple(labels)
+
+
+def _labels(array: Array) -> list[Any]:
+    """Values as levels: whole numbers are integers, and times are text in any resolution."""
+    if array.dtype.kind == "M":
+        return np.datetime_as_string(array, "auto").tolist()
+    items = (in_days(array) if array.dtype.kind == "m" else array).tolist()
+    return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
 def _position(key: Key, names: tuple[str, ...] | None, width: int, argument: str = "X") -> int:

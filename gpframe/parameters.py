@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.data import DAY, Key, Schema
+from gpframe.data import Column, Key, Schema
 from gpframe.immutable import Immutable
 from gpframe.linalg import Array
 from gpframe.priors import LogNormal, Normal, Prior
+from gpframe.tables import as_instant, in_days
 
 
 class Days(float):
@@ -95,17 +96,40 @@ def _as_numbers(value: Any, name: str) -> Any:
         value = value[()]
     if isinstance(value, datetime.timedelta):
         return Days(value / datetime.timedelta(days=1))
-    if isinstance(value, np.timedelta64):
-        return Days(value.astype(np.result_type(value, "timedelta64[s]")) / DAY)
+    if isinstance(value, np.timedelta64) and not np.isnat(value):
+        return Days(in_days(value))
     if np.iterable(value) and not isinstance(value, str):
         return tuple(_as_numbers(item, name) for item in value)
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if not isinstance(value, Real) or isinstance(value, bool | np.timedelta64):
         raise TypeError(
-            f"{name} must be a number, Learned(...) or a gpframe.priors.Prior: got {value!r}."
+            f"{name} must be a number, a datetime.timedelta, Learned(...) or a "
+            f"gpframe.priors.Prior: got {value!r}."
         )
     if math.isnan(value):
         raise ValueError(f"{name} cannot be nan.")
     return float(value)
+
+
+def as_origin(origin: Any) -> Any:
+    """An `origin=` argument: None, a number, an ISO date in UTC, or a tuple of one per column."""
+    if np.iterable(origin) and not isinstance(origin, str):
+        return tuple(map(as_origin, origin))
+    if isinstance(origin, str | datetime.date | np.datetime64):
+        return str(np.datetime_as_string(as_instant(origin), "auto"))
+    if isinstance(origin, Learned | Prior):
+        raise TypeError(f"origin is not learned. Give a number or a date: got {origin!r}.")
+    return as_setting(origin, "origin", positive=False)
+
+
+def place_origin(origin: Any, columns: Sequence[Column], default: Array) -> tuple[Any, Array]:
+    """An origin as a user would write it, whatever the data, and as the rows are encoded."""
+    if origin is None:
+        origin = tuple(c.decode_origin(x) for c, x in zip(columns, default, strict=True))
+        origin = origin if len(set(origin)) > 1 else origin[0]
+    each = origin if isinstance(origin, tuple) else (origin,) * len(columns)
+    if len(each) != len(columns):
+        raise ValueError(f"origin must be one value, or one for each of {len(columns)} columns.")
+    return origin, np.array([c.encode_origin(x) for c, x in zip(columns, each, strict=True)])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ import numpy as np
 
 from gpframe.linalg import Array
 
+DAY = np.timedelta64(1, "D")
+
 
 @dataclass(frozen=True)
 class Values:
@@ -32,6 +34,8 @@ def read_table(data: Any, argument: str) -> Table:
     if not isinstance(data, np.ndarray | list | tuple | range):
         import narwhals
 
+        if hasattr(data, "to_series") and not hasattr(data, "columns"):  # an index of pandas
+            data = data.to_frame() if getattr(data, "nlevels", 1) > 1 else data.to_series()
         wrapped = narwhals.from_native(data, allow_series=True, pass_through=True)
         if isinstance(wrapped, narwhals.LazyFrame):
             raise TypeError(f"{argument} is a lazy frame. Collect it first.")
@@ -50,6 +54,19 @@ def read_table(data: Any, argument: str) -> Table:
     return Table(array.shape[1], lambda j: _from_array(array[:, j], argument))
 
 
+def days_between(origin: Any, times: Any) -> Any:
+    """With whole days taken apart from the rest, no resolution overflows, and all agree."""
+    first, days = origin.astype("datetime64[D]"), times.astype("datetime64[D]")
+    return (days - first) / DAY + ((times - days) - (origin - first)) / DAY
+
+
+def in_days(durations: Any) -> Any:
+    """NumPy's months and years are those of the average Gregorian year."""
+    if np.datetime_data(durations.dtype)[0] in ("Y", "M"):
+        durations = durations.astype("timedelta64[s]")
+    return durations / DAY
+
+
 def _as_matrix(data: Any, argument: str) -> Array:
     if hasattr(data, "toarray"):
         raise TypeError(f"{argument} is sparse. Pass {argument}.toarray().")
@@ -59,9 +76,10 @@ def _as_matrix(data: Any, argument: str) -> Array:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"The rows of {argument} must all have the same length.") from error
-    if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
+    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
         array = np.asarray(data, dtype=object)  # numbers beside text stay numbers
-    if array.ndim == 0 and array.dtype == object and not isinstance(data, datetime.date):
+    single = isinstance(data, str | datetime.date | datetime.timedelta)
+    if array.ndim == 0 and array.dtype == object and not single:
         raise TypeError(f"{argument} must be an array, a list, a series or a frame: got {data!r}.")
     if array.ndim > 2:
         raise ValueError(f"{argument} must have shape (n,) or (n, columns): got {array.shape}.")
@@ -75,10 +93,9 @@ def _from_series(series: Any, argument: str) -> Values:
         return Values(
             series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), zone
         )
-    missing = series.is_null().to_numpy()
     array = series.to_numpy()
-    if array.dtype == object and missing.any():
-        array = np.where(missing, None, array)  # type: ignore[call-overload]
+    if array.ndim > 1:
+        raise TypeError(f"Column {series.name!r} of {argument} is nested. Give one value per cell.")
     return _from_array(array, argument)
 
 
@@ -90,18 +107,22 @@ def _from_array(array: Array, argument: str) -> Values:
         return Values(array)
     if kind not in "OUST":
         raise TypeError(f"{argument} must hold real numbers, dates or text: got {array.dtype}.")
-    items = array.tolist()
-    present = [item for item in items if item is not None and item == item]
+    array = array.astype(object)
+    if all(type(item) is str for item in array):
+        return Values(array)
+    array[[_is_missing(item, argument) for item in array]] = None
+    items = [getattr(item, "start_time", item) for item in array]  # a period counts from its start
+    present = [item for item in items if item is not None]
     if any(isinstance(item, str | bytes) for item in present):
-        return Values(array.astype(object))
-    if present and all(isinstance(item, datetime.date) for item in present):
+        return Values(array)
+    if present and all(isinstance(item, datetime.date | np.datetime64) for item in present):
         zones = {getattr(item, "tzinfo", None) for item in present}
         if None in zones and len(zones) > 1:
             raise ValueError(f"{argument} mixes times with and without a zone. Give all a zone.")
         zone = getattr(present[0], "tzinfo", None)
-        instants = np.array([_instant(item) for item in items])
+        instants = np.array([as_instant(item) for item in items])
         return Values(instants, zone and getattr(zone, "key", "UTC"))
-    if present and all(isinstance(item, datetime.timedelta) for item in present):
+    if present and all(isinstance(item, datetime.timedelta | np.timedelta64) for item in present):
         return Values(array.astype("timedelta64[us]"))
     try:
         return Values(array.astype(float))
@@ -109,9 +130,17 @@ def _from_array(array: Array, argument: str) -> Values:
         return Values(array)
 
 
-def _instant(item: Any) -> np.datetime64:
-    if item is None or item != item:
+def as_instant(item: Any) -> np.datetime64:
+    """A date or a time of any type, in UTC if it has a zone."""
+    if item is None:
         return np.datetime64("NaT", "us")
     if getattr(item, "tzinfo", None):
         item = item.astimezone(datetime.UTC).replace(tzinfo=None)
     return item.to_datetime64() if hasattr(item, "to_datetime64") else np.datetime64(item, "us")
+
+
+def _is_missing(item: Any, argument: str) -> bool:
+    if isinstance(item, list | dict | set | np.ndarray):
+        raise TypeError(f"{argument} holds {item!r} in one cell. Give one value per cell.")
+    same = item == item  # pandas's NA gives neither True nor False
+    return item is None or not (same is True or same is np.True_)

@@ -1,8 +1,10 @@
 """Covariance functions. They combine by `+` and `*`."""
 
 from gpframe.kernels.base import Kernel
+from gpframe.kernels.categorical import Categorical
 from gpframe.kernels.composite import Product, Sum
 from gpframe.kernels.elementary import Constant, Elementary, Linear, White
+from gpframe.kernels.geographic import Geographic
 from gpframe.kernels.periodic import Periodic
 from gpframe.kernels.stationary import (
     Matern12,
@@ -14,8 +16,10 @@ from gpframe.kernels.stationary import (
 )
 
 __all__ = [
+    "Categorical",
     "Constant",
     "Elementary",
+    "Geographic",
     "Kernel",
     "Linear",
     "Matern12",

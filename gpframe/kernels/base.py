@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from gpframe.data import Key, Schema
+from gpframe.data import Claim, Key, Schema
 from gpframe.kernels.pairs import Grid, Pairs
 from gpframe.layout import Component, Layout, Slot
 from gpframe.linalg import Array, chunks, mirror
 from gpframe.memory import require_memory
 from gpframe.parameters import Scales
+
+if TYPE_CHECKING:
+    from gpframe.kernels.derivative import Slope
 
 # pull_back(G, gradient) adds, at the kernel's free slots, the gradient of Σ G ∘ K with respect to
 # the unconstrained parameters. It leaves G as it is.
@@ -62,12 +65,23 @@ class Kernel(Component, ABC):
         """The same kernel under a name, by which its parameters and its part are known."""
         return self.replace(name=as_name(name))
 
+    def find(self, name: str) -> Any:
+        """The elementary kernel whose parameters go by this name, such as "Categorical"."""
+        found = dict(zip(self._leaf_labels(), (leaf for leaf, _ in self.leaves()), strict=True))
+        if name not in found:
+            raise ValueError(f"name must be one of {', '.join(map(repr, found))}: got {name!r}.")
+        return found[name]
+
+    def notes(self) -> list[str]:
+        """What a printed posterior should say about it."""
+        return []
+
     def outline(self) -> str:
         """Its structure, without its parameters."""
         return type(self).__name__
 
     def _prepare(self, X: Any) -> tuple["Kernel", Schema, Array]:
-        schema, rows = Schema.read(X, self.used_columns())
+        schema, rows = Schema.read(X, self.used_columns(), self.claims())
         layout = Layout()
         kernel = self.resolve(layout, Scales(schema, rows, np.zeros(len(rows))))
         layout.require_fixed("Evaluating a kernel")
@@ -83,6 +97,14 @@ class Kernel(Component, ABC):
     def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
         """k(x, z) at each pair, and the function that pulls a gradient back to the parameters."""
 
+    @abstractmethod
+    def slope(self, pairs: Pairs, index: int) -> Array:
+        """∂k(x, z) / ∂z[index] at each pair, as a new array."""
+
+    @abstractmethod
+    def curvature(self, pairs: Pairs, index: int) -> Array:
+        """∂²k(x, z) / ∂x[index] ∂z[index] at each pair, as a new array."""
+
     def variance(self, X: Array) -> Array:
         return self.evaluate(Pairs(X, X))
 
@@ -97,11 +119,18 @@ class Kernel(Component, ABC):
             K[rows, columns] = self.evaluate(Grid(X[rows], others[columns]))
         return mirror(K) if Z is None else K
 
-    def part(self, name: str) -> "Kernel":
-        """The term of a sum that has this name, or that has a factor of this name."""
+    def part(self, name: "str | Slope") -> "Kernel":
+        """The term of a sum that has this name, or that has a factor of this name.
+
+        For a `Slope` it is a `Derivative`, which has only `evaluate`, `variance` and `matrix`.
+        """
+        if hasattr(name, "apply"):
+            return cast(Kernel, name.apply(self))
         terms = list(self.terms())
         found = [term for term in terms if name in term.labels()]
         if len(found) != 1:
+            if found:
+                raise ValueError(f"Several parts are named {name!r}. Give each its own name.")
             names = ", ".join(repr(label) for term in terms for label in term.labels()[:1])
             raise ValueError(f"part must be one of {names or 'the named terms'}: got {name!r}.")
         return found[0]
@@ -117,6 +146,10 @@ class Kernel(Component, ABC):
 
     def resolve(self, layout: Layout, scales: Scales) -> Self:
         """Register the parameters, under names that tell the kernel's parts apart."""
+        labels = self._leaf_labels()
+        return self.attach(layout, scales, iter(labels), len(labels) > 1)
+
+    def _leaf_labels(self) -> list[str]:
         leaves = list(self.leaves())
         labels = [leaf.name or group + type(leaf).__name__ for leaf, group in leaves]
         repeats, seen = Counter(labels), Counter[str]()
@@ -126,7 +159,7 @@ class Kernel(Component, ABC):
                     raise ValueError(f"Two kernels are named {label!r}. Give each its own name.")
                 seen[label] += 1
                 labels[index] = f"{label}_{seen[label]}"
-        return self.attach(layout, scales, iter(labels), len(leaves) > 1)
+        return labels
 
     @abstractmethod
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
@@ -139,6 +172,10 @@ class Kernel(Component, ABC):
     @abstractmethod
     def used_columns(self) -> tuple[Key, ...] | None:
         """The columns it reads; None for all."""
+
+    def claims(self) -> Iterator[Claim]:
+        """What it says that its columns hold."""
+        return iter(())
 
     @abstractmethod
     def freedom(self) -> int:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from itertools import repeat
+from itertools import permutations, repeat
 from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data import Key
+from gpframe.data import Claim, Key
 from gpframe.kernels.base import Kernel, PullBack, as_name
 from gpframe.kernels.pairs import Pairs
 from gpframe.layout import Layout, Slot
@@ -31,8 +31,8 @@ class Composite(Kernel):
                 )
             nested = isinstance(part, type(self)) and part.name is None
             flat.extend(part.parts if isinstance(part, Composite) and nested else [part])
-        if not flat:
-            raise ValueError(f"{type(self).__name__} needs at least one kernel.")
+        if len(flat) < 2:
+            raise ValueError(f"{type(self).__name__} needs at least two kernels.")
         self.parts = tuple(flat)
         self.name = as_name(name)
 
@@ -52,6 +52,13 @@ class Composite(Kernel):
     def used_columns(self) -> tuple[Key, ...] | None:
         used = [part.used_columns() for part in self.parts]
         return None if None in used else tuple(key for keys in used for key in keys or ())
+
+    def claims(self) -> Iterator[Claim]:
+        for part in self.parts:
+            yield from part.claims()
+
+    def notes(self) -> list[str]:
+        return [note for part in self.parts for note in part.notes()]
 
     def _show(self, text: str) -> str:
         return f"({text}).named({self.name!r})" if self.name else text
@@ -74,6 +81,12 @@ class Sum(Composite):
                 pull(G, gradient)
 
         return reduce(np.add, values), pull_back
+
+    def slope(self, pairs: Pairs, index: int) -> Array:
+        return reduce(np.add, (part.slope(pairs, index) for part in self.parts))
+
+    def curvature(self, pairs: Pairs, index: int) -> Array:
+        return reduce(np.add, (part.curvature(pairs, index) for part in self.parts))
 
     def terms(self) -> Iterator[Kernel]:
         yield self
@@ -129,6 +142,25 @@ class Product(Composite):
 
         return reduce(np.multiply, values), pull_back
 
+    def slope(self, pairs: Pairs, index: int) -> Array:
+        a, b = self._halves()
+        return a.slope(pairs, index) * b.evaluate(pairs) + a.evaluate(pairs) * b.slope(pairs, index)
+
+    def curvature(self, pairs: Pairs, index: int) -> Array:
+        swapped = pairs.swapped()
+        return reduce(
+            np.add,
+            (
+                a.curvature(pairs, index) * b.evaluate(pairs)
+                + a.slope(swapped, index) * b.slope(pairs, index)
+                for a, b in permutations(self._halves())
+            ),
+        )
+
+    def _halves(self) -> tuple[Kernel, Kernel]:
+        first, *rest = self.parts
+        return first, Product(*rest) if len(rest) > 1 else rest[0]
+
     def labels(self) -> list[str]:
         factors = [label for part in self.parts for label in part.labels()]
         return [self.name, *factors] if self.name else factors
@@ -139,7 +171,7 @@ class Product(Composite):
         unit = replace(scales, size=1.0, spread=1.0, terms=1)
         magnitude = 1.0  # of the other factors, which the free scale must make up for
         for part in parts[:carrier] + parts[carrier + 1 :]:
-            trial = part.attach(Layout(), replace(unit, signal=0 * unit.signal), repeat(""), False)
+            trial = part.attach(Layout(), unit, repeat(""), False)
             magnitude *= float(np.sqrt(trial.variance(scales.X).mean())) or 1.0
         rest = replace(scales, size=scales.size / magnitude, spread=scales.spread / magnitude)
         return self.replace(

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from gpframe.kernels.base import Kernel, PullBack, as_name
 from gpframe.kernels.pairs import Columns, Pairs, total
 from gpframe.layout import Layout, Slot
 from gpframe.linalg import Array
-from gpframe.parameters import Default, Defaults, Scales, as_setting
+from gpframe.parameters import Default, Defaults, Scales, as_origin, as_setting, place_origin
+
+STEP = 1e-5  # of a central difference
 
 
 class Elementary(Kernel):
@@ -42,7 +44,7 @@ class Elementary(Kernel):
         self.columns = as_keys(columns)
         self.name = as_name(name)
         for shape in self.shapes:
-            setattr(self, shape, as_setting(shapes.get(shape), shape))
+            setattr(self, shape, as_setting(shapes.get(shape), shape, self._is_positive(shape)))
 
     @abstractmethod
     def formula(self, pairs: Pairs) -> Array:
@@ -64,9 +66,32 @@ class Elementary(Kernel):
         """Σ G ∘ ∂K / ∂ log(parameter). Unless overridden, a central difference for a shape."""
         if name == "amplitude":
             return 2 * total(G, K)
-        value, step = getattr(self, name), 1e-5
-        above, below = (self.replace(**{name: value * np.exp(s)}) for s in (step, -step))
-        return total(G, above.evaluate(pairs) - below.evaluate(pairs)) / (2 * step)
+        above, below = self.nudged(name)
+        return total(G, above.evaluate(pairs) - below.evaluate(pairs)) / (2 * STEP)
+
+    def nudged(self, shape: str) -> Iterator[Self]:
+        """This kernel a STEP up and a STEP down in a shape's log, or in a shape of either sign."""
+        value = getattr(self, shape)
+        for step in (STEP, -STEP):
+            moved = value * np.exp(step) if self._is_positive(shape) else value + step
+            yield self.replace(**{shape: moved})
+
+    def _is_positive(self, shape: str) -> bool:
+        return getattr(self.shapes.get(shape), "positive", True)
+
+    def slope(self, pairs: Pairs, index: int) -> Array:
+        if index in self.active:
+            self.refuse_derivative()
+        return pairs.full(0.0)
+
+    def curvature(self, pairs: Pairs, index: int) -> Array:
+        return Elementary.slope(self, pairs, index)
+
+    def refuse_derivative(self) -> NoReturn:
+        raise ValueError(
+            f"{self.outline()} gives f no derivative. Use a smooth kernel, such as Matern32, or "
+            "ask for the derivative of a smooth term with part=."
+        )
 
     def defaults(self, scales: Scales) -> Defaults:
         """What the data suggest for each parameter but the amplitude."""
@@ -86,13 +111,19 @@ class Elementary(Kernel):
         return _amplitude(scales, float(np.sqrt(variance.mean())))
 
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
-        kernel = self.replace(active=scales.schema.locate(self.used_columns()), label=next(labels))
-        if not self.takes_categories:
-            for column in kernel.own_columns(scales):
-                column.require_numeric(type(self).__name__)
+        schema, keys = scales.schema, self.used_columns()
+        user = type(self).__name__
+        active = schema.locate(keys) if self.takes_categories else schema.locate_numeric(keys, user)
+        if len(set(active)) < len(active):
+            raise ValueError(f"columns names one column twice: got {list(keys or ())}.")
+        kernel = self.replace(active=active, label=next(labels)).adapt(scales)
         others = kernel.defaults(scales)
         defaults = {"amplitude": kernel.amplitude_default(scales, others), **others}
         return kernel.register(layout, defaults, f"{kernel.label}." if prefixed else "")
+
+    def adapt(self, scales: Scales) -> Self:
+        """This kernel, with whatever it must learn from its columns before it has parameters."""
+        return self
 
     def own_columns(self, scales: Scales) -> list[Column]:
         return [scales.schema.columns[index] for index in self.active]
@@ -151,18 +182,28 @@ class Linear(Elementary):
     """k(x, z) = Σⱼ amplitudeⱼ² xⱼ zⱼ: a line through the origin, with slopes of sd `amplitude`.
 
     A learned amplitude is one per column, since columns have their own units, unless `isotropic`.
+    x and z count from `origin`. Left out, it is 0; times count in days from the first.
     """
+
+    centre: Array  # the origin, as the rows are encoded
 
     def __init__(
         self,
         amplitude: Any = None,
         *,
+        origin: Any = None,
         isotropic: bool = False,
         columns: Any = None,
         name: str | None = None,
     ) -> None:
         super().__init__(amplitude, columns=columns, name=name)
+        self.origin = as_origin(origin)
         self.isotropic = bool(isotropic)
+
+    def adapt(self, scales: Scales) -> Self:
+        columns = self.own_columns(scales)
+        origin, centre = place_origin(self.origin, columns, np.zeros(len(columns)))
+        return self.replace(origin=None if origin == 0 else origin, centre=centre)
 
     def formula(self, pairs: Pairs) -> Array:
         return self.replace(amplitude=1.0).evaluate(pairs)
@@ -178,14 +219,21 @@ class Linear(Elementary):
             return 2 * total(G, K)
         return np.array([2 * total(G, term) for term in self._terms(pairs)])
 
+    def slope(self, pairs: Pairs, index: int) -> Array:
+        centre = self.centre[self.active.index(index)] if index in self.active else 0.0
+        return self.curvature(pairs, index) * (pairs.column(index)[0] - centre)
+
+    def curvature(self, pairs: Pairs, index: int) -> Array:
+        return pairs.full(np.sum(np.equal(self.active, index) * self.amplitude**2))
+
     def _terms(self, pairs: Pairs) -> Iterator[Array]:
         amplitudes = np.full(len(self.active), self.amplitude)
-        for index, amplitude in zip(self.active, amplitudes, strict=True):
+        for index, amplitude, centre in zip(self.active, amplitudes, self.centre, strict=True):
             left, right = pairs.column(index)
-            yield amplitude**2 * left * right
+            yield (amplitude * (left - centre)) * (amplitude * (right - centre))
 
     def amplitude_default(self, scales: Scales, others: Defaults) -> Default | list[Default]:
-        squares = np.mean(scales.X[:, self.active] ** 2, axis=0)
+        squares = np.mean((scales.X[:, self.active] - self.centre) ** 2, axis=0)
         if self.isotropic:
             return _amplitude(scales, float(np.sqrt(squares.sum())))
         return [

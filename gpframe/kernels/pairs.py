@@ -30,6 +30,10 @@ class Pairs:
     def column(self, index: int) -> tuple[Array, Array]:
         return self.sides(lambda points: points[:, index])
 
+    def swapped(self) -> "Pairs":
+        """The pairs (z, x), in the same shape."""
+        return Pairs(self.Z, self.X, self.right, self.left)
+
     def full(self, value: float) -> Array:
         return np.full_like(self.X, value, shape=self.shape, order="C")
 

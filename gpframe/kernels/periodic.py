@@ -63,6 +63,22 @@ class Periodic(Elementary):
 
         return K, pull_back
 
+    def slope(self, pairs: Pairs, index: int) -> Array:
+        return self.evaluate(pairs) * self._exponent_slopes(pairs, index)[0]
+
+    def curvature(self, pairs: Pairs, index: int) -> Array:
+        first, second = self._exponent_slopes(pairs, index)
+        return -self.evaluate(pairs) * (first**2 + second)
+
+    def _exponent_slopes(self, pairs: Pairs, index: int) -> tuple[Any, Any]:
+        """The first two derivatives of the exponent in z[index]."""
+        if index not in self.active:
+            return 0.0, 0.0
+        place = self.active.index(index)
+        (rate, turn), speed = list(self._turns(pairs))[place], np.pi / self._periods()[place]
+        double = turn * turn
+        return -rate * speed * double.imag, 2 * rate * speed**2 * double.real
+
     def _periods(self) -> Array:
         return np.full(len(self.active), self.period)
 
@@ -100,7 +116,7 @@ def _period_default(x: Array, signal: Array) -> Default:
     position = (x - distinct[0]) / span
     residual = signal - np.polynomial.Legendre.fit(position, signal, 2)(position)
     # Binning on a fine grid makes the periodogram of any inputs one FFT.
-    cycles = min(span / gap / 2, 2**17)
+    cycles = min(span / gap / 2, 20 * len(distinct), 2**17)
     bins = int(16 * cycles) + 16
     binned = np.bincount(np.round(position * bins).astype(int), residual)
     power = np.abs(np.fft.rfft(binned, 16 * bins)[: int(16 * cycles) + 2])

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpframe.kernels.base import PullBack
-from gpframe.kernels.elementary import Elementary
+from gpframe.kernels.elementary import STEP, Elementary
 from gpframe.kernels.pairs import Pairs, total
 from gpframe.linalg import Array
 from gpframe.parameters import Default, Defaults, Scales, as_setting
@@ -51,6 +51,16 @@ class Stationary(Elementary):
     def profile_slope(self, r2: Array) -> Array:
         """d profile / d r². It may be infinite at 0."""
 
+    def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
+        """∂K / ∂ log(shape), given K. Unless overridden, a central difference."""
+        above, below = self.nudged(name)
+        return (above.profile(r2) - below.profile(r2)) * (self.amplitude**2 / (2 * STEP))
+
+    def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
+        if name == "amplitude":
+            return super().log_slope(name, pairs, G, K)
+        return total(G, self.shape_slope(name, self.squared_distance(pairs), K))
+
     def squared_distance(self, pairs: Pairs) -> Array:
         return pairs.squared_distance(self.active, self.lengthscale**-2.0)
 
@@ -76,6 +86,35 @@ class Stationary(Elementary):
                     gradient[slot] -= 2 * self.amplitude**2 * total(slope, r2)
 
         return K, pull_back
+
+    def distance_slopes(self, pairs: Pairs, index: int) -> tuple[Array, Array, Any]:
+        """∂r²/∂x, ∂r²/∂z and ∂²r²/∂x∂z, along one of its columns."""
+        weight = 2 * float(np.sum(np.equal(self.active, index) * self.lengthscale**-2.0))
+        by_left = weight * np.subtract(*pairs.column(index))
+        return by_left, -by_left, -weight
+
+    def slope(self, pairs: Pairs, index: int) -> Array:
+        if index not in self.active:
+            return pairs.full(0.0)
+        by_right = self.distance_slopes(pairs, index)[1]
+        return self.amplitude**2 * by_right * self.profile_slope(self.squared_distance(pairs))
+
+    def curvature(self, pairs: Pairs, index: int) -> Array:
+        if index not in self.active:
+            return pairs.full(0.0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if not np.isfinite(self.profile_slope(np.zeros(1))).all():
+                self.refuse_derivative()
+        r2 = self.squared_distance(pairs)
+        by_left, by_right, by_both = self.distance_slopes(pairs, index)
+        # r² profile″ is the slope's derivative in log r², which stays finite where profile″ does
+        # not. Five-point differences give it to about 1e-13.
+        near, far = (
+            self.profile_slope(r2 * np.exp(step)) - self.profile_slope(r2 * np.exp(-step))
+            for step in (1e-3, 2e-3)
+        )
+        bend = (8 * near - far) / 12e-3 * (by_left * by_right / np.maximum(r2, 1e-300))
+        return self.amplitude**2 * (bend + self.profile_slope(r2) * by_both)
 
     def defaults(self, scales: Scales) -> Defaults:
         columns = self.own_columns(scales)
@@ -171,8 +210,6 @@ class RationalQuadratic(Stationary):
     def profile_slope(self, r2: Array) -> Array:
         return self.profile(r2) / (-2 - r2 / self.shape)
 
-    def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
-        if name != "shape":
-            return super().log_slope(name, pairs, G, K)
-        u = self.squared_distance(pairs) * (0.5 / self.shape)
-        return self.shape * total(G, K * (u / (1 + u) - np.log1p(u)))
+    def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
+        u = r2 * (0.5 / self.shape)
+        return self.shape * K * (u / (1 + u) - np.log1p(u))
