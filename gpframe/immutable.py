@@ -28,7 +28,7 @@ class Immutable:
             name: value
             for name, parameter in inspect.signature(type(self)).parameters.items()
             if (value := self.__dict__.get(name, parameter.default)) is not parameter.default
-            and value != parameter.default
+            and (isinstance(value, np.ndarray) or value != parameter.default)
         }
 
     def __repr__(self) -> str:
@@ -43,6 +43,6 @@ class Immutable:
 
 
 def _show(value: Any) -> str:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | np.ndarray):
         return f"[{', '.join(map(_show, value))}]"
     return f"{value:.6g}" if type(value) in (float, np.float64) else repr(value)

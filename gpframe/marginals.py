@@ -59,8 +59,8 @@ class Marginals(ABC):
                 trusted &= np.isfinite(slope) & ((step < 8) | (step % 2 == 0))
                 fallback = np.clip((lower + upper) / 2, x - reach, x + reach)
             x = np.where(done, x, np.where(trusted, proposal, fallback))
-            # The error after a Newton step is the square of the error before it.
-            done |= trusted & (abs(target - score) < 1e-4)
+            # The error after a Newton step is below the square of the error before it.
+            done |= trusted & (abs(target - score) < 5e-4)
             done |= upper - lower <= 1e-13 * (width + abs(x))
         return x
 
@@ -96,11 +96,18 @@ class NormalMarginals(Marginals):
         return np.sqrt(np.maximum(self.square_scale, np.finfo(float).tiny))
 
     def _standardise(self, values: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.clip((values - self.location) / self.scale, -1e150, 1e150)
+        return (values - self.location) / self.scale
 
     def log_density(self, values: Array) -> Array:
-        return -0.5 * (self._standardise(values) ** 2 + LOG_2PI) - np.log(self.scale)
+        with np.errstate(over="ignore"):  # away from a point mass it is −inf
+            return self._standard_log_density(self._standardise(values)) - self._log_scale
+
+    def _standard_log_density(self, z: Array) -> Array:
+        return -0.5 * (z * z + LOG_2PI)
+
+    @cached_property
+    def _log_scale(self) -> Array:
+        return np.log(self.scale)
 
     def cdf(self, values: Array) -> Array:
         return special.ndtr(self._standardise(values))
@@ -122,8 +129,8 @@ class StudentMarginals(NormalMarginals):
             return self.square_scale * self.dof / (self.dof - 2)
         return np.where(self.square_scale > 0, np.inf, 0.0)
 
-    def log_density(self, values: Array) -> Array:
-        return student_log_density(self._standardise(values), self.dof) - np.log(self.scale)
+    def _standard_log_density(self, z: Array) -> Array:
+        return student_log_density(z, self.dof)
 
     def cdf(self, values: Array) -> Array:
         return special.stdtr(self.dof, self._standardise(values))
@@ -140,7 +147,7 @@ class MixedMarginals(Marginals):
         self.discrete = components.discrete
 
     def _average(self, values: Array) -> Array:
-        return np.einsum("sp,sp->p", np.broadcast_to(self.weights, values.shape), values)
+        return np.einsum("sp,sp->p", self.weights, values)
 
     @cached_property
     def mean(self) -> Array:
@@ -151,6 +158,10 @@ class MixedMarginals(Marginals):
         return self._average(self.components.variance + (self.components.mean - self.mean) ** 2)
 
     def rough_location(self) -> tuple[Array, Array]:
+        return self._location
+
+    @cached_property
+    def _location(self) -> tuple[Array, Array]:
         centres, widths = self.components.rough_location()
         centre = self._average(centres)
         return centre, np.sqrt(self._average(widths**2 + (centres - centre) ** 2))

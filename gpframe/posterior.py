@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from gpframe.data import Training
 from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.inference.base import Fit
+from gpframe.inference.mcmc.export import inference_data
+from gpframe.inference.mcmc.fit import SampledFit
 from gpframe.kernels import Sum
+from gpframe.kernels.derivative import Slope
 from gpframe.report import Report
 
 if TYPE_CHECKING:
@@ -24,6 +27,14 @@ class Posterior:
         if part is not None:
             self._problem.kernel.part(part)
         return self._fit.belief.latent(self._problem.schema.encode(X), part)
+
+    def derivative(
+        self, X: Any, column: int | str | None = None, part: str | None = None
+    ) -> LatentDistribution:
+        """The distribution of ∂f / ∂column at the rows of X, or a term's. Times count in days."""
+        problem = self._problem
+        slope = Slope.of(problem.kernel, problem.schema, problem.data.X, column, part)
+        return self._fit.belief.latent(problem.schema.encode(X), slope)
 
     def predictive(self, X: Any, **known: Any) -> Distribution:
         """The distribution of a new y at the rows of X."""
@@ -74,6 +85,16 @@ class Posterior:
         }
         return self._source.replace(inference=self._source.inference.at_fixed_parameters(), **parts)
 
+    @cached_property
+    def inference_data(self) -> Any:
+        """The draws of MCMC, for ArviZ. Groups with a value per row are computed when first read."""
+        if not isinstance(self._fit, SampledFit):
+            raise AttributeError("Only draws have inference_data. Fit with Model(..., MCMC()).")
+        return inference_data(self._fit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "inference_data"}
+
     def _report(self) -> Report:
         model, problem = self._source, self._problem
         solver = problem.plan.solver
@@ -84,6 +105,7 @@ class Posterior:
         )
         notes = [
             *self._fit.notes(),
+            *self._fit.kernel.notes(),
             *problem.mean.notes(problem.schema),
             *problem.likelihood.notes(),
             f"solver: {solver!r}, {'approximate' if solver.approximate else 'exact'}",

@@ -140,7 +140,8 @@ class Trend:
 
 def read_inputs(kernel: Kernel, mean: Mean, X: Any) -> tuple[Schema, Array]:
     by_kernel, by_mean = kernel.used_columns(), mean.used_columns()
-    return Schema.read(X, None if by_kernel is None or by_mean is None else by_kernel + by_mean)
+    used = None if by_kernel is None or by_mean is None else by_kernel + by_mean
+    return Schema.read(X, used, [*kernel.claims(), *mean.claims()])
 
 
 def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -> Data:

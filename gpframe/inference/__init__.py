@@ -2,5 +2,6 @@
 
 from gpframe.inference.base import Inference
 from gpframe.inference.exact import Exact
+from gpframe.inference.mcmc import MCMC
 
-__all__ = ["Exact", "Inference"]
+__all__ = ["MCMC", "Exact", "Inference"]

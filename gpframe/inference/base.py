@@ -12,6 +12,7 @@ from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.immutable import Immutable
 from gpframe.inference.objective import Objective
 from gpframe.kernels import Kernel
+from gpframe.kernels.derivative import Part
 from gpframe.likelihoods import Likelihood
 from gpframe.linalg import Array
 from gpframe.marginals import Marginals, NormalMarginals
@@ -54,18 +55,18 @@ class Belief(ABC):
     most_rows: int | None = None  # whose marginals may be held at once
 
     @abstractmethod
-    def moments(self, X: Array, part: str | None) -> tuple[Array, Array]:
+    def moments(self, X: Array, part: Part) -> tuple[Array, Array]:
         """The mean and variance of f, given the parameters. Draws of those add a first axis."""
 
     @abstractmethod
-    def mean(self, X: Array, part: str | None) -> Array: ...
+    def mean(self, X: Array, part: Part) -> Array: ...
 
     @abstractmethod
-    def covariance(self, X: Array, part: str | None) -> Array: ...
+    def covariance(self, X: Array, part: Part) -> Array: ...
 
     @abstractmethod
     def sample(
-        self, X: Array, part: str | None, known: Known | None, count: int, rng: np.random.Generator
+        self, X: Array, part: Part, known: Known | None, count: int, rng: np.random.Generator
     ) -> Array:
         """Joint draws of f, or of y if the values `known` for each row are given."""
 
@@ -73,7 +74,7 @@ class Belief(ABC):
         """From distributions given the parameters, to those that average over them."""
         return marginals
 
-    def latent(self, X: Array, part: str | None = None) -> LatentDistribution:
+    def latent(self, X: Array, part: Part = None) -> LatentDistribution:
         return LatentDistribution(
             len(X),
             lambda rows: self.integrate(NormalMarginals(*self._recent(X[rows], part))),
@@ -97,7 +98,7 @@ class Belief(ABC):
             encode=self.likelihood.encode,
         )
 
-    def _recent(self, X: Array, part: str | None) -> tuple[Array, Array]:
+    def _recent(self, X: Array, part: Part) -> tuple[Array, Array]:
         """`moments`, remembered for one X: credible and predictive bands share their work."""
         key, recent = (X.tobytes(), part), self.__dict__.get("_last")
         if recent is None or recent[0] != key:
@@ -114,24 +115,24 @@ class Conditional(Belief):
     def __init__(self, process: Process, mean: Mean, likelihood: Likelihood) -> None:
         self.process, self.trend, self.likelihood = process, mean, likelihood
 
-    def _term(self, part: str | None) -> Kernel | None:
+    def _term(self, part: Part) -> Kernel | None:
         return None if part is None else self.process.kernel.part(part)
 
-    def _offset(self, X: Array, part: str | None) -> Array | float:
-        return self.trend.evaluate(X) if part is None else 0.0
+    def _offset(self, X: Array, part: Part) -> Array | float:
+        return self.trend.part(part).evaluate(X)
 
-    def mean(self, X: Array, part: str | None) -> Array:
+    def mean(self, X: Array, part: Part) -> Array:
         return self._offset(X, part) + self.process.mean(X, self._term(part))
 
-    def moments(self, X: Array, part: str | None) -> tuple[Array, Array]:
+    def moments(self, X: Array, part: Part) -> tuple[Array, Array]:
         mean, variance = self.process.moments(X, self._term(part))
         return self._offset(X, part) + mean, variance
 
-    def covariance(self, X: Array, part: str | None) -> Array:
+    def covariance(self, X: Array, part: Part) -> Array:
         return self.process.covariance(X, self._term(part))
 
     def sample(
-        self, X: Array, part: str | None, known: Known | None, count: int, rng: np.random.Generator
+        self, X: Array, part: Part, known: Known | None, count: int, rng: np.random.Generator
     ) -> Array:
         f = self._offset(X, part) + self.process.sample(X, count, rng, self._term(part))
         return f if known is None else self.likelihood.draw(f, rng, **known)

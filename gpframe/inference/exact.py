@@ -9,10 +9,11 @@ import numpy as np
 
 from gpframe.data import Data
 from gpframe.inference.base import Belief, Conditional, Fit, Inference, Known
-from gpframe.inference.objective import Objective
+from gpframe.inference.objective import NOTHING, Objective
 from gpframe.inference.optimiser import maximise, refuse_jeffreys
 from gpframe.inference.point import PointFit
 from gpframe.kernels import Kernel
+from gpframe.kernels.derivative import Part
 from gpframe.likelihoods import Gaussian, Likelihood
 from gpframe.linalg import LOG_2PI, Array
 from gpframe.marginals import Marginals, NormalMarginals, StudentMarginals
@@ -88,7 +89,7 @@ class GaussianObjective(Objective):
         """The values which, all times c, make C c² times itself. Empty if there are none."""
         slots = self.problem.kernel.scale_slots()
         if not slots or not (self.scales_noise or not self.merged.row_noise.any()):
-            return np.arange(0)
+            return NOTHING
         places = np.arange(len(self.layout.entries))
         return np.hstack(
             [places[slot] for slot in [*slots, *self.problem.likelihood.free.values()]]
@@ -102,7 +103,7 @@ class GaussianObjective(Objective):
             return all(entry.is_free for entry in entries)
 
         groups = (self.problem.trend.places, self.scale_places)
-        return np.hstack([np.arange(0), *filter(allowed, groups)])
+        return np.hstack([NOTHING, *filter(allowed, groups)])
 
     def factor_at(self, values: Array) -> tuple[Factor, Merged, float]:
         """The factor, the merged rows, and the variance that their noise is in units of."""
@@ -113,7 +114,9 @@ class GaussianObjective(Objective):
             merged = merge(problem, problem.likelihood.bind(values))
         return problem.plan.factor(problem.kernel.bind(values), unit * merged.noise), merged, unit
 
-    def evidence(self, values: Array, gradient: Array | None, solved: Array) -> float:
+    def evidence(
+        self, values: Array, gradient: Array | None = None, solved: Array = NOTHING
+    ) -> float:
         trend = self.problem.trend
         factor, merged, unit = self.factor_at(values)
         residual = merged.y - trend(values)
@@ -263,7 +266,7 @@ class StudentProcess(Conditional):
     def integrate(self, marginals: Marginals) -> Marginals:
         return StudentMarginals(marginals.mean, marginals.variance, self.dof)
 
-    def covariance(self, X: Array, part: str | None) -> Array:
+    def covariance(self, X: Array, part: Part) -> Array:
         if self.dof <= 2:
             raise ValueError(
                 "With the scale integrated out, a covariance needs three rows or more."
@@ -271,7 +274,7 @@ class StudentProcess(Conditional):
         return super().covariance(X, part) * (self.dof / (self.dof - 2))
 
     def sample(
-        self, X: Array, part: str | None, known: Known | None, count: int, rng: np.random.Generator
+        self, X: Array, part: Part, known: Known | None, count: int, rng: np.random.Generator
     ) -> Array:
         mean, draws = self.mean(X, part), super().sample(X, part, known, count, rng)
         return mean + (draws - mean) * np.sqrt(self.dof / rng.chisquare(self.dof, (count, 1)))

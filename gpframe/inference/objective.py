@@ -9,6 +9,8 @@ from gpframe.linalg import Array, NotPositiveDefinite
 from gpframe.log_prior import LogPrior
 from gpframe.problem import Problem
 
+NOTHING = np.arange(0)
+
 
 class Point(NamedTuple):
     vector: Array
@@ -44,7 +46,9 @@ class Objective(ABC):
         return point.value, point.gradient
 
     @abstractmethod
-    def evidence(self, values: Array, gradient: Array | None, solved: Array) -> float:
+    def evidence(
+        self, values: Array, gradient: Array | None = None, solved: Array = NOTHING
+    ) -> float:
         """The log marginal likelihood. Its gradient is added to `gradient`, if that is given.
 
         The `values` at the places `solved` are first replaced by the best ones.
@@ -55,17 +59,17 @@ class Objective(ABC):
 
         Unless `strict`, they include those with a prior, for which it is only a good guess.
         """
-        return np.arange(0)
+        return NOTHING
 
-    def evaluate(self, vector: Array, gradient: bool = False, solved: Array | None = None) -> Point:
+    def evaluate(self, vector: Array, gradient: bool = False, solved: Array = NOTHING) -> Point:
         values = self.layout.values(vector)
         slopes = np.zeros(len(values)) if gradient else None
         with np.errstate(all="ignore"):  # a wild trial point is rejected, not reported
             try:
-                value = self.evidence(values, slopes, _NONE if solved is None else solved)
+                value = self.evidence(values, slopes, solved)
             except NotPositiveDefinite:
                 value = -np.inf
-            if solved is not None and len(solved):
+            if len(solved):
                 vector = self.layout.unconstrain(values[self.layout.free])
             if not np.isfinite(value) or (slopes is not None and not np.isfinite(slopes).all()):
                 return Point(vector, -np.inf, np.zeros(len(vector)))
@@ -94,6 +98,3 @@ class Objective(ABC):
         if array.shape != self.layout.start.shape:
             raise ValueError(f"Expected one number for each of {self.names}: got {array.shape}.")
         return array
-
-
-_NONE = np.arange(0)

@@ -21,7 +21,7 @@ class Deferred:
     dtype = np.dtype(float)
 
     def __init__(self, compute: Callable[[], Array], shape: tuple[int, ...]) -> None:
-        self.compute, self.shape = compute, shape
+        self.compute, self.shape, self.ndim = compute, shape, len(shape)
         self.values: Array | None = None
 
     def __getitem__(self, key: Any) -> Array:

@@ -112,7 +112,12 @@ class NutsWalker(Walker):
         momentum = self.rng.standard_normal(self.root.shape[1])
         energy = 0.5 * float(momentum @ momentum) - self.lp
         return _State(
-            self.position, momentum, self.gradient @ self.root, self.gradient, self.lp, energy
+            self.position,
+            momentum,
+            np.dot(self.gradient, self.root),
+            self.gradient,
+            self.lp,
+            energy,
         )
 
     def _leap(self, state: _State, size: float) -> _State:

@@ -31,6 +31,7 @@ class Dense(Solver):
 
 class DensePlan(Plan):
     solver: Dense
+    _recent: Pairs | None = None
 
     def __init__(self, solver: Dense, X: Array) -> None:
         self.solver, self.X, self.device = solver, X, solver.primitives()
@@ -83,8 +84,11 @@ class DensePlan(Plan):
     def cross(self, kernel: Kernel, X: Array) -> Array:
         """The covariance of the training rows, down, with other points, across."""
         points = self.device.array(X)
-        if len(self.X) * len(X) <= self.device.tile:
-            return kernel.evaluate(self.device.grid(self.rows, points))
+        if self.triangle and self.X.size * len(X) <= 4 * self.device.tile:
+            pairs = self._recent  # MCMC asks for the same points once for each draw
+            if pairs is None or pairs.Z is not X:
+                pairs = self._recent = Pairs(self.X, X, np.s_[:, None], np.s_[None, :])
+            return kernel.evaluate(pairs)
         K = np.empty_like(points, shape=(len(self.X), len(X)), order="C")
         for rows, columns in tiles(len(self.X), len(X), False, self.device.tile):
             K[rows, columns] = kernel.evaluate(self.device.grid(self.rows[rows], points[columns]))
@@ -204,15 +208,16 @@ class DenseProcess(Process):
 
     def _moments(self, X: Array, kernel: Kernel) -> tuple[Array, Array]:
         size = len(self.U)
-        mean, variance = np.empty(len(X)), kernel.variance(X)
-        for rows in chunks(len(X), max(512, self.device.block // max(size, 4096))):
-            cross = self.plan.cross(kernel, X[rows])
-            with one_thread:
-                mean[rows] = self.device.host(self.weights @ cross)
-            with threads_for(size):
-                white = self.device.whiten(self.U, cross)
-            variance[rows] -= self.device.host(np.einsum("ij,ij->j", white, white))
-        return mean, np.maximum(variance, 0.0)
+        most = max(512, self.device.block // max(size, 4096))
+        if len(X) > most:
+            mean, variance = np.hstack([self._moments(X[r], kernel) for r in chunks(len(X), most)])
+            return mean, variance
+        cross = self.plan.cross(kernel, X)
+        mean = self.device.host(np.einsum("i,ij->j", self.weights, cross))
+        with threads_for(size):
+            white = self.device.whiten(self.U, cross)
+        explained = self.device.host(np.einsum("ij,ij->j", white, white))
+        return mean, np.maximum(kernel.variance(X) - explained, 0.0)
 
     def covariance(self, X: Array, part: Kernel | None = None) -> Array:
         kernel = part or self.kernel

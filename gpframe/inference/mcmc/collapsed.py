@@ -1,0 +1,82 @@
+"""MCMC under Gaussian noise: f is integrated out, and only the parameters are sampled."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpframe.inference.base import Conditional
+from gpframe.inference.exact import ExactFit, GaussianObjective
+from gpframe.inference.mcmc.averaged import Averaged, distinct_rows
+from gpframe.inference.mcmc.fit import SampledFit
+from gpframe.inference.mcmc.space import EvidenceTarget
+from gpframe.linalg import Array, chunks
+from gpframe.memory import require_memory
+from gpframe.parallel import spread
+from gpframe.problem import Problem
+from gpframe.samplers import Sampler
+from gpframe.samplers.driver import Schedule
+
+WORTH_A_START = 10.0  # nats below the heaviest mode; proposals still go to lighter ones
+
+
+def sample_parameters(
+    problem: Problem, sampler: Sampler, schedule: Schedule, rng: np.random.Generator
+) -> "CollapsedFit":
+    objective, layout = GaussianObjective(problem, for_sampling=True), problem.layout
+    if layout.learned:
+        target = EvidenceTarget(objective)
+        problem, heaviest = target.objective.problem, target.modes[0].log_mass
+        origins = [mode for mode in target.modes if mode.log_mass > heaviest - WORTH_A_START]
+        draws = sampler.run(target, origins, schedule, rng, 2 * problem.plan.footprint)
+        draws["values"] = layout.values(target.space.vector(draws.pop("position"))[0])
+    else:
+        shape = (schedule.chains, schedule.draws)
+        lp = np.full(shape, objective.evidence(layout.start_values))
+        draws = {"lp": lp, "values": layout.values(np.zeros((*shape, 0)))}
+    return CollapsedFit(problem, draws, int(rng.integers(2**63)))
+
+
+class _Mixture(Averaged):
+    @cached_property
+    def objective(self) -> GaussianObjective:
+        return GaussianObjective(self.problem)
+
+    def conditional(self, values: Array, components: Array) -> Conditional:
+        problem = self.problem
+        factor, merged, _ = self.objective.factor_at(values)
+        process = factor.condition(merged.y - problem.trend(values))
+        return Conditional(process, problem.mean.bind(values), problem.likelihood.bind(values))
+
+
+class CollapsedFit(SampledFit):
+    @cached_property
+    def belief(self) -> Averaged:
+        values, component = distinct_rows(self.flat)
+        return _Mixture(self.problem, values, np.arange(len(values)), component)
+
+    @cached_property
+    def _left_out(self) -> Array:
+        values, plan = self.belief.values, self.problem.plan
+        what = f"Leaving out each of {len(self.problem.data):,} rows in {len(values):,} draws"
+        require_memory(4 * len(values) * len(self.problem.data), what, "Keep fewer draws.")
+        tasks = [(self.problem, values[piece]) for piece in chunks(len(values), len(values) // 8)]
+        seconds = 4 * len(values) * plan.seconds
+        return np.vstack(list(spread(_leave_out, tasks, seconds, 3 * plan.footprint)))
+
+    def given_others(self, rows: slice) -> tuple[Array, Array]:
+        moments = self._left_out[:, :, rows][self.belief.component]
+        return moments[:, 0], moments[:, 1]
+
+    def training_f(self) -> Array:
+        X, rng = self.problem.distinct, np.random.default_rng([self.seed, 0])
+        f = self.belief.sample_from(self.belief.component, X, None, None, rng)
+        return f[:, self.problem.repeats.group]
+
+
+def _leave_out(problem: Problem, values: Array) -> Array:
+    moments = np.empty((len(values), 2, len(problem.data)))
+    for row, one in zip(moments, values, strict=True):
+        fit = ExactFit(problem, one)
+        mean, variance = fit.left_out()
+        row[:] = mean, np.maximum(variance - fit.merged.row_noise, 0.0)
+    return moments

@@ -1,0 +1,97 @@
+"""A sampled posterior as ArviZ data. The costly groups are computed when they are first read."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpframe.inference.mcmc.fit import SampledFit
+from gpframe.inference.mcmc.space import PriorTarget, Space, sampling_limits
+from gpframe.layout import Layout
+from gpframe.linalg import Array, chunks
+from gpframe.memory import require_memory
+from gpframe.priors import Jeffreys
+from gpframe.samplers import FittedProposal
+from gpframe.samplers.driver import Schedule
+from gpframe.samplers.export import Deferred, Variable, sample_stats, to_arviz
+from gpframe.samplers.target import Mode
+
+
+def inference_data(fit: SampledFit) -> Any:
+    problem, layout, data = fit.problem, fit.problem.layout, fit.problem.data
+    coords: dict[str, list[Any]] = {"column": [str(c.label) for c in problem.schema.columns]}
+
+    def per_row(compute: Callable[[SampledFit], Array]) -> Variable:
+        values = Deferred(partial(_per_row, fit, compute), (*fit.shape, len(data)))
+        return Variable(values, ("row",))
+
+    def parameters(values: Array) -> dict[str, Variable]:
+        variables = {}
+        for name, slot in layout.slots.items():
+            learned = [place for place in layout.free if layout.entries[place].parameter == name]
+            if learned and isinstance(slot, slice):
+                labels = [layout.entries[place].name[len(name) + 1 : -1] for place in learned]
+                dim = "column" if labels == coords["column"] else f"{name}_column"
+                coords[dim], variables[name] = labels, Variable(values[..., learned], (dim,))
+            elif learned:
+                variables[name] = Variable(values[..., slot])
+        return variables
+
+    groups = {
+        "posterior": parameters(fit.draws["values"]),
+        "sample_stats": sample_stats(fit.draws),
+        "log_likelihood": {"y": per_row(_log_likelihood)},
+        "posterior_predictive": {"y": per_row(_replicates)},
+        "observed_data": {"y": Variable(data.y, ("row",))},
+        "constant_data": {
+            "X": Variable(data.X, ("row", "column")),
+            **{name: Variable(values, ("row",)) for name, values in data.known.items()},
+        },
+    }
+    if fit.samples_f or not layout.learned:
+        groups["posterior"]["f"] = per_row(type(fit).training_f)
+    if layout.learned and not any(isinstance(e.setting, Jeffreys) for e in layout.learned):
+        rng = np.random.default_rng([fit.seed, 2])
+        groups["prior"] = parameters(draw_prior(layout, len(fit.flat), rng)[None])
+    return to_arviz(groups, coords)
+
+
+def _per_row(fit: SampledFit, compute: Callable[[SampledFit], Array]) -> Array:
+    draws, rows = len(fit.flat), len(fit.problem.data)
+    require_memory(
+        3 * draws * rows, f"{draws:,} draws for each of {rows:,} rows", "Keep fewer draws."
+    )
+    return compute(fit).reshape(*fit.shape, rows)
+
+
+def _log_likelihood(fit: SampledFit) -> Array:
+    y = fit.problem.data.y
+    pieces = chunks(len(y), fit.most_rows or len(y))
+    return np.hstack([fit.pointwise(rows).log_density(y[rows]) for rows in pieces])
+
+
+def _replicates(fit: SampledFit) -> Array:
+    likelihood = fit.problem.likelihood.bind(fit.flat.T[..., None])
+    rng = np.random.default_rng([fit.seed, 1])
+    return likelihood.draw(fit.training_f(), rng, **fit.problem.data.known)
+
+
+def draw_prior(layout: Layout, count: int, rng: np.random.Generator) -> Array:
+    """(count, values) from the prior: directly where each can be drawn from, else by a chain."""
+    space = Space(layout)
+    if not space.log_prior.pools:
+        values = layout.values(np.tile(layout.start, (count, 1)))
+        try:
+            for index, prior in space.log_prior.priors.items():
+                lower, upper = sampling_limits(layout.learned[index])
+                draws = prior.sample(20 * count, rng)
+                values[:, layout.free[index]] = draws[(lower < draws) & (draws < upper)][:count]
+            return values
+        except (NotImplementedError, ValueError):  # no way to draw, or too few within the limits
+            pass
+    target, size = PriorTarget(space), len(layout.learned)
+    origin = Mode(space.position(layout.start), np.eye(size))
+    target.modes = [origin]
+    positions = FittedProposal().run(target, [origin], Schedule(count, 2000, 1), rng)["position"]
+    return layout.values(space.vector(positions[0])[0])

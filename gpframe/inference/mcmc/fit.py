@@ -1,0 +1,139 @@
+"""A posterior held as draws."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from gpframe.alerts import warn_user
+from gpframe.data import Data, take_known
+from gpframe.inference.base import Fit
+from gpframe.inference.mcmc.averaged import HELD, Averaged
+from gpframe.inference.mcmc.space import sampling_limits
+from gpframe.layout import Entry
+from gpframe.linalg import Array
+from gpframe.log_prior import POOL_SCALE
+from gpframe.marginals import Marginals, MixedMarginals
+from gpframe.priors import Jeffreys, Prior
+from gpframe.problem import Problem
+from gpframe.samplers import SamplingWarning
+from gpframe.samplers.diagnostics import Diagnostics
+from gpframe.samplers.driver import Draws
+
+NEAR_LIMIT = 10.0  # draws within this factor of a bound have reached it
+MOST_PARETO_K = 0.7  # beyond this, importance weights are too uneven to trust
+
+
+class SampledFit(Fit):
+    """`draws` holds "values", of shape (chains, draws, values), beside the sampler's records."""
+
+    samples_f = False
+
+    def __init__(self, problem: Problem, draws: Draws, seed: int) -> None:
+        self.draws, self.seed, self.shape = draws, seed, draws["values"].shape[:2]
+        self.flat = draws["values"].reshape(np.prod(self.shape), -1)
+        super().__init__(problem, np.median(self.flat, axis=0))
+        self.most_rows = max(1, HELD // len(self.flat))
+
+    @property
+    @abstractmethod
+    def belief(self) -> Averaged: ...
+
+    @abstractmethod
+    def given_others(self, rows: slice) -> tuple[Array, Array]:
+        """(draws, rows): the mean and variance of each training f, given a draw but not its y."""
+
+    @abstractmethod
+    def training_f(self) -> Array:
+        """(draws, rows): f at the training rows."""
+
+    def watched(self) -> dict[str, Array]:
+        """The quantities whose mixing is checked."""
+        learned = zip(self.problem.layout.learned, self.problem.layout.free, strict=True)
+        return {entry.name: self.draws["values"][..., place] for entry, place in learned}
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        raise ValueError(
+            "MCMC gives no marginal likelihood. Compare models by posterior.loo(), "
+            "or by arviz.loo(posterior.inference_data)."
+        )
+
+    def update(self, problem: Problem, more: Data) -> Fit:
+        raise ValueError("Draws from MCMC cannot be updated. Refit the model on all the rows.")
+
+    def pointwise(self, rows: slice) -> Marginals:
+        """(draws, rows): the distribution of each training y, given a draw and the other rows."""
+        likelihood = self.problem.likelihood.bind(self.flat.T[..., None])
+        known = take_known(self.problem.data.known, rows)
+        return likelihood.predict(*self.given_others(rows), **known)
+
+    def loo(self) -> Callable[[slice], Marginals]:
+        return self._reweighted
+
+    def _reweighted(self, rows: slice) -> Marginals:
+        """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
+        from arviz_stats.base import array_stats
+
+        components = self.pointwise(rows)
+        log_likelihood = components.log_density(self.problem.data.y[rows])
+        weights = np.full(log_likelihood.shape, 1 / len(log_likelihood))
+        if (varied := np.ptp(log_likelihood, axis=0) > 1e-9).any():
+            log_weights, shapes = array_stats.psislw(log_likelihood[:, varied].T)
+            weights[:, varied] = np.exp(log_weights).T
+            if len(poor := rows.start + np.flatnonzero(varied)[shapes > MOST_PARETO_K]):
+                warn_user(
+                    f"Leaving out row {poor[0]}{f' and {len(poor) - 1} more' * (len(poor) > 1)} "
+                    "changes the posterior too much for reweighting to be reliable "
+                    f"(Pareto k above {MOST_PARETO_K}). Refit without such a row to score it.",
+                    SamplingWarning,
+                )
+        return MixedMarginals(components, weights)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics.of(self.watched(), self.draws)
+
+    def limits_reached(self) -> list[str]:
+        """Where an improper prior's cut-off, not the data, is what holds a parameter."""
+        found = []
+        for entry, draws in zip(self.problem.layout.entries, self.flat.T, strict=True):
+            if isinstance(entry.setting, Jeffreys):
+                lower, upper = sampling_limits(entry)
+                sides = {"floor": draws < NEAR_LIMIT * lower, "ceiling": draws > upper / NEAR_LIMIT}
+                found += [
+                    f"Draws of {entry.name} reach its {side} of {entry.show(bound)}: under Jeffreys() "
+                    "the posterior is improper there, so the result depends on that bound. "
+                    "Give it a proper prior, or leave it out."
+                    for (side, near), bound in zip(sides.items(), (lower, upper), strict=True)
+                    if near.any()
+                ]
+        return found
+
+    def table(self) -> list[list[str]]:
+        rows = [["parameter", "mean", "sd", "2.5%", "97.5%", "ESS", "R-hat", "prior"]]
+        for entry, draws in zip(self.problem.layout.entries, self.flat.T, strict=True):
+            if not entry.is_free:
+                rows.append([entry.name, entry.show(draws[0]), *[""] * 5, "fixed"])
+                continue
+            summary = (draws.mean(), draws.std(), *np.quantile(draws, [0.025, 0.975]))
+            ess, rhat = self.diagnostics.ess[entry.name], self.diagnostics.rhat[entry.name]
+            mixing = (f"{ess:.0f}", f"{rhat:.3f}")
+            rows.append([entry.name, *map(entry.show, summary), *mixing, _prior(entry)])
+        return rows
+
+    def notes(self) -> list[str]:
+        counts = f"{self.shape[0]} chain{'s' * (self.shape[0] > 1)} of {self.shape[1]:,} draws"
+        return [counts, *self.diagnostics.problems(), *self.limits_reached()]
+
+
+def _prior(entry: Entry) -> str:
+    lower, upper = sampling_limits(entry)
+    limits = f", from {entry.show(lower)} to {entry.show(upper)}"
+    if isinstance(entry.setting, Prior):
+        return repr(entry.setting) + limits * isinstance(entry.setting, Jeffreys)
+    text = f"{entry.default.prior!r}{' in days' * entry.default.in_days}, by default"
+    if entry.is_pooled:
+        return f"{text}, pooled (scale {POOL_SCALE})"
+    return text + limits * (not entry.is_unconstrained)

@@ -1,0 +1,122 @@
+"""The parameters' posterior, in coordinates that samplers can move in freely."""
+
+import numpy as np
+from scipy import special
+
+from gpframe.inference.objective import Objective
+from gpframe.inference.optimiser import ROUGH, modes
+from gpframe.layout import Entry, Layout
+from gpframe.linalg import Array, NotPositiveDefinite
+from gpframe.log_prior import LogPrior
+from gpframe.priors import Jeffreys, Prior
+from gpframe.samplers.target import Mode, Target
+
+NEGLIGIBLE = 25.0  # nats below the heaviest mode
+
+
+def sampling_limits(entry: Entry) -> tuple[float, float]:
+    """A user's proper prior is taken whole. Any other is cut off at the data-scaled bounds."""
+    proper = isinstance(entry.setting, Prior) and not isinstance(entry.setting, Jeffreys)
+    return entry.limits if proper else entry.bounds
+
+
+class Space:
+    """Maps all real vectors into the limits, in the data's units. Far from a limit it is linear."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.log_prior = layout, LogPrior(layout, proper=True)
+        limits = np.reshape([sampling_limits(entry) for entry in layout.learned], (-1, 2)).T
+        self.lower, self.upper = (layout.unconstrain(limits) - layout.start) / layout.units
+
+    def vector(self, x: Array) -> tuple[Array, Array]:
+        """The unconstrained vector of each position, and the log Jacobian up to a constant."""
+        below, above = np.logaddexp(0, self.lower - x), np.logaddexp(0, x - self.upper)
+        vector = self.layout.start + self.layout.units * (x + below - above)
+        return vector, -(below + above).sum(axis=-1)
+
+    def position(self, vector: Array) -> Array:
+        margin = np.minimum(0.5, (self.upper - self.lower) / 4)
+        x = (vector - self.layout.start) / self.layout.units
+        x = np.clip(x, self.lower + margin, self.upper - margin)
+        return x + np.log1p(-np.exp(self.lower - x)) - np.log1p(-np.exp(x - self.upper))
+
+    def pull_back(self, x: Array, gradient: Array) -> Array:
+        """The gradient in x, Jacobian included, from that in the unconstrained vector."""
+        below, above = special.expit(self.lower - x), special.expit(x - self.upper)
+        return gradient * self.layout.units * (1 - below - above) + below - above
+
+    def prepare(self, x: Array) -> Array:
+        """For each position, the log of its prior density and then all the model's values."""
+        vector, jacobian = self.vector(x)
+        with np.errstate(all="ignore"):
+            log_prior = self.log_prior(vector) + vector @ self.layout.positive + jacobian
+            values = self.layout.values(vector)
+        log_prior = np.where(
+            np.abs(vector * self.layout.positive).max(-1) < 300, log_prior, -np.inf
+        )
+        return np.concatenate([log_prior[..., None], values], axis=-1)
+
+
+class PriorTarget(Target):
+    """The parameters' prior. Subclasses multiply it by an evidence."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+    def evidence(self, values: Array) -> float:
+        return 0.0
+
+    def prepare(self, points: Array) -> Array:
+        return self.space.prepare(points)
+
+    def value(self, x: Array) -> float:
+        return self.value_prepared(self.space.prepare(x))
+
+    def value_prepared(self, row: Array) -> float:
+        lp = float(row[0])
+        if -np.inf < lp < np.inf:
+            try:
+                with np.errstate(all="ignore"):  # a wild proposal is rejected, not reported
+                    lp += self.evidence(row[1:])
+            except NotPositiveDefinite:
+                return -np.inf
+        if lp < np.inf:
+            return lp
+        layout = self.space.layout
+        return self.checked(lp, self.space.position(layout.unconstrain(row[1:][layout.free])))
+
+    def describe(self, x: Array) -> str:
+        return self.space.layout.describe(self.space.vector(x)[0])
+
+
+class EvidenceTarget(PriorTarget):
+    """The parameters' posterior with f integrated out, and every mode that the search finds."""
+
+    has_gradient = True
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(Space(objective.layout))
+        peaks = modes(objective, ROUGH)
+        self.objective = objective.planned_at(peaks[0].vector)
+        peaks = [peak for peak in peaks if peak.value > peaks[0].value - NEGLIGIBLE]
+        found = [self.mode_at(self.space.position(peak.vector)) for peak in peaks]
+        self.modes = sorted(map(_tamed, found), key=lambda mode: -mode.log_mass)
+
+    def evidence(self, values: Array) -> float:
+        return self.objective.evidence(values)
+
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
+        vector, jacobian = self.space.vector(x)
+        if np.abs(vector * self.space.layout.positive).max() >= 300:
+            return -np.inf, np.zeros(len(x))
+        point = self.objective.evaluate(vector, gradient=True)
+        return self.checked(point.value + float(jacobian), x), self.space.pull_back(
+            x, point.gradient
+        )
+
+
+def _tamed(mode: Mode) -> Mode:
+    """Where the peak is flat its curvature says little, and no posterior here is that wide."""
+    axes, widths, _ = np.linalg.svd(mode.root)
+    root = axes * np.minimum(widths, 3.0)
+    return Mode(mode.centre, root, mode.log_mass + np.log(np.minimum(1, 3.0 / widths)).sum())
