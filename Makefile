@@ -1,0 +1,41 @@
+# Needs only Python 3.11+ and make. To use another interpreter: make demo PYTHON=python3.13
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo examples test lint docs pictures clean
+
+demo: $(VENV)/.core
+	$(BIN)/python examples/wages.py
+
+examples: $(VENV)/.core
+	for name in draws wages recovery classification coal updating temperature co2; do \
+		$(BIN)/python examples/$$name.py || exit; done
+
+# Each worker keeps to one BLAS thread, since the workers already fill the cores.
+test: $(VENV)/.test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(TESTS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy gpframe
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
+pictures: examples
+	$(BIN)/python docs/pictures.py
+
+clean:
+	rm -rf $(VENV) figures site
+
+$(VENV)/.core: pyproject.toml
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one with PYTHON=.")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@

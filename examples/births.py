@@ -1,0 +1,52 @@
+"""Daily births as a trend, a yearly part and a weekly part; a forecast, saved and loaded.
+
+Give the path of a CSV file with the columns date (as 1969-01-31) and births, such as the US counts
+for 1969 to 1988 that are `Births` in the R package mosaicData.
+"""
+
+import argparse
+from datetime import timedelta
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from gpframe import Learned, Model, plots
+from gpframe.kernels import Periodic, SquaredExponential
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("path", type=Path)
+parser.add_argument("--years", type=float, default=4, help="how many of the last years to use")
+arguments = parser.parse_args()
+Path("figures").mkdir(exist_ok=True)
+
+year, week = timedelta(days=365.25), timedelta(weeks=1)
+table = pd.read_csv(arguments.path, parse_dates=["date"], date_format="ISO8601")
+last = table.date.max()
+recent = table[table.date > last - arguments.years * year]
+past, future = recent[recent.date <= last - 13 * week], recent[recent.date > last - 13 * week]
+
+# The lower bounds keep both slow parts from chasing single days, such as holidays.
+model = Model(
+    SquaredExponential(lengthscale=Learned(lower=year), name="trend")
+    + Periodic(period=year, lengthscale=Learned(lower=0.3), name="yearly")
+    + Periodic(period=week, name="weekly")
+)
+posterior = model.fit(past.date, past.births)
+print(posterior)
+
+plots.parts(posterior)
+plt.savefig("figures/births_parts.png")
+
+forecast = posterior.predictive(future.date)
+lower, upper = forecast.interval(0.95)
+error = np.sqrt(np.mean((forecast.mean - future.births) ** 2))
+coverage = np.mean((lower < future.births) & (future.births < upper))
+print(f"\nThe last 13 weeks, held out: RMS error {error:.0f}, {coverage:.0%} inside the 95% band")
+
+figure, ax = plt.subplots(figsize=(9, 4), layout="constrained")
+ax.plot(future.date, future.births, ".", color="tab:orange", zorder=3, label="held out")
+plots.bands(posterior, pd.date_range(last - 20 * week, last), ax=ax)
+figure.savefig("figures/births_forecast.png")
+print("Saved figures/births_*.png")

@@ -1,0 +1,17 @@
+"""Figures of models and posteriors. Each function takes an `ax`, or makes one, and returns it."""
+
+from gpframe.plots.curves import bands, draws, part, parts
+from gpframe.plots.diagnostics import calibration, residuals
+from gpframe.plots.maps import mean_map, probability_map, variance_map
+
+__all__ = [
+    "bands",
+    "calibration",
+    "draws",
+    "mean_map",
+    "part",
+    "parts",
+    "probability_map",
+    "residuals",
+    "variance_map",
+]

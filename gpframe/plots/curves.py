@@ -1,0 +1,170 @@
+"""Plots along one column."""
+
+from typing import Any
+
+import numpy as np
+
+from gpframe.data import Data, Key, Schema, Training
+from gpframe.distributions import Distribution
+from gpframe.kernels import Periodic
+from gpframe.linalg import Array, Seed
+from gpframe.model import Model
+from gpframe.plots import style
+from gpframe.plots.outcome import Outcome, per_unit
+from gpframe.plots.section import Held, Section
+from gpframe.plots.style import Axes
+from gpframe.posterior import Posterior
+
+
+def bands(
+    posterior: Posterior,
+    grid: Any = None,
+    *,
+    level: float = 0.95,
+    along: Key | None = None,
+    at: Held = None,
+    ax: Axes = None,
+    **known: Any,
+) -> Axes:
+    """The data, the posterior mean, the credible band for it, and the predictive band for a new y.
+
+    `grid` holds values of the column to run `along`, and by default spans the data. Other columns
+    are held `at={column: value}`, or at their medians, and only rows that lie there are drawn.
+    Counts and binary outcomes are shown on the scale of y. If the fit had values per row, such as
+    `error_sd=`, the predictive band is drawn when you give one here too.
+    """
+    outcome = Outcome(posterior)
+    section = Section(outcome.training, [grid], along, at)
+    rows, (x,) = section.rows, section.ticks
+    credible = outcome.expected(np.array(posterior.latent(rows).interval(level)))
+    mean = posterior.predictive(rows, **outcome.units(len(x))).mean
+    ax = style.axes_or_new(ax)
+    _draw_data(ax, section, outcome)
+    _draw_band(ax, x, mean, credible, level)
+    noisy = getattr(outcome.likelihood, "noise_sd", None) != 0 or bool(known)
+    if noisy and not outcome.classes and (known or not outcome.known):
+        predictive = per_unit(np.array(posterior.predictive(rows, **known).interval(level)), known)
+        options = {"color": style.PALE_BLUE, "linewidth": 0, "zorder": 0.5}
+        ax.fill_between(x, *predictive, label=f"{100 * level:g}% predictive", **options)
+    _finish(ax, section, outcome.name)
+    style.legend(ax)
+    return ax
+
+
+def draws(
+    source: Model | Posterior,
+    grid: Any = None,
+    count: int = 5,
+    *,
+    level: float = 0.95,
+    along: Key | None = None,
+    at: Held = None,
+    rng: Seed = None,
+    ax: Axes = None,
+) -> Axes:
+    """Joint draws of f over its band, from a model's prior or from a posterior.
+
+    A prior needs a `grid` of one column. The other arguments are those of `bands`.
+    """
+    outcome = None if isinstance(source, Model) else Outcome(source)
+    f: Distribution
+    if isinstance(source, Model):
+        if grid is None:
+            raise ValueError("A prior needs a grid, such as numpy.linspace(0, 5, 200).")
+        schema, rows = Schema.read(grid)
+        section = Section(Training(schema, Data(rows, rows[:, 0]), None), [grid], None, None)
+        f, order = source.prior(grid), np.unique(rows[:, 0], return_index=True)[1]
+    else:
+        section = Section(source.training, [grid], along, at)
+        f, order = source.latent(section.rows), np.arange(len(section.grids[0]))
+    (x,), curves = section.ticks, f.sample(count, rng)[:, order]
+    ax = style.axes_or_new(ax)
+    for index, line in enumerate(ax.plot(x, curves.T, linewidth=1)):
+        line.set_label(None if index else "prior draws" if outcome is None else "posterior draws")
+    lower, upper = np.array(f.interval(level))[:, order]
+    options = {"color": "0.9", "linewidth": 0, "zorder": 0.5}
+    ax.fill_between(x, lower, upper, label=f"{100 * level:g}% band", **options)
+    if outcome and outcome.likelihood.centred:
+        _draw_data(ax, section, outcome)
+    _finish(ax, section, outcome.name if outcome and outcome.likelihood.centred else "f")
+    style.legend(ax)
+    return ax
+
+
+def part(
+    posterior: Posterior,
+    name: str,
+    grid: Any = None,
+    *,
+    centred: bool = True,
+    level: float = 0.95,
+    along: Key | None = None,
+    at: Held = None,
+    ax: Axes = None,
+) -> Axes:
+    """One term of a sum of kernels, with its credible band. The model's mean is left out.
+
+    Terms can trade a constant with one another, which widens their bands and hides their shapes.
+    So the term is `centred` on its average over the grid, and its band comes from 1,000 joint
+    draws. With `centred=False` it is exactly `posterior.latent(grid, part=name)`.
+
+    By default it runs along the term's own column, and shows a strictly periodic term's last two
+    cycles. The other arguments are those of `bands`.
+    """
+    training = Outcome(posterior).training
+    term = posterior.model.kernel.part(name)
+    own = set(training.schema.locate(term.used_columns()))
+    if along is None and len(own) == 1:
+        column = training.schema.columns[min(own)]
+        along = None if column.kind == "category" else column.label
+    section = Section(training, [grid], along, at)
+    if grid is None and isinstance(term, Periodic) and np.ndim(term.period) == 0:
+        first, last = section.grids[0][0], training.data.X[:, section.places[0]].max()
+        section.grids = [np.linspace(max(first, last - 2 * term.period), last, 300)]
+    f = posterior.latent(section.rows, part=name)
+    if centred and 0 < level < 1:  # `interval` explains a level that is out of range
+        mean, curves = f.mean - f.mean.mean(), f.sample(1000, rng=0)
+        curves -= curves.mean(axis=1, keepdims=True)
+        interval = np.quantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    else:
+        mean, interval = f.mean, np.array(f.interval(level))
+    ax = style.axes_or_new(ax)
+    _draw_band(ax, section.ticks[0], mean, interval, level)
+    _finish(ax, section, name + ", centred" * centred, say_held=not own.isdisjoint(section.held))
+    style.legend(ax, ncols=2)
+    return ax
+
+
+def parts(posterior: Posterior, grid: Any = None, *, axes: Any = None, **options: Any) -> Array:
+    """`part` for every term of the kernel, one panel each. Returns the axes."""
+    names = posterior.parts
+    if axes is None:
+        axes = style.new_axes(len(names), 1, (7.5, 0.4 + 1.8 * len(names)))[:, 0]
+    if np.size(axes) != len(names):
+        raise ValueError(f"axes must hold {len(names)} axes, one for each of {names}.")
+    for index, (name, ax) in enumerate(zip(names, np.ravel(axes), strict=True)):
+        part(posterior, name, grid, ax=ax, **options)
+        if index:
+            ax.get_legend().remove()
+    return axes
+
+
+def _draw_band(ax: Axes, x: Array, mean: Array, interval: Array, level: float) -> None:
+    ax.plot(x, mean, color=style.BLUE, linewidth=1.5 if len(x) < 600 else 0.8, label="mean")
+    options = {"color": style.BLUE, "alpha": 0.3, "linewidth": 0}
+    ax.fill_between(x, *interval, label=f"{100 * level:g}% credible", **options)
+
+
+def _draw_data(ax: Axes, section: Section, outcome: Outcome) -> None:
+    (x,), y = section.points, outcome.values[section.on]
+    if not len(y):
+        return
+    if "error_sd" in outcome.known:
+        ax.errorbar(x, y, outcome.known["error_sd"][section.on], fmt="none", color="0.4", lw=0.6)
+    ax.scatter(x, y, color=style.INK, alpha=0.7, label="data", **style.dots(len(y)))
+
+
+def _finish(ax: Axes, section: Section, y_name: str, say_held: bool = True) -> None:
+    section.label(ax, say_held)
+    style.label(ax.yaxis, y_name)
+    ax.set_xlim(*section.ticks[0][[0, -1]])

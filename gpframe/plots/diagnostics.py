@@ -1,0 +1,89 @@
+"""Checks of a fit against its own data, each row predicted from all the others."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gpframe.data import Key
+from gpframe.distributions import Distribution
+from gpframe.linalg import Array, Seed
+from gpframe.plots import style
+from gpframe.plots.outcome import Outcome
+from gpframe.plots.style import Axes
+from gpframe.posterior import Posterior
+
+
+def residuals(
+    posterior: Posterior, *, along: Key | None = None, rng: Seed = None, ax: Axes = None
+) -> Axes:
+    """Leave-one-out residuals, against the prediction or `along` a column.
+
+    Each is Φ⁻¹(Pr(Y ≤ y | the other rows)), so under a good model they are standard normal for any
+    likelihood, and show no pattern. For discrete y, `rng` spreads each one across its step.
+    """
+    outcome, loo = Outcome(posterior), posterior.loo()
+    scores = _normal_scores(outcome, loo, rng)
+    schema, X = outcome.training.schema, outcome.training.data.X
+    place = None if along is None else schema.locate([along])[0]
+    ax = style.axes_or_new(ax)
+    if place is None:
+        x = loo.mean
+        style.label(ax.xaxis, f"leave-one-out prediction of {outcome.training.y_name or 'y'}")
+    else:
+        x = style.shown(schema.columns[place], X[:, place])
+        style.label_column(ax.xaxis, schema.columns[place], schema.width)
+    ax.axhspan(-1.96, 1.96, color=style.PALE_BLUE, linewidth=0, label="95% expected here")
+    ax.axhline(0, color=style.BLUE, linewidth=1)
+    ax.scatter(x, scores, color=style.INK, alpha=0.7, **style.dots(len(scores)))
+    style.label(ax.yaxis, "leave-one-out residual (sd)")
+    style.legend(ax)
+    return ax
+
+
+def calibration(posterior: Posterior, *, rng: Seed = None, ax: Axes = None) -> Axes:
+    """How often leave-one-out intervals hold their y, against how often they claim to.
+
+    Below the diagonal the model is too sure of itself. For a binary outcome it is the share of ones
+    against the predicted probability, in groups of rows. The shading or the bars show the range
+    that chance allows 95% of the time, for independent rows. `rng` is as in `residuals`.
+    """
+    from scipy.stats import binom
+
+    outcome, loo = Outcome(posterior), posterior.loo()
+    y = outcome.training.data.y
+    ax = style.axes_or_new(ax)
+    ax.plot([0, 1], [0, 1], color="0.5", linewidth=1, linestyle="--", label="calibrated")
+    chance: dict[str, Any] = {"color": style.PALE_BLUE, "label": "95% range by chance", "zorder": 0}
+    if outcome.classes:
+        groups = np.array_split(np.argsort(loo.mean), int(np.clip(len(y) // 20, 1, 10)))
+        claimed, found, sizes = np.array(
+            [[loo.mean[g].mean(), y[g].mean(), len(g)] for g in groups]
+        ).T
+        ax.vlines(claimed, *np.divide(binom.interval(0.95, sizes, claimed), sizes), lw=6, **chance)
+        ax.plot(claimed, found, "o", color=style.BLUE, label="observed")
+        names = f"leave-one-out {outcome.name}", "observed share"
+    else:
+        claimed = np.linspace(0, 1, 101)
+        needed = np.sort(2 * special.ndtr(np.abs(_normal_scores(outcome, loo, rng))) - 1)
+        found = np.searchsorted(needed, claimed, side="right") / len(y)
+        allowed = np.divide(binom.interval(0.95, len(y), claimed), len(y))
+        ax.fill_between(claimed, *allowed, linewidth=0, **chance)
+        ax.plot(claimed, found, color=style.BLUE, label="observed")
+        names = "level of the leave-one-out interval", "share of rows inside it"
+    style.label(ax.xaxis, names[0])
+    style.label(ax.yaxis, names[1])
+    style.legend(ax, loc="upper left")
+    return ax
+
+
+def _normal_scores(outcome: Outcome, loo: Distribution, rng: Seed) -> Array:
+    """Quantile residuals (Dunn and Smyth, 1996)."""
+    y = outcome.training.data.y
+    if outcome.classes:
+        lower, upper = np.where(y == 1, 1 - loo.mean, 0), np.where(y == 1, 1, 1 - loo.mean)
+    else:
+        upper = loo.cdf(y)
+        lower = upper - np.exp(loo.log_density(y)) if outcome.is_discrete else upper
+    probability = lower + (upper - lower) * np.random.default_rng(rng).random(len(y))
+    return special.ndtri(np.clip(probability, 1e-16, 1 - 1e-16))  # so beyond 8.2 sd is drawn at 8.2

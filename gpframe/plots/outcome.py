@@ -1,0 +1,54 @@
+"""How a posterior's y is shown beside its f."""
+
+from typing import Any
+
+import numpy as np
+
+from gpframe.linalg import Array
+from gpframe.marginals import Marginals
+from gpframe.posterior import Posterior
+
+SIZES = ("exposure", "trials")  # known values by which y is divided, to make rows comparable
+
+
+class Outcome:
+    """The training y, per unit of exposure or per trial where the rows have those."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        if not isinstance(posterior, Posterior):
+            raise TypeError(
+                f"This plot needs a posterior, from model.fit(X, y): got {posterior!r}."
+            )
+        self.training = posterior.training
+        self.likelihood = posterior.model.likelihood
+        data = self.training.data
+        self.known = data.known
+        self.values = per_unit(data.y, data.known)
+        self.classes: tuple[Any, ...] = getattr(self.likelihood, "classes", None) or ()
+
+    @property
+    def name(self) -> str:
+        name = self.training.y_name or "y"
+        if self.classes:
+            return f"Pr({name} = {self.classes[1]})"
+        return " / ".join([name, *(size for size in SIZES if size in self.known)])
+
+    @property
+    def is_discrete(self) -> bool:
+        return self._given(np.zeros(1)).discrete
+
+    def expected(self, f: Array) -> Array:
+        """E[y | f], for one unit of exposure or one trial."""
+        return f if self.likelihood.centred else self._given(f.ravel()).mean.reshape(f.shape)
+
+    def units(self, rows: int) -> dict[str, Array]:
+        """Known values for new rows that leave y on the scale on which it is drawn."""
+        return {name: np.full(rows, float(name in SIZES)) for name in self.known}
+
+    def _given(self, f: Array) -> Marginals:
+        return self.likelihood.predict(f, np.zeros(len(f)), **self.units(len(f)))
+
+
+def per_unit(y: Array, known: dict[str, Any]) -> Array:
+    size = next((np.ravel(known[name]) for name in SIZES if name in known), 1.0)
+    return y / np.where(np.greater(size, 0), size, np.nan)

@@ -1,0 +1,59 @@
+"""What all the plots share: axes, colours, and labels that show users' text as it is."""
+
+from typing import Any
+
+from gpframe.data import Column
+from gpframe.linalg import Array
+
+Axes = Any  # matplotlib's, which is imported only when something is drawn
+
+INK, BLUE, PALE_BLUE, ORANGE = "#222222", "#14568c", "#d3e3f1", "#d95f02"
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    return new_axes(1, 1, (6.4, 4.2))[0, 0] if ax is None else ax
+
+
+def new_axes(rows: int, columns: int, size: tuple[float, float], **options: Any) -> Array:
+    from matplotlib import pyplot
+
+    options = {"figsize": size, "layout": "constrained", "squeeze": False, **options}
+    return pyplot.subplots(rows, columns, **options)[1]
+
+
+def label(axis: Any, text: str) -> None:
+    axis.set_label_text(text, parse_math=False)
+
+
+def legend(ax: Axes, loc: str = "best", **options: Any) -> None:
+    for text in ax.legend(loc=loc, fontsize="small", framealpha=0.85, **options).get_texts():
+        text.set_parse_math(False)
+
+
+def shown(column: Column, encoded: Array) -> Array:
+    """Encoded values as matplotlib takes them: dates as dates, and durations in days."""
+    return column.decode(encoded) if column.kind == "time" else encoded
+
+
+def column_name(column: Column, width: int) -> str:
+    return column.name or ("x" if width == 1 else f"x[{column.position}]")
+
+
+def label_column(axis: Any, column: Column, width: int) -> None:
+    """Name an axis after a column of a table that has `width` of them, and set its ticks."""
+    from matplotlib import dates
+
+    unit = "days" if column.kind == "duration" else column.time_zone
+    label(axis, column_name(column, width) + (f" ({unit})" if unit else ""))
+    if column.kind == "category":
+        axis.set_ticks(range(len(column.levels)), [*map(str, column.levels)], parse_math=False)
+    if column.kind == "time":
+        locator = dates.AutoDateLocator(tz=column.time_zone, minticks=4, maxticks=9)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=column.time_zone))
+
+
+def dots(count: int) -> dict[str, Any]:
+    """Arguments of `scatter` that keep this many points legible, and their file small."""
+    size = min(28.0, max(0.5, 150 / count**0.5))
+    return {"s": size, "linewidths": 0, "rasterized": count > 5000, "zorder": 3}

@@ -1,0 +1,125 @@
+"""Runs each example as a user would, and checks its numbers against independent ones."""
+
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(name, *arguments, figures):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        variables = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert len(list(tmp_path.glob(f"figures/{name}*.png"))) == figures
+        return SimpleNamespace(**variables)
+
+    yield run
+    plt.close("all")
+
+
+def squared_exponential(X, variance, lengthscale):
+    X = np.reshape(X, (len(X), -1))
+    return variance * np.exp(-0.5 * ((X[:, None] - X) ** 2).sum(axis=2) / lengthscale**2)
+
+
+def evidence(y, K, noise_variance):
+    return stats.multivariate_normal(cov=K + noise_variance * np.eye(len(y))).logpdf(y)
+
+
+def test_draws(run):
+    example = run("draws", figures=4)
+    expected = [
+        evidence(example.y, squared_exponential(example.x, *setting), 1e-6)
+        for setting in example.settings
+    ]
+    np.testing.assert_allclose(example.table["log marginal likelihood"], expected)
+    assert list(np.argsort(expected)[::-1]) == [1, 0, 3, 2]  # the ranking that the manual explains
+
+    first, second = example.models[1].prior(example.grid).sample(8000, rng=0).reshape(2, 4000, -1)
+    covariance = np.cov(example.blend(first, second, 1.0).T)
+    np.testing.assert_allclose(covariance, squared_exponential(example.grid, 1, 1), atol=0.1)
+
+
+def test_wages(run):
+    example = run("wages", figures=2)
+    assert example.residual_sd == pytest.approx(0.53, abs=0.015)
+    K = squared_exponential(example.x, 100, 0.5)
+    assert example.posteriors["by hand"].log_marginal_likelihood == pytest.approx(
+        evidence(example.y, K, example.residual_sd**2)
+    )
+
+    empirical, ends = example.posteriors["empirical Bayes"], [-2, 0, 2.5]
+    assert empirical.parameters["lengthscale"] == pytest.approx(1.90677, rel=1e-3)
+    f, y = empirical.latent(ends), empirical.predictive(ends)
+    np.testing.assert_allclose(f.mean, [9.4574, 13.6885, 11.6792], atol=2e-3)
+    np.testing.assert_allclose(f.interval()[1] - f.mean, [1.3764, 0.1353, 1.2056], atol=2e-3)
+    np.testing.assert_allclose(y.interval()[1] - y.mean, [1.7307, 1.0579, 1.5982], atol=2e-3)
+
+
+def test_updating(run):
+    example = run("updating", figures=1)
+    assert max(example.gaps.values()) < 1e-12
+    three, six = example.gained.values()
+    assert np.all((three > -1e-12) & (six > three - 1e-12))
+    assert six.max() > 0.95
+    assert six[-1] < 1e-9
+
+
+def test_temperature_with_simulated_stations(run, capsys):
+    example = run("temperature", figures=2)
+    assert "simulated" in capsys.readouterr().out
+    for lengthscale, noise, found, *_ in example.table.to_numpy():
+        K = squared_exponential(example.X.to_numpy(), 10, lengthscale)
+        assert found == pytest.approx(evidence(example.temperature, K, noise))
+    by_noise = example.table.query("lengthscale == 2")
+    assert by_noise["largest residual"].iloc[0] < 1e-9
+    assert by_noise["largest residual"].is_monotonic_increasing
+    assert by_noise["variance at stations"].is_monotonic_increasing
+
+
+def test_temperature_with_a_file(run, shared, tmp_path):
+    shared("ukraine_temperature").to_csv(tmp_path / "stations.csv", index=False)
+    example = run("temperature", "stations.csv", figures=2)
+    assert example.posteriors[2, 0.5].log_marginal_likelihood == pytest.approx(-22.268406)
+
+
+def test_temperature_refuses_a_row_of_totals(run, tmp_path, capsys):
+    (tmp_path / "stations.csv").write_text("Lon; Lat; Temp\n30; 50; 2\n24; 49; 1\n54; 99; 3\n")
+    with pytest.raises(SystemExit):
+        run("temperature", "stations.csv", figures=2)
+    assert "lat must be in degrees, but row 2 is 99" in capsys.readouterr().err
+
+
+def test_co2(run):
+    example = run("co2", figures=2)
+    posterior, months = example.posterior, example.past.month
+    assert example.error < 1
+    assert example.coverage > 0.9
+    parts = {name: posterior.latent(months, part=name).mean for name in posterior.parts}
+    np.testing.assert_allclose(
+        sum(parts.values()) + posterior.parameters["mean"], posterior.latent(months).mean
+    )
+    assert np.all(np.diff(parts["trend"]) > 0)
+    assert pd.Series(parts["seasons"]).groupby(months.dt.month).mean().idxmax() == 5
+
+
+def test_births(run, tmp_path):
+    days = pd.date_range("2001-01-01", periods=640)
+    weekly = np.where(days.day_of_week > 4, -700, 280)
+    yearly = 400 * np.sin(2 * np.pi * np.arange(640) / 365.25)
+    births = np.random.default_rng(0).normal(9000 + weekly + yearly, 100).round()
+    pd.DataFrame({"date": days, "births": births}).to_csv(tmp_path / "days.csv", index=False)
+    example = run("births", "days.csv", figures=2)
+    assert example.error < 125
+    for name, truth in {"weekly": weekly, "yearly": yearly}.items():
+        assert np.std(example.posterior.latent(days, part=name).mean - truth) < 30
