@@ -1,0 +1,214 @@
+"""The algebra of one cluster under the normal-inverse-Wishart base.
+
+A `tally` holds each cluster's count n, mean x̄ and scatter. A `table` holds its posterior:
+
+    κ = κ₀ + n,   ν = ν₀ + n,   m = (κ₀ m₀ + n x̄) / κ,
+    S = S₀ + scatter + (κ₀ n / κ) (x̄ − m₀)(x̄ − m₀)ᵀ = L D Lᵀ,
+
+with L below the diagonal of the triangle and 1 / D as the pivots. With q = (x − m)ᵀ S⁻¹ (x − m),
+the log of n times the predictive density of a row x is JOIN − EXPONENT log(1 + SHRINK q).
+"""
+
+import math
+
+import numpy as np
+
+from gpframe.linalg import Array
+from gpframe.mixtures.layout import (
+    CONCENTRATION,
+    COUNT,
+    DOF,
+    EXPONENT,
+    JOIN,
+    LOG_DET,
+    MEAN,
+    MEAN_COUNT,
+    MEANS,
+    NUMBERS,
+    PIVOTS,
+    SHRINK,
+    STAY,
+    TRIANGLE,
+)
+from gpframe.mixtures.loops import entry, inlined, inner
+
+LOG_PI = math.log(math.pi)
+
+
+@inner
+def blocks(count: int, d: int) -> Array:
+    return np.zeros((count, TRIANGLE + d, max(d, EXPONENT + 1)))
+
+
+@inner
+def copy_block(target: Array, k: int, source: Array, c: int) -> None:
+    for r in range(source.shape[1]):
+        for j in range(source.shape[2]):
+            target[k, r, j] = source[c, r, j]
+
+
+@entry
+def count_up(X: Array, labels: Array) -> Array:
+    """The tally of a partition, whose labels are renumbered in place by first appearance."""
+    n, d = X.shape
+    most = 0
+    for i in range(n):
+        most = max(most, labels[i])
+    tally, renamed, used = blocks(most + 1, d), np.zeros(most + 1, np.int32), 0
+    for i in range(n):
+        k = renamed[labels[i]]
+        if k == 0:
+            k = used = used + 1
+            renamed[labels[i]] = k
+            for r in range(d):  # sums are taken about a member, so that they do not cancel
+                tally[k, PIVOTS, r] = X[i, r]
+        labels[i] = k
+        tally[k, NUMBERS, COUNT] += 1
+        if d == 2:
+            u, v = X[i, 0] - tally[k, PIVOTS, 0], X[i, 1] - tally[k, PIVOTS, 1]
+            tally[k, MEAN, 0] += u
+            tally[k, MEAN, 1] += v
+            tally[k, TRIANGLE, 0] += u * u
+            tally[k, TRIANGLE + 1, 0] += u * v
+            tally[k, TRIANGLE + 1, 1] += v * v
+            continue
+        for r in range(d):
+            u = X[i, r] - tally[k, PIVOTS, r]
+            tally[k, MEAN, r] += u
+            for j in range(r + 1):
+                tally[k, TRIANGLE + r, j] += u * (X[i, j] - tally[k, PIVOTS, j])
+    for k in range(1, used + 1):
+        for r in range(d - 1, -1, -1):
+            shift = tally[k, MEAN, r] / tally[k, NUMBERS, COUNT]
+            for j in range(r + 1):
+                tally[k, TRIANGLE + r, j] -= shift * tally[k, MEAN, j]
+            tally[k, MEAN, r] = tally[k, PIVOTS, r] + shift
+    return tally[: used + 1]
+
+
+@inner
+def factor(table: Array, k: int, tally: Array, c: int, theta: Array, pull: float) -> None:
+    """Put the posterior of cluster c in place k. With `pull` 0, S leaves out its last term."""
+    d, count = tally.shape[1] - TRIANGLE, tally[c, NUMBERS, COUNT]
+    share = count / (theta[MEAN_COUNT] + count)
+    log_det = 0.0
+    for r in range(d):
+        offset = tally[c, MEAN, r] - theta[MEANS + r]
+        table[k, MEAN, r] = theta[MEANS + r] + share * offset
+        pulled = pull * theta[MEAN_COUNT] * share * offset
+        for j in range(r):
+            value = theta[MEANS + (2 + r) * d + j] + tally[c, TRIANGLE + r, j]
+            value += pulled * (tally[c, MEAN, j] - theta[MEANS + j])
+            for p in range(j):
+                value -= table[k, TRIANGLE + r, p] * table[k, TRIANGLE + j, p]
+            table[k, TRIANGLE + r, j] = value
+        pivot = diagonal = theta[MEANS + d + r] + tally[c, TRIANGLE + r, r] + pulled * offset
+        for j in range(r):
+            value = table[k, TRIANGLE + r, j]
+            table[k, TRIANGLE + r, j] = value * table[k, PIVOTS, j]
+            pivot -= value * table[k, TRIANGLE + r, j]
+        pivot = max(pivot, 1e-15 * diagonal)  # anything less is rounding error
+        table[k, PIVOTS, r] = 1 / pivot
+        log_det += math.log(pivot)
+    table[k, NUMBERS, COUNT], table[k, NUMBERS, LOG_DET] = count, log_det
+
+
+@inner
+def log_joint(tally: Array, theta: Array, spare: Array) -> float:
+    """log p(X, partition | theta). `spare` is a block to work in."""
+    d, alpha, dof = tally.shape[1] - TRIANGLE, theta[CONCENTRATION], theta[DOF]
+    total = rows = each = 0.0
+    for c in range(len(tally)):
+        count = tally[c, NUMBERS, COUNT]
+        if c and not count:
+            continue
+        factor(spare, np.intp(0), tally, c, theta, 1.0)
+        normaliser = -0.5 * (dof + count) * spare[0, NUMBERS, LOG_DET]
+        normaliser -= 0.5 * d * (math.log(theta[MEAN_COUNT] + count) + count * LOG_PI)
+        for j in range(d):
+            normaliser += math.lgamma(0.5 * (dof + count - j))
+        if c == 0:
+            each = math.log(alpha) - normaliser
+        else:
+            total += each + normaliser + math.lgamma(count)
+            rows += count
+    return total + math.lgamma(alpha) - math.lgamma(alpha + rows)
+
+
+@inlined
+def weigh(table: Array, k: int, theta: Array, known: Array) -> None:
+    """Set the numbers that follow from a count. `known` keeps the costly part, by count, or 0."""
+    d, count = table.shape[1] - TRIANGLE, int(table[k, NUMBERS, COUNT])
+    for size in range(max(count - 1, 0), count + 1):
+        if known[size] == 0:
+            half = 0.5 * (theta[DOF] + size + 1)
+            known[size] = (
+                math.log(size if size else theta[CONCENTRATION])
+                + (math.lgamma(half) - math.lgamma(half - 0.5 * d))
+                - 0.5 * d * (LOG_PI + math.log(1 + 1 / (theta[MEAN_COUNT] + size)))
+            )
+    height = -0.5 * table[k, NUMBERS, LOG_DET]
+    table[k, NUMBERS, JOIN] = known[count] + height
+    table[k, NUMBERS, STAY] = known[count - 1] + height if count > 1 else -np.inf
+    table[k, NUMBERS, SHRINK] = (theta[MEAN_COUNT] + count) / (theta[MEAN_COUNT] + count + 1)
+    table[k, NUMBERS, EXPONENT] = 0.5 * (theta[DOF] + count + 1)
+
+
+@inner
+def lay_table(tally: Array, size: int, theta: Array, known: Array) -> Array:
+    """A table of `size` places. Those that the tally does not fill are empty clusters."""
+    table = blocks(size, tally.shape[1] - TRIANGLE)
+    for k in range(size):
+        if k < len(tally):
+            factor(table, k, tally, k, theta, 1.0)
+            weigh(table, k, theta, known)
+        else:
+            copy_block(table, k, table, np.intp(0))
+    return table
+
+
+@inlined
+def distance(table: Array, k: int, X: Array, i: int, work: Array) -> float:
+    """q for row i, by forward substitution."""
+    d = X.shape[1]
+    if d == 2:  # loops this short cost more than their arithmetic
+        u = X[i, 0] - table[k, MEAN, 0]
+        v = X[i, 1] - table[k, MEAN, 1] - table[k, TRIANGLE + 1, 0] * u
+        return u * u * table[k, PIVOTS, 0] + v * v * table[k, PIVOTS, 1]
+    q = 0.0
+    for r in range(d):
+        u = X[i, r] - table[k, MEAN, r]
+        for j in range(r):
+            u -= table[k, TRIANGLE + r, j] * work[0, j]
+        work[0, r] = u
+        q += u * u * table[k, PIVOTS, r]
+    return q
+
+
+@inner
+def seat(
+    table: Array, k: int, X: Array, i: int, sign: float, theta: Array, known: Array, work: Array
+) -> None:
+    """Add row i to cluster k, or with `sign` −1 take it out: a rank-one update of L and D.
+
+    It is method C1 of Gill, Golub, Murray and Saunders (1974), taken by rows.
+    """
+    count = table[k, NUMBERS, COUNT]
+    step = sign / (theta[MEAN_COUNT] + (count + sign))
+    weight, growth = (theta[MEAN_COUNT] + count) * step, 1.0
+    for r in range(X.shape[1]):
+        u = X[i, r] - table[k, MEAN, r]
+        table[k, MEAN, r] += step * u
+        for j in range(r):
+            u -= table[k, TRIANGLE + r, j] * work[0, j]
+            table[k, TRIANGLE + r, j] += work[1, j] * u
+        before = table[k, PIVOTS, r]
+        # No pivot of S is less than that of S₀, whatever rounding says.
+        ratio = max(1 + weight * u * u * before, before / table[0, PIVOTS, r])
+        weight /= ratio
+        table[k, PIVOTS, r] = before / ratio
+        work[0, r], work[1, r] = u, weight * u * before
+        growth *= ratio
+    table[k, NUMBERS, COUNT] = count + sign
+    table[k, NUMBERS, LOG_DET] += math.log(growth)
+    weigh(table, k, theta, known)

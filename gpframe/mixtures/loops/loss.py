@@ -1,0 +1,36 @@
+"""Single-row moves that lower the expected variation of information."""
+
+import numpy as np
+
+from gpframe.linalg import Array
+from gpframe.mixtures.loops import entry
+
+
+@entry
+def improve(labels: Array, sizes: Array, cells: Array, overlaps: Array, gains: Array) -> int:
+    """Move each row to its best cluster, keeping the counts up to date. Returns how many moved.
+
+    Row i lies in the sampled cluster `cells[i, s]` in draw s. `overlaps[c, k]` counts the rows that
+    sampled cluster c shares with cluster k, and `gains[m]` is (m + 1) log(m + 1) − m log m.
+    """
+    draws, moved = cells.shape[1], 0
+    shared = np.zeros(len(sizes))
+    for i in range(len(labels)):
+        own = labels[i]
+        sizes[own] -= 1
+        for k in range(len(sizes)):
+            shared[k] = 0
+        for s in range(draws):
+            overlaps[cells[i, s], own] -= 1
+            for k in range(len(sizes)):
+                shared[k] += gains[overlaps[cells[i, s], k]]
+        best, least = own, gains[sizes[own]] - 2 * shared[own] / draws - 1e-10
+        for k in range(len(sizes)):
+            cost = gains[sizes[k]] - 2 * shared[k] / draws
+            if cost < least:
+                best, least = k, cost
+        for s in range(draws):
+            overlaps[cells[i, s], best] += 1
+        sizes[best] += 1
+        labels[i], moved = best, moved + (best != own)
+    return moved

@@ -1,0 +1,190 @@
+"""Metropolis–Hastings moves that split a cluster in two, or merge two into one.
+
+Two rows are picked. If they share a cluster its other rows are dealt between them, one at a time
+in random order, by their predictive densities so far (Dahl 2003). If not, a merge is proposed, and
+the same dealing gives the chance of the way back.
+
+In many dimensions the first rows dealt say little, and a sampled scale that has grown to suit one
+wide cluster resists any split. So a `guided` move deals its first rows by a two-means fit, and may
+also rescale the base by the change in pooled variance. The fit sees only the merged cluster, and
+the rescaling is undone by the reverse move, so the posterior is still kept exactly.
+"""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from gpframe.linalg import Array
+from gpframe.mixtures.layout import (
+    COUNT,
+    EXPONENT,
+    JOIN,
+    MEAN,
+    MEANS,
+    NUMBERS,
+    SHRINK,
+    TRIANGLE,
+    UNIT,
+)
+from gpframe.mixtures.loops import inner
+from gpframe.mixtures.loops.clusters import (
+    blocks,
+    count_up,
+    distance,
+    lay_table,
+    log_joint,
+    seat,
+)
+from gpframe.mixtures.loops.hyperparameters import stretch
+
+GUIDE_ROWS, GUIDE_ROWS_PER_COLUMN, GUIDE_ROUNDS = 60, 20, 12
+
+
+@inner
+def split_or_merge(
+    X: Array,
+    labels: Array,
+    tally: Array,
+    theta: Array,
+    priors: Array,
+    known: Array,
+    guided: bool,
+    rng: Generator,
+) -> tuple[Array, bool]:
+    """One proposal. Returns the tally afterwards, and whether it was accepted."""
+    n, d = X.shape
+    i, j = int(n * rng.random()), int((n - 1) * rng.random())
+    j += j >= i
+    a, b, needed = labels[i], labels[j], math.log(1 - rng.random())
+    proposed, trial, spare = labels.copy(), theta.copy(), blocks(np.intp(1), d)
+    if a == b:
+        proposed[j] = len(tally)
+        needed += _deal(X, proposed, i, j, tally, theta, known, guided, np.nan, rng)
+        candidate = count_up(X, proposed)
+    else:
+        candidate = _merged(tally, a, b)
+    if guided and rng.random() < 0.5:
+        for r in range(d):
+            before = after = 1e-12 * priors[MEANS + r, UNIT] ** 2
+            for k in range(len(tally)):
+                before += tally[k, TRIANGLE + r, r]
+            for k in range(len(candidate)):
+                after += candidate[k, TRIANGLE + r, r]
+            needed -= stretch(trial, theta, priors, MEANS + d + r, after / before)
+    needed -= log_joint(candidate, trial, spare) - log_joint(tally, theta, spare)
+    if not needed < 0:  # which spares most merges the dealing, as no chance exceeds 1
+        return tally, False
+    if a != b:
+        if not _deal(X, proposed, i, j, tally, trial, known, guided, needed, rng) > needed:
+            return tally, False
+        for row in range(n):
+            proposed[row] = a if labels[row] == b else labels[row]
+    for row in range(n):
+        labels[row] = proposed[row]
+    for index in range(len(priors)):
+        theta[index] = trial[index]
+    return count_up(X, labels), True
+
+
+@inner
+def _merged(tally: Array, a: int, b: int) -> Array:
+    merged, d = tally.copy(), tally.shape[1] - TRIANGLE
+    count = tally[a, NUMBERS, COUNT] + tally[b, NUMBERS, COUNT]
+    merged[a, NUMBERS, COUNT], merged[b, NUMBERS, COUNT] = count, 0
+    for r in range(d):
+        shift = (tally[b, MEAN, r] - tally[a, MEAN, r]) * tally[b, NUMBERS, COUNT] / count
+        merged[a, MEAN, r] += shift
+        for j in range(r + 1):
+            between = tally[a, NUMBERS, COUNT] * shift * (tally[b, MEAN, j] - tally[a, MEAN, j])
+            merged[a, TRIANGLE + r, j] += tally[b, TRIANGLE + r, j] + between
+            merged[b, TRIANGLE + r, j] = 0
+    return merged
+
+
+@inner
+def _deal(
+    X: Array,
+    labels: Array,
+    i: int,
+    j: int,
+    tally: Array,
+    theta: Array,
+    known: Array,
+    guided: bool,
+    needed: float,
+    rng: Generator,
+) -> float:
+    """The log chance of dealing the rows of i's and j's clusters as they end up in `labels`.
+
+    With `needed` nan they are dealt at random. Otherwise they stay as they are, and the count stops
+    once it falls below `needed`.
+    """
+    d, a, b = X.shape[1], labels[i], labels[j]
+    rows, size = np.zeros(len(X) + 1, np.int32), 2
+    rows[0], rows[1] = i, j
+    for row in range(len(X)):
+        rows[size] = row
+        size += ((labels[row] == a) | (labels[row] == b)) & (row != i) & (row != j)
+    for place in range(2, size):
+        other = place + int((size - place) * rng.random())
+        rows[place], rows[other] = rows[other], rows[place]
+    head = min(size, GUIDE_ROWS + GUIDE_ROWS_PER_COLUMN * d) if guided else 0
+    guide = _two_means(X, rows, head)
+    table, work, log_chance = lay_table(tally[:1], np.intp(3), theta, known), np.zeros((2, d)), 0.0
+    for place in range(size):
+        row, second = np.intp(rows[place]), place == 1
+        if place >= 2:
+            log_odds = guide[place] if place < head else 0.0  # of j's side
+            for k in range(1, 1 if place < head else 3):
+                z = table[k, NUMBERS, SHRINK] * distance(table, k, X, row, work)
+                score = table[k, NUMBERS, JOIN] - table[k, NUMBERS, EXPONENT] * math.log(1 + z)
+                log_odds += score if k == 2 else -score
+            total = 1 + math.exp(-abs(log_odds))
+            if math.isnan(needed):
+                labels[row] = b if (rng.random() * total < 1) == (log_odds > 0) else a
+            second = labels[row] == b
+            log_chance -= math.log(total) + (0.0 if second == (log_odds > 0) else abs(log_odds))
+            if log_chance < needed:
+                break
+        if head < size:
+            seat(table, 1 + second, X, row, 1.0, theta, known, work)
+    return log_chance
+
+
+@inner
+def _two_means(X: Array, rows: Array, size: int) -> Array:
+    """Log odds that each of the first rows goes with rows[1], not rows[0].
+
+    They come from hard EM for two Gaussians that share one diagonal covariance.
+    """
+    d = X.shape[1]
+    log_odds, sums = np.zeros(size), np.zeros((4, d))
+    for place in range(size):
+        for r in range(d):
+            u = X[rows[place], r] - X[rows[0], r]
+            sums[2, r] += u
+            sums[3, r] += u * u
+    for turn in range(GUIDE_ROUNDS if size else 0):
+        seconds = 0
+        for r in range(d):
+            sums[0, r] = 0
+        for place in range(1, size):
+            if place == 1 or log_odds[place] > 0:
+                seconds += 1
+                for r in range(d):
+                    sums[0, r] += X[rows[place], r] - X[rows[0], r]
+        intercept = math.log(seconds / (size - seconds)) if turn > GUIDE_ROUNDS // 2 else 0.0
+        for r in range(d):
+            one = (sums[2, r] - sums[0, r]) / (size - seconds)
+            other = sums[0, r] / seconds
+            scatter = sums[3, r] - (size - seconds) * one * one - seconds * other * other
+            one = one if turn else 0.0  # the two rows themselves are the first means
+            sums[1, r] = (other - one) * size / (scatter + 1e-9 * sums[3, r] + 1e-300)
+            intercept -= sums[1, r] * (one + other) / 2
+        for place in range(2, size):
+            value = intercept
+            for r in range(d):
+                value += sums[1, r] * (X[rows[place], r] - X[rows[0], r])
+            log_odds[place] = value
+    return log_odds

@@ -1,0 +1,163 @@
+"""The Dirichlet-process mixture of Gaussians."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from gpframe.data import Schema, as_count, as_keys
+from gpframe.immutable import Immutable
+from gpframe.linalg import Array, Seed
+from gpframe.memory import require_memory
+from gpframe.mixtures import layout as at
+from gpframe.mixtures.base import NormalInverseWishart, one_setting
+from gpframe.mixtures.chain import MOST_LABELS, MixtureChain, Moves, sample
+from gpframe.mixtures.columns import independent_columns
+from gpframe.mixtures.hyperpriors import Hyperpriors
+from gpframe.mixtures.posterior import MixturePosterior
+from gpframe.mixtures.prior import MixtureState, require_stated
+from gpframe.mixtures.summary import warn_of_trouble
+from gpframe.parameters import Setting
+from gpframe.samplers.driver import Schedule
+
+STARTS = {"both": ["many", "one"], "one": ["one"], "many": ["many"]}
+
+
+class DirichletProcessMixture(Immutable):
+    """xᵢ ~ N(μᵢ, Σᵢ), (μᵢ, Σᵢ) ~ G, and G ~ DP(concentration, base).
+
+    The concentration is a number or a prior, by default Gamma(1, 1). Whatever is left out of the
+    base adapts to the data, in any units. `columns` chooses some of the data's columns.
+
+    Each draw follows some rounds of split–merge proposals, a collapsed Gibbs sweep (Neal 2000,
+    algorithm 3) and slice updates of all that is not fixed.
+
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[9, 9]] * 40)
+    >>> DirichletProcessMixture().fit(X, rng=0).sizes
+    array([60, 40])
+    """
+
+    def __init__(
+        self,
+        base: NormalInverseWishart | None = None,
+        concentration: Any = None,
+        *,
+        columns: Any = None,
+    ) -> None:
+        if not isinstance(base, NormalInverseWishart | None):
+            raise TypeError(
+                f"base must be a NormalInverseWishart: got {base!r}. "
+                "The concentration is given as concentration=."
+            )
+        self.base = base
+        self.concentration = one_setting(concentration, "concentration")
+        self.columns = as_keys(columns)
+
+    def fit(
+        self,
+        X: Any,
+        *,
+        draws: int = 1000,
+        warmup: int = 500,
+        chains: int = 4,
+        rng: Seed = None,
+        start: Literal["both", "one", "many"] = "both",
+        rounds: int | None = None,
+        most_labels: int = MOST_LABELS,
+    ) -> MixturePosterior:
+        """Sample the posterior over partitions of the rows of X.
+
+        Chains `start` from one cluster, from many, or from both in turn. Small data get several
+        `rounds` of moves a draw. Partitions are thinned to hold `most_labels` labels in all, a byte
+        each, but each chain keeps at least one.
+        """
+        schedule = Schedule(draws, warmup, chains)
+        if start not in STARTS:
+            raise ValueError(f"start must be one of {list(STARTS)}: got {start!r}.")
+        schema, rows = self._read(X)
+        kept = self._modelled(schema, rows)
+        n, d = len(rows), len(kept)
+        stored = max(1, as_count(most_labels, "most_labels") // (n * schedule.chains))
+        thin = -(-schedule.draws // stored)
+        require_memory(
+            schedule.chains * (200 * d**2 + schedule.draws * (n / thin / 4 + 4 * d)),
+            f"A mixture of {n:,} rows in {d:,} columns",
+            "Use fewer columns or draws, or lower most_labels.",
+        )
+        settings, coupling = self._settings(rows.shape[1], kept)
+        hyperpriors = Hyperpriors.of(settings, coupling, rows[:, kept])
+        moves = Moves.suiting(n, d, None if rounds is None else as_count(rounds, "rounds"))
+        generator = np.random.default_rng(rng)
+        found = sample(rows[:, kept], hyperpriors, moves, schedule, STARTS[start], thin, generator)
+        arrays = {"X": rows, "kept": kept, "coupling": coupling, "thin": np.array(thin), **found}
+        arrays["sampled"] = np.array([not isinstance(setting, float) for setting in settings])
+        posterior = MixturePosterior(self, schema, arrays)
+        warn_of_trouble(posterior)
+        return posterior
+
+    def sample_prior(self, rows: int, rng: Seed = None) -> tuple[Array, Array]:
+        """Data from the prior, of shape (rows, d), and each row's cluster.
+
+        Nothing may be left out. d is the length of the base's mean or scale, or else 1.
+        """
+        generator = np.random.default_rng(rng)
+        state = self.prior_state(rows, generator)
+        return state.draw_data(generator), state.labels
+
+    def prior_state(self, rows: int, rng: Seed = None) -> MixtureState:
+        """A partition of this many rows, a concentration and a base, all from the prior."""
+        settings, coupling = self._stated()
+        return MixtureState.draw(
+            settings, coupling, as_count(rows, "rows"), np.random.default_rng(rng)
+        )
+
+    def step(self, state: MixtureState, X: Any, rng: Seed = None) -> MixtureState:
+        """One round of the sampler's moves, as `gpframe.testing.geweke` needs it."""
+        (settings, coupling), rows = self._stated(), self._read(X)[1]
+        if rows.shape != (len(state.labels), len(coupling)):
+            shape = (len(state.labels), len(coupling))
+            raise ValueError(f"For this state X must have the shape {shape}: got {rows.shape}.")
+        hyperpriors = Hyperpriors.of(settings, coupling, None)
+        labels = np.unique(state.labels, return_inverse=True)[1]
+        chain = MixtureChain(rows, labels, hyperpriors, Moves(), np.random.default_rng(rng))
+        chain.theta[: at.MEANS + 2 * len(coupling)] = state.theta
+        chain.step(warming=True)
+        return MixtureState.of(chain.labels - 1, chain.theta, coupling)
+
+    def _read(self, X: Any) -> tuple[Schema, Array]:
+        schema, rows = Schema.read(X, self.columns)
+        for column in schema.columns:
+            column.require_numeric("A mixture")
+        return schema, rows
+
+    def _modelled(self, schema: Schema, rows: Array) -> Array:
+        """The columns to model. A scale that is free would collapse along any with no density."""
+        base, width = self.base or NormalInverseWishart(), rows.shape[1]
+        base.require_width(width, "X")
+        for column, spread in zip(schema.columns, np.ptp(rows, axis=0), strict=True):
+            if spread and not 1e-100 < spread < 1e100:
+                raise ValueError(
+                    f"The values in {column.place()} span {spread:.1e}, and their squares would "
+                    "overflow or vanish. Change their unit."
+                )
+        if all(isinstance(setting, float) for setting in base.by_column(width)[1]):
+            return np.arange(width)
+        if not len(kept := independent_columns(rows)):
+            raise ValueError(
+                f"X has {'only one row' if len(rows) == 1 else 'no two rows that differ'}, so a "
+                "cluster's width cannot be learned. Fix it with NormalInverseWishart(scale=...)."
+            )
+        return kept
+
+    def _settings(self, width: int, kept: Array) -> tuple[list[Setting], Array]:
+        """The settings in theta's order, and the scale without its diagonal."""
+        base = self.base or NormalInverseWishart()
+        base.require_dof(len(kept))
+        mean, scale, coupling = base.by_column(width)
+        numbers = [self.concentration, base.mean_count, base.dof]
+        return numbers + [row[j] for row in (mean, scale) for j in kept], coupling[kept][:, kept]
+
+    def _stated(self) -> tuple[list[Setting], Array]:
+        width = (self.base and self.base.width) or 1
+        settings, coupling = self._settings(width, np.arange(width))
+        require_stated(settings, width)
+        return settings, coupling

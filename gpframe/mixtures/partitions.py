@@ -1,0 +1,110 @@
+"""Summaries of sampled partitions that do not depend on how clusters are numbered."""
+
+import numpy as np
+from scipy import special
+
+from gpframe.linalg import Array, chunks
+
+LOSS_LABELS, LEAST_LOSS_DRAWS = 2_000_000, 100  # the loss is averaged over this much of the sample
+MOST_OVERLAPS = 2**25
+CANDIDATES, SEARCHES, ROOM = 24, 3, 2
+
+
+def evenly(size: int, most: int) -> Array:
+    """At most `most` places in range(size), evenly spread."""
+    count = min(size, max(most, 1))
+    return np.arange(count) * size // count
+
+
+def by_size(labels: Array) -> Array:
+    """The same partition, with its largest cluster numbered 0. Ties go by first appearance."""
+    _, first, members, sizes = np.unique(labels, True, True, True)
+    return np.argsort(np.lexsort((first, -sizes)))[members]
+
+
+def sizes_in(partitions: Array) -> Array:
+    """(draws, most clusters): the size of each numbered cluster."""
+    most = int(partitions.max()) + 1
+    return np.array([np.bincount(labels, minlength=most) for labels in partitions])
+
+
+def overlaps_of(partitions: Array, labels: Array, width: int) -> Array:
+    """The rows that each cluster of each draw, in turn, shares with each of `width` clusters."""
+    counts = [
+        np.bincount(draw * np.intp(width) + labels, minlength=(int(draw.max()) + 1) * width)
+        for draw in partitions
+    ]
+    return np.concatenate(counts).reshape(-1, width)
+
+
+def coclustering(partitions: Array) -> Array:
+    """(n, n): the share of partitions in which two rows share a cluster."""
+    draws, n = partitions.shape
+    together, most = np.zeros((n, n)), int(partitions.max()) + 1
+    for some in chunks(draws, 2**22 // (n * most)):
+        members = (partitions[some, None, :] == np.arange(most)[:, None]).reshape(-1, n)
+        members = members[members.any(axis=1)].astype(np.float32)
+        for rows in chunks(n, 2**22 // n):
+            together[rows] += members[:, rows].T @ members
+    return np.divide(together, draws, out=together)
+
+
+def expected_loss(partitions: Array, labels: Array) -> float:
+    """The mean variation of information between `labels` and the partitions, in nats.
+
+    With f(m) = m log m, n VI(a, b) = Σ f(sizes of a) + Σ f(sizes of b) − 2 Σ f(overlaps).
+    """
+    overlaps = overlaps_of(partitions, labels, int(labels.max()) + 1)
+    sampled = _f(overlaps.sum(axis=1)).sum() - 2 * _f(overlaps).sum()
+    return max(0.0, float(_f(np.bincount(labels)).sum() + sampled / len(partitions)) / len(labels))
+
+
+def least_loss(partitions: Array) -> Array:
+    """A partition whose expected variation of information no move or merge can lower.
+
+    The search (after Rastelli and Friel 2018) starts from the best of some sampled partitions.
+    """
+    draws, n = partitions.shape
+    most = max(LEAST_LOSS_DRAWS, LOSS_LABELS // n)
+    partitions = partitions[
+        evenly(draws, min(most, MOST_OVERLAPS // (int(partitions.max()) + 3) ** 2))
+    ]
+    few = partitions[evenly(len(partitions), min(200, 1 + len(partitions) // 4))]
+    candidates = partitions[evenly(len(partitions), CANDIDATES)].astype(np.intp)
+    best = np.argsort([expected_loss(few, labels) for labels in candidates])[:SEARCHES]
+    counts = partitions.max(axis=1).astype(np.int32) + 1
+    cells = np.ascontiguousarray(partitions.T + (np.cumsum(counts) - counts), np.int32)
+    found = [_descend(partitions, cells, labels) for labels in candidates[best]]
+    found.append(np.zeros(n, np.intp))
+    return by_size(min(found, key=lambda labels: expected_loss(partitions, labels)))
+
+
+def _descend(partitions: Array, cells: Array, labels: Array) -> Array:
+    from gpframe.mixtures.loops.loss import improve
+
+    gains = np.diff(_f(np.arange(len(labels) + 2)))
+    while True:
+        labels = by_size(labels)
+        used = int(labels.max()) + 1
+        sizes = np.bincount(labels, minlength=used + ROOM)
+        overlaps = overlaps_of(partitions, labels, len(sizes))
+        while improve(labels, sizes, cells, overlaps, gains):
+            pass
+        # Two clusters that some draws join may be worth joining, though no one row would move.
+        changes, apart = np.zeros((len(sizes), len(sizes))), _f(overlaps).sum(axis=0)
+        for k in np.flatnonzero(sizes):
+            met = overlaps[overlaps[:, k] > 0]
+            shared = (_f(met + met[:, [k]]) - _f(met)).sum(axis=0) - apart[k]
+            changes[k] = (
+                _f(sizes + sizes[k]) - _f(sizes) - _f(sizes[k]) - 2 * shared / len(partitions)
+            )
+            changes[k, k] = 0
+        a, b = np.unravel_index(changes.argmin(), changes.shape)
+        if changes[a, b] < -1e-6:
+            labels[labels == b] = a
+        elif not sizes.all():
+            return labels
+
+
+def _f(counts: Array) -> Array:
+    return special.xlogy(counts, counts)

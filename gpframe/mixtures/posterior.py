@@ -1,0 +1,242 @@
+"""What a user holds after fitting a mixture."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from gpframe.data import Key, Schema, as_count, as_keys
+from gpframe.distributions import Distribution
+from gpframe.linalg import Array, Seed, read_only
+from gpframe.memory import require_memory
+from gpframe.mixtures import layout as at
+from gpframe.mixtures import partitions, summary
+from gpframe.mixtures.columns import embedding
+from gpframe.mixtures.components import Clusters
+from gpframe.mixtures.density import density_distribution
+from gpframe.mixtures.hyperpriors import NAMES
+from gpframe.parallel import one_thread
+from gpframe.samplers.diagnostics import Diagnostics
+from gpframe.samplers.export import Variable, sample_stats, to_arviz
+
+if TYPE_CHECKING:
+    from gpframe.mixtures.model import DirichletProcessMixture
+
+PREDICTION_DRAWS = 1000  # partitions that predictions average over
+MOST_NUMBERS = 2**22  # in those partitions' covariance matrices
+
+
+class MixturePosterior:
+    """Draws from a mixture's posterior, and summaries that do not depend on clusters' numbers.
+
+    `labels` is one partition to report. `sizes`, `weights`, `means` and `covariances` describe its
+    clusters, largest first. Everything else averages over the draws. Print it for an overview.
+    """
+
+    def __init__(
+        self, model: "DirichletProcessMixture", schema: Schema, arrays: dict[str, Array]
+    ) -> None:
+        self.model, self.schema = model, schema
+        self._arrays = {name: read_only(values) for name, values in arrays.items()}
+        self.X, self._kept = self._arrays["X"], self._arrays["kept"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self.schema, self._arrays)
+
+    @property
+    def partitions(self) -> Array:
+        """(stored draws, n), chain after chain. Clusters are numbered by first appearance."""
+        return self._arrays["partitions"].reshape(-1, len(self.X))
+
+    @cached_property
+    def labels(self) -> Array:
+        """(n,): the partition of least expected variation of information. 0 is the largest."""
+        return read_only(partitions.least_loss(self.partitions))
+
+    def expected_loss(self, labels: Any = None) -> float:
+        """A partition's posterior mean variation of information, in nats; by default `labels`."""
+        labels = self.labels if labels is None else np.asarray(labels)
+        if labels.shape != (len(self.X),):
+            raise ValueError(f"labels must have the shape ({len(self.X)},): got {labels.shape}.")
+        return partitions.expected_loss(self.partitions, partitions.by_size(labels))
+
+    @property
+    def sizes(self) -> Array:
+        """(k,): the number of rows in each cluster."""
+        return np.bincount(self.labels)
+
+    @property
+    def weights(self) -> Array:
+        """(k,): each cluster's share of the rows."""
+        return self.sizes / len(self.X)
+
+    @property
+    def means(self) -> Array:
+        """(k, d): the posterior mean of each cluster's centre."""
+        return self._embed(self._reported.mean)
+
+    @property
+    def covariances(self) -> Array:
+        """(k, d, d): the inverse of the posterior mean of each cluster's precision."""
+        dof = self._reported.excess + len(self._kept) - 1
+        return self._embedding.T @ (self._reported.scale / dof[:, None, None]) @ self._embedding
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The concentration and the base's numbers: posterior medians, or as they were fixed."""
+        mean, diagonal = self._median[at.MEANS :].reshape(2, -1)
+        named = dict(zip(NAMES, self._median.tolist(), strict=False))
+        return {**named, "mean": mean, "scale": self._arrays["coupling"] + np.diag(diagonal)}
+
+    @property
+    def set_aside(self) -> list[Key]:
+        """Columns that have no density to fit, being constant or linear in earlier ones."""
+        return [c.label for j, c in enumerate(self.schema.columns) if j not in self._kept]
+
+    def cluster_counts(self, least: int = 1) -> dict[int, float]:
+        """The posterior probability of each number of clusters that have at least `least` rows."""
+        counts = self._arrays["n_clusters"]
+        if as_count(least, "least") > 1:
+            counts = (self.ranked_sizes >= least).sum(axis=1)
+        values, times = np.unique(counts, return_counts=True)
+        return dict(zip(values.tolist(), (times / times.sum()).tolist(), strict=True))
+
+    @cached_property
+    def ranked_sizes(self) -> Array:
+        """(stored draws, most clusters): each draw's cluster sizes, largest first, then zeros."""
+        return read_only(-np.sort(-partitions.sizes_in(self.partitions)))
+
+    def coclustering(self, rows: Any = None) -> Array:
+        """(n, n): the probability that two rows share a cluster; or that of some `rows` alone."""
+        chosen = self.partitions if rows is None else self.partitions[:, np.ravel(rows)]
+        size = chosen.shape[1]
+        require_memory(size**2, f"The co-clustering of {size:,} rows", "Choose some, with rows=.")
+        return partitions.coclustering(chosen) if size else np.zeros((0, 0))
+
+    def membership(self, X: Any) -> Array:
+        """(m, k): the probability that a new row belongs with each cluster of `labels`.
+
+        In each draw a new row joins a sampled cluster, which is shared among the reported ones as
+        its own rows are. It is taken not to open a new cluster: `novelty` gives the chance of that.
+        """
+        clusters = self._clusters
+        overlaps = partitions.overlaps_of(self.partitions[self._used], self.labels, len(self.sizes))
+        shares = np.zeros((len(clusters.draw), len(self.sizes)))
+        shares[~clusters.is_base] = overlaps / overlaps.sum(axis=1, keepdims=True)
+        return self._average(X, shares)
+
+    def novelty(self, X: Any) -> Array:
+        """(m,): the probability that a new row opens a cluster that the data have not shown."""
+        is_base = self._clusters.is_base
+        return self._average(X, np.column_stack([is_base, ~is_base]).astype(float))[:, 0]
+
+    def log_density(self, X: Any) -> Array:
+        """(m,): the log of the posterior predictive density, new clusters included."""
+        return self._clusters.log_density(self._encode(X))
+
+    def density(self, X: Any, columns: Any = None, rng: Seed = 0) -> Distribution:
+        """The posterior of the density at the rows of X: `.mean`, `.interval(0.95)`, `.sample()`.
+
+        With `columns`, it is their marginal density, and an array X holds just those. The bands
+        come from one draw of all the weights, means and covariances for each partition.
+        """
+        clusters, places = self._clusters, self.schema.locate(as_keys(columns))
+        if columns is None:
+            points = self._encode(X)
+        else:
+            chosen = [self.schema.columns[place] for place in places]
+            if idle := [c for c, p in zip(chosen, places, strict=True) if p not in self._kept]:
+                raise ValueError(
+                    f"No density was fitted to {idle[0].place()}: print the fit for why."
+                )
+            renumbered = tuple(replace(column, position=j) for j, column in enumerate(chosen))
+            points = Schema(renumbered, len(chosen)).encode(X)
+            clusters = clusters.marginal(np.searchsorted(self._kept, places))
+        return density_distribution(clusters, points, np.random.default_rng(rng))
+
+    def sample(self, count: int = 1, rng: Seed = None) -> Array:
+        """(count, d): independent new rows from the posterior predictive distribution."""
+        count = as_count(count, "count", 0)
+        require_memory(4 * count * self.X.shape[1], f"{count:,} rows", "Ask for fewer at a time.")
+        return self._embed(self._clusters.draw_predictive(count, np.random.default_rng(rng)))
+
+    @cached_property
+    def inference_data(self) -> Any:
+        """ArviZ data: `n_clusters`, `concentration`, and whatever of the base was sampled."""
+        theta, sampled, d = self._arrays["theta"], self._arrays["sampled"], len(self._kept)
+        found = {"n_clusters": Variable(self._arrays["n_clusters"])}
+        for index, name in enumerate(NAMES):
+            if sampled[index] or index == at.CONCENTRATION:
+                found[name] = Variable(theta[..., index])
+        for name, first in (("mean", at.MEANS), ("scale", at.MEANS + d)):
+            if sampled[first : first + d].any():
+                found[name] = Variable(theta[..., first : first + d], ("column",))
+        groups = {"posterior": found, "sample_stats": sample_stats(self._arrays)}
+        return to_arviz(groups, {"column": [self.schema.columns[j].label for j in self._kept]})
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """Effective sample sizes and R-hat, of label-free quantities."""
+        arrays = self._arrays
+        quantities = {"n_clusters": arrays["n_clusters"].astype(float), "lp": arrays["lp"]}
+        for index, name in enumerate(NAMES):
+            if arrays["sampled"][index]:
+                quantities[name] = arrays["theta"][..., index]
+        return Diagnostics.of(quantities, {"lp": arrays["lp"]})
+
+    def __repr__(self) -> str:
+        return summary.report(self).text()
+
+    def _repr_html_(self) -> str:
+        return summary.report(self).html()
+
+    @cached_property
+    def _median(self) -> Array:
+        return read_only(np.median(self._arrays["theta"], axis=(0, 1)))
+
+    @cached_property
+    def _embedding(self) -> Array:
+        return embedding(self.X, self._kept)
+
+    @cached_property
+    def _used(self) -> Array:
+        """The stored partitions that predictions average over."""
+        each = (self._arrays["n_clusters"].mean() + 1) * len(self._kept) ** 2
+        most = int(np.clip(MOST_NUMBERS / each, 20, PREDICTION_DRAWS))
+        return partitions.evenly(len(self.partitions), most)
+
+    @cached_property
+    def _clusters(self) -> Clusters:
+        theta = self._arrays["theta"][:, :: int(self._arrays["thin"])]
+        theta = theta.reshape(len(self.partitions), -1)[self._used]
+        X, coupling = self.X[:, self._kept], self._arrays["coupling"]
+        return Clusters.given(X, self.partitions[self._used], theta, coupling)
+
+    @cached_property
+    def _reported(self) -> Clusters:
+        """The clusters of `labels`, under the base's posterior medians."""
+        X, coupling = self.X[:, self._kept], self._arrays["coupling"]
+        clusters = Clusters.given(X, self.labels[None], self._median[None], coupling)
+        firsts = np.unique(self.labels, return_index=True)[1]
+        return clusters.take(1 + np.argsort(np.argsort(firsts)))
+
+    def _encode(self, X: Any) -> Array:
+        return self.schema.encode(X)[:, self._kept]
+
+    def _embed(self, rows: Array) -> Array:
+        """Rows of the modelled columns, with the others filled in."""
+        if len(self._kept) == self.X.shape[1]:
+            return rows.copy()
+        centre = self.X[0] + (self.X - self.X[0]).mean(axis=0)
+        return centre + (rows - centre[self._kept]) @ self._embedding
+
+    def _average(self, X: Any, shares: Array) -> Array:
+        """The sampled clusters' `shares`, weighted by how likely each is to have given each row."""
+        points, counted = self._encode(X), shares.any(axis=1)
+        result = np.empty((len(points), shares.shape[1]))
+        with one_thread:
+            for rows, terms in self._clusters.log_terms(points):
+                result[rows] = special.softmax(terms[counted], axis=0).T @ shares[counted]
+        return result

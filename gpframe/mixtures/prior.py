@@ -1,0 +1,79 @@
+"""One state of a mixture, as its prior draws it and its sampler moves it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpframe.linalg import Array, Seed
+from gpframe.mixtures import layout as at
+from gpframe.mixtures.components import Clusters
+from gpframe.mixtures.hyperpriors import is_left_out, name_of
+from gpframe.mixtures.restaurant import chinese_restaurant
+from gpframe.parameters import Setting
+from gpframe.priors import Prior
+
+
+@dataclass(frozen=True)
+class MixtureState:
+    """A partition of n rows, the concentration, and the numbers of the base."""
+
+    labels: Array
+    concentration: float
+    mean_count: float
+    dof: float
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, labels: Array, theta: Array, coupling: Array) -> Self:
+        mean, diagonal = theta[at.MEANS : at.MEANS + 2 * len(coupling)].reshape(2, -1)
+        concentration, mean_count, dof = theta[: at.MEANS].tolist()
+        return cls(labels, concentration, mean_count, dof, mean, coupling + np.diag(diagonal))
+
+    @classmethod
+    def draw(
+        cls, settings: list[Setting], coupling: Array, rows: int, rng: np.random.Generator
+    ) -> Self:
+        d = len(coupling)
+        least = [0, 0, d - 1, *[-np.inf] * d, *[0] * d]
+        theta = np.array(
+            [_draw(s, name_of(index, d), least[index], rng) for index, s in enumerate(settings)]
+        )
+        return cls.of(chinese_restaurant(rows, theta[at.CONCENTRATION], rng), theta, coupling)
+
+    @property
+    def n_clusters(self) -> int:
+        return len(np.unique(self.labels))
+
+    @property
+    def theta(self) -> Array:
+        numbers = [self.concentration, self.mean_count, self.dof]
+        return np.concatenate([numbers, self.mean, self.scale.diagonal()])
+
+    def draw_data(self, rng: Seed = None) -> Array:
+        """(n, d): a new Gaussian for each cluster, and each row from its cluster's."""
+        excess = self.dof - len(self.mean) + 1
+        base = (0, self.concentration, self.mean_count, excess, self.mean, self.scale)
+        clusters = Clusters(*(np.array([value]) for value in base))
+        each = clusters.take(np.zeros(self.labels.max() + 1, int))
+        return each.draw_rows(self.labels, np.random.default_rng(rng))
+
+
+def require_stated(settings: list[Setting], d: int) -> None:
+    if names := {name_of(i, d): 0 for i, setting in enumerate(settings) if is_left_out(setting)}:
+        raise ValueError(
+            f"Without data there is no prior for what was left out: {', '.join(names)}. "
+            "Give each a number or a prior."
+        )
+
+
+def _draw(setting: Setting, name: str, least: float, rng: np.random.Generator) -> float:
+    if not isinstance(setting, Prior):
+        assert isinstance(setting, float)
+        return setting
+    for count in (1, 100, 100_000):  # the sampler cuts a prior off at `least`, and so must this
+        values = setting.sample(count, rng)
+        if np.any(values > least):
+            return float(values[values > least][0])
+    raise ValueError(f"{name} must exceed {least:g}, where {setting!r} has almost no mass.")
