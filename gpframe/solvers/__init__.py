@@ -2,6 +2,8 @@
 
 from gpframe.solvers.base import Solver
 from gpframe.solvers.dense import Dense
+from gpframe.solvers.inducing import InducingPoints
+from gpframe.solvers.state_space import StateSpace
 from gpframe.solvers.vecchia import Vecchia
 
-__all__ = ["Dense", "Solver", "Vecchia"]
+__all__ = ["Dense", "InducingPoints", "Solver", "StateSpace", "Vecchia"]
