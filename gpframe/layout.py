@@ -1,17 +1,18 @@
 """Lay a model's parameters out as one vector, and put values back into its parts."""
 
 import datetime
+import inspect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gpframe.immutable import Immutable
 from gpframe.linalg import Array, read_only
-from gpframe.parameters import Days, Default, Defaults, Learned, Setting, show_duration
+from gpframe.parameters import Days, Default, Defaults, Learned, Setting, as_setting, show_duration
 from gpframe.priors import Jeffreys, Prior
 
 Slot = int | slice
@@ -113,8 +114,28 @@ class Component(Immutable):
     their `slots` in the layout. `free` names the slots that are learned.
     """
 
+    shapes: ClassVar[dict[str, float | Default]] = {}  # further parameters, with typical values
     slots: dict[str, Slot] = {}  # noqa: RUF012 (replaced, never changed)
     free: dict[str, Slot] = {}  # noqa: RUF012
+
+    def set_shapes(self, given: dict[str, Any]) -> None:
+        for unknown in given.keys() - self.shapes.keys():
+            parameters = inspect.signature(type(self)).parameters.values()
+            names = [p.name for p in parameters if p.kind != p.VAR_KEYWORD] + list(self.shapes)
+            takes = ", ".join(dict.fromkeys(names)) or "none"
+            raise TypeError(f"{type(self).__name__} has no argument {unknown!r}. It has {takes}.")
+        for name, default in self.shape_defaults().items():
+            setattr(self, name, as_setting(given.get(name), name, default.positive))
+
+    def shape_defaults(self) -> dict[str, Default]:
+        return {
+            name: x if isinstance(x, Default) else Default.around(x, (x / 1e3, x * 1e4))
+            for name, x in self.shapes.items()
+        }
+
+    def arguments(self) -> dict[str, Any]:
+        shapes = {name: getattr(self, name) for name in self.shapes}
+        return super().arguments() | {name: v for name, v in shapes.items() if v is not None}
 
     def register(self, layout: "Layout", defaults: Defaults, prefix: str = "") -> Self:
         slots = {

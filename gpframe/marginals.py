@@ -119,15 +119,14 @@ class NormalMarginals(Marginals):
 class StudentMarginals(NormalMarginals):
     """location + scale · t, with t Student's on `dof` degrees of freedom."""
 
-    def __init__(self, location: Array, square_scale: Array, dof: float) -> None:
+    def __init__(self, location: Array, square_scale: Array, dof: Any) -> None:
         super().__init__(location, square_scale)
         self.dof = dof
 
     @property
     def variance(self) -> Array:
-        if self.dof > 2:
-            return self.square_scale * self.dof / (self.dof - 2)
-        return np.where(self.square_scale > 0, np.inf, 0.0)
+        finite = self.square_scale * self.dof / np.maximum(self.dof - 2, 1e-100)
+        return np.where((self.dof > 2) | (self.square_scale == 0), finite, np.inf)
 
     def _standard_log_density(self, z: Array) -> Array:
         return student_log_density(z, self.dof)

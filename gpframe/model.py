@@ -7,12 +7,12 @@ import numpy as np
 from gpframe.data import Data, Schema
 from gpframe.distributions import LatentDistribution
 from gpframe.immutable import Immutable
-from gpframe.inference import Exact, Inference
+from gpframe.inference import EP, Exact, Inference, Laplace
 from gpframe.inference.base import Conditional
 from gpframe.inference.objective import Objective
 from gpframe.kernels import Kernel
 from gpframe.layout import Layout
-from gpframe.likelihoods import Gaussian, Likelihood
+from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Likelihood
 from gpframe.linalg import Seed
 from gpframe.means import as_mean
 from gpframe.parameters import Scales
@@ -47,6 +47,10 @@ class Model(Immutable):
         solver: Solver | None = None,
     ) -> None:
         self.kernel = _require(kernel, Kernel, "kernel", "Matern52()")
+        if isinstance(likelihood, Inference):
+            raise TypeError(
+                f"The second argument is the likelihood. Write inference={likelihood!r}."
+            )
         self.likelihood = _require(likelihood, Likelihood, "likelihood", "Gaussian()")
         chosen = _default_inference(likelihood) if inference is None else inference
         self.inference = _require(chosen, Inference, "inference", "Exact()")
@@ -86,7 +90,9 @@ class Model(Immutable):
 
 
 def _default_inference(likelihood: Likelihood) -> Inference:
-    return Exact()
+    if isinstance(likelihood, Gaussian):
+        return Exact()
+    return EP() if isinstance(likelihood, BernoulliLogit | BernoulliProbit) else Laplace()
 
 
 def _require(value: Part, kind: type, argument: str, example: str) -> Part:

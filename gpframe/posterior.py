@@ -1,7 +1,7 @@
 """The posterior: what a user holds after fitting."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gpframe.data import Training
 from gpframe.distributions import Distribution, LatentDistribution
@@ -91,6 +91,12 @@ class Posterior:
         if not isinstance(self._fit, SampledFit):
             raise AttributeError("Only draws have inference_data. Fit with Model(..., MCMC()).")
         return inference_data(self._fit)
+
+    @property
+    def predict(self) -> NoReturn:
+        raise AttributeError(
+            "Use predictive(X) for a new y, or latent(X) for f; then .mean or .sd."
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "inference_data"}

@@ -1,6 +1,6 @@
 """A model tied to data: what every inference starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -31,6 +31,7 @@ class Problem:
     schema: Schema
     data: Data
     y_name: str | None = None
+    latest: list[Plan] = field(default_factory=list)  # shared by `planned_at`, to build a plan once
 
     @classmethod
     def read(
@@ -73,7 +74,7 @@ class Problem:
 
     def with_data(self, data: Data) -> Self:
         """The same parameters and defaults, on other rows."""
-        return replace(self, data=data)
+        return replace(self, data=data, latest=[])
 
     def planned_at(self, values: Array) -> Self:
         """This problem, with an approximate solver's choices made for these values."""
@@ -92,9 +93,10 @@ class Problem:
 
     @cached_property
     def plan(self) -> Plan:
-        return (self.solver or fastest_exact(self.kernel, self.distinct)).plan(
-            self.kernel, self.distinct
-        )
+        solver = self.solver or fastest_exact(self.kernel, self.distinct)
+        if (plan := solver.plan(self.kernel, self.distinct)) not in self.latest:
+            self.latest[:] = [plan]
+        return self.latest[0]
 
     @cached_property
     def trend(self) -> "Trend":

@@ -90,6 +90,10 @@ class Objective(ABC):
         problem = self.problem.planned_at(self.layout.values(vector))
         return self if problem is self.problem else self.on(problem)
 
+    def for_search(self, nats: float) -> Self:
+        """This objective with no memory of earlier calls, and good to about this many nats."""
+        return self
+
     def on(self, problem: Problem) -> Self:
         return type(self)(problem, self.for_sampling)
 

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from gpframe.inference.guided import ascend_guided
 from gpframe.inference.objective import Objective, Point
 from gpframe.inference.starts import candidates, start_ranges, telling_rows
 from gpframe.kernels import Kernel
@@ -17,35 +19,47 @@ SCREENING_ROWS = 256
 GROWTH = 4  # in rows, from one stage to the next
 SAME_PLACE = 0.4  # in logs: a climb this near a higher optimum would end there
 ROUGH, FINE = 1e-2, 1e-6  # gains, in nats, below which a climb has ended
+GUIDED_FROM = 0.005  # seconds a factor, from which a climb starts with a smaller stage's curvature
 
 
 def maximise(objective: Objective) -> Array:
     """The unconstrained vector at which the objective is greatest."""
     if not objective.layout.learned:
         return objective.start
-    return _settle_at_bounds(objective, modes(objective)[0]).vector
+    best = modes(objective)[0]
+    planned = objective.planned_at(best.vector)
+    best = best if planned is objective else planned.evaluate(best.vector)
+    return _settle_at_bounds(planned, best).vector
 
 
 def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
     """The distinct optima that the starts lead to, the best first."""
     problem, layout = objective.problem, objective.layout
     problem.plan  # noqa: B018 (work too large for memory is refused before any is done)
+    if problem.plan.solver.approximate:  # finer gains are lost in the approximation
+        tolerance = max(tolerance, ROUGH)
     kinds = len({entry.parameter for entry in layout.learned})
     starts = candidates(layout, 8 * kinds)
     stages = _stages(objective) if len(starts) > 1 else [objective]
     found = _climb_all(stages[0], _screen(stages[0], starts, 1 + kinds), ROUGH)
     low, high = start_ranges(layout)
-    for stage in stages[1:]:
+    for guide, stage in pairwise(stages):
+        aim = tolerance if stage is objective else ROUGH
+        stage = stage.planned_at(found[0].vector)
         # What few rows made irrelevant may matter to more, and no gradient leads back from there.
         inside = np.where(layout.positive & (low < high), (low - 1, high + 1), layout.bounds)
-        starts = np.clip([point.vector for point in found], *np.clip(inside, *layout.bounds))
-        found = _climb_all(
-            stage,
-            _screen(stage, starts, 3, within=5.0),
-            ROUGH if stage is not objective else tolerance,
-        )
+        inside, starts = np.clip(inside, *layout.bounds), np.array([p.vector for p in found])
+        if stage.problem.plan.seconds < GUIDED_FROM:
+            found = _climb_all(stage, _screen(stage, np.clip(starts, *inside), 3, 5.0), aim)
+            continue
+        guide, solved = guide.planned_at(found[0].vector), stage.closed_forms(strict=True)
+        ends = [
+            ascend_guided(stage.for_search(aim), guide, start, inside, solved, aim)
+            for start in _screen(stage, starts, 3, 5.0)
+        ]
+        found = _distinct(stage, [_within_bounds(stage, end, aim) for end in ends], SAME_PLACE)
     if len(stages) == 1:
-        found[0] = climb(objective, found[0].vector, tolerance)
+        found[0] = climb(objective.planned_at(found[0].vector), found[0].vector, tolerance)
     return found
 
 
@@ -53,11 +67,21 @@ def climb(
     objective: Objective, start: Array, tolerance: float, known: Sequence[Point] = ()
 ) -> Point:
     """The optimum above `start`; or a point on the way to one that is already `known`."""
+    objective = objective.for_search(tolerance)
     point = _ascend(objective, start, objective.closed_forms(strict=True), tolerance, known)
+    return _within_bounds(objective, point, tolerance, known)
+
+
+def _within_bounds(
+    objective: Objective, point: Point, tolerance: float, known: Sequence[Point] = ()
+) -> Point:
     inside = np.clip(point.vector, *objective.layout.bounds)
-    if np.any(inside != point.vector):  # a closed form left the bounds, so search within them
-        return _ascend(objective, inside, np.arange(0), tolerance, known)
-    return point
+    if np.all(inside == point.vector):
+        return point
+    if (clipped := objective.evaluate(inside)).value > point.value - tolerance:
+        return clipped
+    # A closed form left the bounds, so search within them.
+    return _ascend(objective, inside, np.arange(0), tolerance, known)
 
 
 def _ascend(
@@ -127,7 +151,7 @@ def _screen(objective: Objective, starts: Array, keep: int, within: float = np.i
     """The most promising starts, no two alike, with their closed forms filled in."""
     if len(starts) == 1:
         return list(starts)
-    solved = objective.closed_forms(strict=False)
+    objective, solved = objective.for_search(1.0), objective.closed_forms(strict=False)
     points = [objective.evaluate(start, solved=solved) for start in starts]
     points = [
         p if np.isfinite(p.value) else Point(s, p.value)

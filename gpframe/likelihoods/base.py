@@ -7,33 +7,110 @@ import numpy as np
 
 from gpframe.data import read_numbers, require_all
 from gpframe.layout import Component, Layout
+from gpframe.likelihoods.observed import Observed
+from gpframe.likelihoods.quadrature import Integrals, average, integrate, tilt
+from gpframe.likelihoods.tabulate import infer_support, tabulate
 from gpframe.linalg import Array
 from gpframe.marginals import Marginals
 from gpframe.parameters import Defaults, Scales
 
+_RULES = {"counts": "a whole number, 0 or more", "positive": "positive", "real": "finite"}
+
 
 class Likelihood(Component, ABC):
-    """p(y | f), row by row. Values known for each row reach every formula as keywords."""
+    """p(y | f), row by row.
 
-    takes: ClassVar[tuple[str, ...]] = ()  # the keywords of `fit` that it accepts
+    One of your own needs `log_density`, `derivatives` and `draw`, written for arrays; quadrature
+    supplies the rest. Set `log_concave` if it is, to open it to Laplace and EP. List positive
+    parameters in `shapes`, each with a typical value, and values known for each row in `takes`:
+    those reach every formula as keywords.
+
+    >>> class Exponential(Likelihood):
+    ...     log_concave = True
+    ...     def log_density(self, y, f):
+    ...         return -f - y * np.exp(-f)
+    ...     def derivatives(self, y, f):
+    ...         return y * np.exp(-f) - 1, -y * np.exp(-f), y * np.exp(-f)
+    ...     def draw(self, f, rng):
+    ...         return rng.exponential(np.exp(f))
+    >>> Exponential().predict(np.array([0.5]), np.array([1.0])).mean.round(4)  # exp(0.5 + 1/2)
+    array([2.7183])
+    """
+
+    takes: ClassVar[tuple[str, ...]] = ()
     log_concave: ClassVar[bool] = False
     centred: ClassVar[bool] = False  # whether the mean of y is f itself
+    skewed: ClassVar[bool] = False  # whether it is a soft wall in f, which Laplace describes badly
+
+    def __init__(self, **shapes: Any) -> None:
+        self.set_shapes(shapes)
 
     @abstractmethod
-    def log_density(self, y: Array, f: Array, **known: Array) -> Array:
+    def log_density(self, y: Array, f: Array, **known: Any) -> Array:
         """log p(y | f), elementwise."""
 
     @abstractmethod
-    def derivatives(self, y: Array, f: Array, **known: Array) -> tuple[Array, ...]:
+    def derivatives(self, y: Array, f: Array, **known: Any) -> tuple[Array, ...]:
         """The first, second and third derivatives of `log_density` in f."""
 
     @abstractmethod
-    def draw(self, f: Array, rng: np.random.Generator, **known: Array) -> Array:
+    def draw(self, f: Array, rng: np.random.Generator, **known: Any) -> Array:
         """One y for each f."""
 
-    @abstractmethod
-    def predict(self, mean: Array, variance: Array, **known: Array) -> Marginals:
+    # Formulas that have a default, which a closed form may replace.
+
+    @property
+    def support(self) -> str:
+        """Which values y takes: "counts", "positive" or "real"."""
+        if "_support" not in self.__dict__:
+            self._support = infer_support(self)
+        return self._support
+
+    def slope(self, y: Array, f: Array, **known: Any) -> Array:
+        """The first derivative alone."""
+        return self.derivatives(y, f, **known)[0]
+
+    def landmark(self, y: Array, **known: Any) -> tuple[Any, Any]:
+        """The f near which p(y | f) changes fastest, and the distance over which it is smooth."""
+        centre = self.rough_latent(y, **known)
+        return centre, 0.75 / np.sqrt(np.fmax(-self.derivatives(y, centre, **known)[1], 1))
+
+    def cdf(self, y: Array, f: Array, **known: Any) -> Array:
+        """Pr(Y ≤ y | f)."""
+        return tabulate(self, f, y, **known)[1].sum(axis=0)
+
+    def moments(self, f: Array, **known: Any) -> tuple[Array, Array]:
+        """The mean and variance of y given f."""
+        y, mass = tabulate(self, f, np.inf, **known)
+        mean = (mass * y).sum(axis=0)
+        return mean, (mass * (y - mean) ** 2).sum(axis=0)
+
+    def predictive_moments(self, mean: Array, variance: Array, **known: Any) -> tuple[Array, Array]:
+        """The mean and variance of y when f ~ N(mean, variance)."""
+
+        def compute(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
+            means, variances = part.likelihood.moments(nodes, **part.known)
+            overall = average(means, log_weights)
+            return [overall, average(variances + (means - overall[:, None]) ** 2, log_weights)]
+
+        y = np.zeros(()) if self.support == "counts" else np.ones(())
+        first, second = integrate(compute, Integrals(self, y, mean, variance, known), False)
+        return first, second
+
+    def rough_location(self, mean: Array, variance: Array, **known: Any) -> tuple[Array, Array]:
+        """A finite centre and width of that distribution, from which to search for quantiles."""
+        centre, square = self.predictive_moments(mean, np.minimum(variance, 1), **known)
+        return centre, np.sqrt(square)
+
+    def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
+        """log ∫ p(y | f) N(f | mean, variance) df, and the mean and variance of f under it."""
+        return tuple(integrate(tilt, Integrals(self, y, mean, variance, known), True))
+
+    def predict(self, mean: Array, variance: Array, **known: Any) -> Marginals:
         """The distribution of y when f ~ N(mean, variance)."""
+        return Observed(self, mean, variance, known)
+
+    # Reading data.
 
     def adapt(self, y: Any) -> Self:
         """This likelihood, with whatever it must learn from the training y to read any y."""
@@ -43,39 +120,49 @@ class Likelihood(Component, ABC):
         """The user's y as numbers."""
         return y
 
-    def check(self, y: Array, **known: Array) -> None:
+    def is_possible(self, y: Array, **known: Any) -> Array:
+        if self.support == "counts":
+            return (y >= 0) & (y % 1 == 0)
+        return y > 0 if self.support == "positive" else np.isfinite(y)
+
+    def check(self, y: Array, **known: Any) -> None:
         """Raise a ValueError at the first y that cannot occur."""
+        rule = f"{_RULES[self.support]} under {type(self).__name__}"
+        require_all(self.is_possible(y, **known), y, "y", rule)
 
     def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
         for name in known.keys() - set(self.takes):
-            takes = f"It takes {', '.join(self.takes)}." if self.takes else "It takes none."
-            raise TypeError(
-                f"{type(self).__name__} takes no values per row named {name!r}. {takes}"
-            )
+            takes = f"It takes {', '.join(self.takes) or 'none'}."
+            raise TypeError(f"{type(self).__name__} takes no value per row named {name!r}. {takes}")
         arrays = {n: read_numbers(v, n, rows) for n, v in known.items() if v is not None}
         for name, values in arrays.items():
-            require_all(values >= 0, values, name, "0 or more")
+            self.check_known(name, values)
         return arrays
 
-    def rough_latent(self, y: Array, **known: Array) -> Array:
-        """A rough value of f at each row, from which defaults take their scale."""
-        return y
-
-    def latent_spread(self, signal: Array) -> float:
-        """How much f may be expected to vary, given the rough values; 0 if they cannot tell."""
-        return float(np.std(signal - signal[0]))
-
-    def latent_reach(self, size: float) -> float:
-        """How far a learned mean may go from the rough values, whose own size is given."""
-        return 1e4 * size
+    def check_known(self, name: str, values: Array) -> None:
+        """Raise a ValueError at the first known value that cannot be."""
 
     def notes(self) -> list[str]:
         """What a printed posterior should say about it."""
         return []
 
+    # Where defaults take their scale from.
+
+    def rough_latent(self, y: Array, **known: Any) -> Array:
+        """A rough value of f at each row: by default, y itself or its log."""
+        return y if self.support == "real" else np.log(np.abs(y) + 0.5 * (self.support == "counts"))
+
+    def latent_spread(self, signal: Array) -> float:
+        """How much f may be expected to vary, given the rough values; 0 if they cannot tell."""
+        return float(np.hypot(np.std(signal - signal[0]), 0 if self.support == "real" else 0.5))
+
+    def latent_reach(self, size: float) -> float:
+        """How far a learned mean may go from the rough values, whose own size is given."""
+        return 1e4 * size if self.support == "real" else 20.0
+
     def defaults(self, scales: Scales) -> Defaults:
         """What the data suggest for each parameter."""
-        return {}
+        return dict(self.shape_defaults())
 
     def resolve(self, layout: Layout, scales: Scales) -> Self:
         return self.register(layout, self.defaults(scales))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.data import require_all
 from gpframe.likelihoods.base import Likelihood
 from gpframe.linalg import Array
 from gpframe.marginals import NormalMarginals
@@ -23,6 +24,7 @@ class Gaussian(Likelihood):
     takes = ("error_sd",)
     log_concave = True
     centred = True
+    support = "real"
 
     def __init__(self, noise_sd: Any = None) -> None:
         self.noise_sd = as_setting(noise_sd, "noise_sd", zero=True)
@@ -42,6 +44,14 @@ class Gaussian(Likelihood):
 
     def predict(self, mean: Array, variance: Array, **known: Array) -> NormalMarginals:
         return NormalMarginals(mean, variance + self.variance(**known))
+
+    def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
+        predicted = self.predict(mean, variance, **known)
+        gain = variance / predicted.variance
+        return predicted.log_density(y), mean + gain * (y - mean), gain * self.variance(**known)
+
+    def check_known(self, name: str, values: Array) -> None:
+        require_all(values >= 0, values, name, "0 or more")
 
     def defaults(self, scales: Scales) -> Defaults:
         return {"noise_sd": noise_default(scales)}

@@ -120,7 +120,7 @@ def turn_to_draws(walkers: Sequence[Any], window: Draws, last: bool) -> None:
     white = np.linalg.solve(root, offsets.reshape(-1, len(root)).T)
     size, count = white.shape
     covariance = (white @ white.T + 0.01 * np.eye(size)) / count
-    trust = count / (count + 5 * size)
+    trust = count / (count + size**2 + 5)
     shrunk = trust * covariance + (1 - trust) * np.diag(covariance.diagonal())
     root = root @ np.linalg.cholesky(shrunk)
     for walker in walkers:

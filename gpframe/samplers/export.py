@@ -15,25 +15,12 @@ STATISTICS = (
 UNSAMPLED = ("observed_data", "constant_data")  # groups without chains and draws
 
 
+@dataclass(frozen=True)
 class Deferred:
     """A float array that is computed when it is first read."""
 
-    dtype = np.dtype(float)
-
-    def __init__(self, compute: Callable[[], Array], shape: tuple[int, ...]) -> None:
-        self.compute, self.shape, self.ndim = compute, shape, len(shape)
-        self.values: Array | None = None
-
-    def __getitem__(self, key: Any) -> Array:
-        from xarray.core.indexing import IndexingSupport, explicit_indexing_adapter
-
-        if self.values is None:
-            self.values = self.compute()
-        read = self.values.__getitem__
-        return explicit_indexing_adapter(key, self.shape, IndexingSupport.BASIC, read)
-
-    def __deepcopy__(self, memo: Any) -> "Deferred":
-        return self  # so that ArviZ's copies share the one computation
+    compute: Callable[[], Array]
+    shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -53,11 +40,12 @@ def to_arviz(
 ) -> Any:
     import arviz
     import xarray
-    from xarray.core.indexing import LazilyIndexedArray, MemoryCachedArray
+
+    from gpframe.samplers.lazy import lazy_array
 
     def data(values: Array | Deferred) -> Any:
         if isinstance(values, Deferred):
-            return MemoryCachedArray(LazilyIndexedArray(values))
+            return lazy_array(values.compute, values.shape)
         return np.array(values)  # a copy: changing ArviZ's data must not change the posterior
 
     datasets: dict[str, Any] = {}

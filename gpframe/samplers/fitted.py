@@ -69,13 +69,18 @@ class FittedWalker(Walker):
     log_weight: float  # of the present position: the target over the proposal
 
     def __init__(self, target: Target, position: Array, rng: np.random.Generator) -> None:
+        self.mixture = StudentMixture.around(target.modes)
         super().__init__(target, position, rng)
         self.history: list[tuple[StudentMixture, Array]] = []
         self.nuts: NutsWalker | None = None
         self.tries, self.local_every, self.steps = 1, 1, 0
-        self.adopt(StudentMixture.around(target.modes))
+        self.adopt(self.mixture)
         if len(position) > MANY:
             self.enlist_nuts()
+
+    def place(self, target: Target, position: Array) -> None:
+        self.target = target
+        self._move_to(position, target.value(position))
 
     def adopt(self, mixture: StudentMixture) -> None:
         self.mixture, self.next = mixture, BATCH

@@ -14,6 +14,10 @@ from gpframe.kernels.pairs import Grid
 from gpframe.linalg import Array
 from gpframe.memory import require_memory
 
+# Once a block this large has been freed, glibc stops handing a formula's temporaries back to the
+# system after every call, which doubled the time of small problems. Its pages are never touched.
+np.empty(2**21)
+
 
 class Cpu:
     tile = TILE  # pairs that a kernel evaluates at once

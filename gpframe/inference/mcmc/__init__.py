@@ -1,21 +1,30 @@
 """Fully Bayesian inference by Markov chain Monte Carlo."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpframe.inference.base import Fit, Inference
+from gpframe.inference.ep import approximation_for
 from gpframe.inference.exact import GaussianObjective
 from gpframe.inference.mcmc.collapsed import sample_parameters
+from gpframe.inference.mcmc.fit import SampledFit
+from gpframe.inference.mcmc.latent import sample_latent
 from gpframe.inference.objective import Objective
+from gpframe.kernels import Kernel
+from gpframe.likelihoods import Gaussian, Likelihood
 from gpframe.problem import Problem
 from gpframe.samplers import FittedProposal, Sampler
 from gpframe.samplers.driver import Schedule
+from gpframe.solvers import Dense, Solver
 
 
 class MCMC(Inference):
     """Draws from the exact posterior. Left to itself it chooses its moves, and needs no tuning.
 
-    Under Gaussian noise f is integrated out, and `sampler` moves the parameters. Those without a
-    prior get a weak one scaled to the data, which the printed posterior shows.
+    Under Gaussian noise f is integrated out, and `sampler` moves the parameters. Otherwise
+    `latent_sampler` moves f as well; by default it is split Hamiltonian Monte Carlo. Parameters
+    without a prior get a weak one scaled to the data, which the printed posterior shows.
     """
 
     def __init__(
@@ -34,10 +43,42 @@ class MCMC(Inference):
                 raise TypeError(f"{name} must be a Sampler, such as NUTS(): got {given!r}.")
         self.sampler, self.latent_sampler = sampler, latent_sampler
 
+    def samples_f(self, likelihood: Likelihood) -> bool:
+        return self.latent_sampler is not None or not isinstance(likelihood, Gaussian)
+
+    def check(self, kernel: Kernel, likelihood: Likelihood, solver: Solver | None) -> None:
+        if not self.samples_f(likelihood):
+            return
+        if solver not in (None, Dense()):
+            raise ValueError(
+                f"MCMC on the latent values needs solver=Dense(), not {solver!r}. "
+                "Leave the solver out, or use inference=Laplace()."
+            )
+        if self.sampler and self.sampler.needs_gradient:
+            raise ValueError(
+                f"With f sampled, the parameters have no gradient for sampler={self.sampler!r}. "
+                "Leave sampler out or use Slice(); latent_sampler=NUTS() moves f."
+            )
+        if isinstance(self.latent_sampler, FittedProposal):
+            raise ValueError("FittedProposal is for few parameters. Leave latent_sampler out.")
+        if isinstance(likelihood, Gaussian) and likelihood.noise_sd == 0:
+            raise ValueError("With noise_sd=0, f cannot move. Leave latent_sampler out.")
+
     def objective(self, problem: Problem) -> Objective:
-        return GaussianObjective(problem)
+        likelihood = problem.likelihood
+        if isinstance(likelihood, Gaussian):
+            return GaussianObjective(problem)
+        if not likelihood.log_concave:
+            raise ValueError(f"{type(likelihood).__name__} has no marginal likelihood to compute.")
+        return approximation_for(likelihood).objective(problem)
 
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit:
-        fit = sample_parameters(problem, self.sampler or FittedProposal(), self.schedule, rng)
+        sampler = self.sampler or FittedProposal()
+        fit: SampledFit
+        if self.samples_f(problem.likelihood):
+            dense = replace(problem, solver=Dense())
+            fit = sample_latent(dense, sampler, self.latent_sampler, self.schedule, rng)
+        else:
+            fit = sample_parameters(problem, sampler, self.schedule, rng)
         fit.diagnostics.warn(*fit.limits_reached())
         return fit

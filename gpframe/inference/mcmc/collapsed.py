@@ -16,8 +16,6 @@ from gpframe.problem import Problem
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Schedule
 
-WORTH_A_START = 10.0  # nats below the heaviest mode; proposals still go to lighter ones
-
 
 def sample_parameters(
     problem: Problem, sampler: Sampler, schedule: Schedule, rng: np.random.Generator
@@ -25,9 +23,8 @@ def sample_parameters(
     objective, layout = GaussianObjective(problem, for_sampling=True), problem.layout
     if layout.learned:
         target = EvidenceTarget(objective)
-        problem, heaviest = target.objective.problem, target.modes[0].log_mass
-        origins = [mode for mode in target.modes if mode.log_mass > heaviest - WORTH_A_START]
-        draws = sampler.run(target, origins, schedule, rng, 2 * problem.plan.footprint)
+        problem = target.objective.problem
+        draws = sampler.run(target, target.origins(), schedule, rng, 2 * problem.plan.footprint)
         draws["values"] = layout.values(target.space.vector(draws.pop("position"))[0])
     else:
         shape = (schedule.chains, schedule.draws)

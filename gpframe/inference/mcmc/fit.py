@@ -82,7 +82,9 @@ class SampledFit(Fit):
         if (varied := np.ptp(log_likelihood, axis=0) > 1e-9).any():
             log_weights, shapes = array_stats.psislw(log_likelihood[:, varied].T)
             weights[:, varied] = np.exp(log_weights).T
-            if len(poor := rows.start + np.flatnonzero(varied)[shapes > MOST_PARETO_K]):
+            # A short, lumpy tail can give a large k to weights that are in fact nearly even.
+            uneven = np.exp(2 * log_weights).sum(axis=1) * len(weights) > 4
+            if len(poor := rows.start + np.flatnonzero(varied)[uneven & (shapes > MOST_PARETO_K)]):
                 warn_user(
                     f"Leaving out row {poor[0]}{f' and {len(poor) - 1} more' * (len(poor) > 1)} "
                     "changes the posterior too much for reweighting to be reliable "

@@ -105,6 +105,10 @@ class EvidenceTarget(PriorTarget):
     def evidence(self, values: Array) -> float:
         return self.objective.evidence(values)
 
+    def origins(self) -> list[Mode]:
+        """The modes that are heavy enough to start a chain at. Proposals go to all."""
+        return [mode for mode in self.modes if mode.log_mass > self.modes[0].log_mass - 10]
+
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         vector, jacobian = self.space.vector(x)
         if np.abs(vector * self.space.layout.positive).max() >= 300:

@@ -1,0 +1,79 @@
+"""The Laplace approximation."""
+
+import numpy as np
+
+from gpframe.inference.sites import Approximation, SiteInference, Sites, expand, first_sites
+from gpframe.likelihoods import Likelihood
+from gpframe.linalg import Array
+from gpframe.problem import Problem
+
+MOST_STEPS = 200
+MOST_HALVINGS = 60
+
+
+class Laplace(SiteInference):
+    """The Gaussian at the posterior's mode, with the curvature there.
+
+    Rasmussen and Williams's algorithms 3.1, 3.2 and 5.1. A Newton step is halved while the
+    objective, −½ aᵀf + log p(y | f), falls or is not finite.
+    """
+
+    def settle(
+        self, problem: Problem, values: Array, start: Sites | None, tolerance: float
+    ) -> Approximation:
+        likelihood, trend = problem.likelihood.bind(values), problem.trend(values)
+        y, known, group = problem.data.y, problem.data.known, problem.repeats.group
+
+        def height(weights: Array, offset: Array) -> float:
+            log_density = likelihood.log_density(y, (trend + offset)[group], **known)
+            return float(log_density.sum() - 0.5 * weights @ offset)
+
+        current = Approximation(problem, values, start or first_sites(problem, values))
+        weights, offset = current.weights, current.offset
+        if not height(weights, offset) > height(0 * weights, 0 * offset):
+            weights, offset = 0 * weights, 0 * offset
+        best, previous = height(weights, offset), np.inf
+        for _ in range(MOST_STEPS):
+            del current  # one factor at a time
+            current = Approximation(
+                problem, values, expand(likelihood, problem.data, (trend + offset)[group])
+            )
+            towards, across = current.weights - weights, current.offset - offset
+            # Newton's decrement: the squared length of the step, in posterior standard deviations.
+            decrement = abs(towards @ across) + across @ (across / current.factor.noise)
+            stalled = previous / 2 < decrement < 1e-6  # on rounding error
+            if decrement < tolerance**2 or stalled:
+                return current
+            previous, slack = decrement, 1e-6 * (decrement < 1e-4)
+            for _ in range(MOST_HALVINGS):
+                if (trial := height(weights + towards, offset + across)) >= best - slack:
+                    break
+                towards, across = towards / 2, across / 2
+            else:
+                break
+            weights, offset, best = weights + towards, offset + across, trial
+        current.settled = False
+        return current
+
+    def evidence(self, approximation: Approximation, gradient: Array | None = None) -> float:
+        problem, factor, f = approximation.problem, approximation.factor, approximation.mean
+        y, known, likelihood = problem.data.y, problem.data.known, approximation.likelihood
+        if gradient is not None:
+            # The mode moves with the parameters, and log det(I + K W) with it (5.23).
+            variance, third = approximation.variance, likelihood.derivatives(y, f, **known)[2]
+            nudge = factor.noise * problem.repeats.total(0.5 * variance * third)
+            implicit = factor.solve(nudge)
+            if likelihood.free:
+                shift = factor.fitted_mean(nudge, implicit)[problem.repeats.group]
+
+                def terms(other: Likelihood) -> float:
+                    first, second, _ = other.derivatives(y, f, **known)
+                    explicit = other.log_density(y, f, **known) + 0.5 * variance * second
+                    return float(explicit.sum() + shift @ first)
+
+                approximation.likelihood_slopes(terms, gradient)
+            gradient[problem.trend.places] = (
+                approximation.weights + implicit
+            ) @ problem.trend.basis
+            factor.gradient(approximation.residual + 2 * nudge, approximation.residual, gradient)
+        return approximation.log_prior + float(likelihood.log_density(y, f, **known).sum())

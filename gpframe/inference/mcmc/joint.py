@@ -1,0 +1,184 @@
+"""A chain over the latent values and the parameters together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpframe.inference.mcmc.space import PriorTarget, Space
+from gpframe.inference.mcmc.whitening import Roots, Whitened, log_likelihood
+from gpframe.inference.sites import Sites
+from gpframe.linalg import Array
+from gpframe.problem import Problem
+from gpframe.samplers import Sampler
+from gpframe.samplers.driver import Chain, Draws
+from gpframe.samplers.split import SplitWalker
+from gpframe.samplers.step_size import StepSize
+from gpframe.samplers.target import Mode
+
+MOST_KICKS = 24
+STUCK = 0.5  # the autocorrelation of the parameters above which a second kind of move is added
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the chains share."""
+
+    problem: Problem
+    space: Space
+    roots: Roots
+    modes: Sequence[Mode]
+    sampler: Sampler
+    latent_sampler: Sampler | None
+
+
+class GivenZ(PriorTarget):
+    """The parameters' posterior given z. It is scaled to estimate their marginal posterior.
+
+    That leaves each move exact, and lets a sampler learn from its proposals across moves of z.
+    """
+
+    def __init__(self, setting: Setting, sites: Sites, here: Whitened, z: Array) -> None:
+        super().__init__(setting.space)
+        self.setting, self.sites, self.z, self.modes = setting, sites, z, setting.modes
+        self.seen = [here]
+        self.offset = here.joint(z) - here.surrogate
+
+    def whitened(self, values: Array) -> Whitened:
+        for known in self.seen:
+            if (np.abs(known.values - values) <= 1e-14 * np.abs(values)).all():
+                return known
+        new = Whitened(self.setting.problem, self.setting.roots, self.sites, values)
+        self.seen = [*self.seen[-4:], new]
+        return new
+
+    def evidence(self, values: Array) -> float:
+        return self.whitened(values).joint(self.z) - self.offset
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "seen": []}
+
+
+class GivenV(PriorTarget):
+    """The parameters' posterior given v. It is wide where the data only bound f from one side."""
+
+    def __init__(self, setting: Setting, v: Array) -> None:
+        super().__init__(setting.space)
+        self.problem, self.roots, self.v = setting.problem, setting.roots, v
+
+    def evidence(self, values: Array) -> float:
+        problem = self.problem
+        f = problem.trend(values) + self.roots.at(problem.kernel.bind(values)) @ self.v
+        return float(log_likelihood(problem, problem.likelihood.bind(values), f))
+
+
+class JointChain(Chain):
+    """Moves z given the parameters, then the parameters given z; and, if need be, given v."""
+
+    def __init__(self, setting: Setting, sites: Sites, position: Array, rng: np.random.Generator):
+        self.setting, self.sites, self.rng = setting, sites, rng
+        self.here = self._whitened(position)
+        z = first_z(self.here, rng)
+        if setting.latent_sampler:
+            self.latent: Any = setting.latent_sampler.walker(self.here, z, rng)
+        else:
+            self.latent = SplitWalker(self.here, z[None], rng, MOST_KICKS)
+        self.walker = setting.sampler.walker(GivenZ(setting, sites, self.here, z), position, rng)
+        self.strides: list[StepSize] = []
+
+    @property
+    def z(self) -> Array:
+        return self.latent.position.ravel()
+
+    def _whitened(self, position: Array) -> Whitened:
+        values = self.setting.space.prepare(position)[1:]
+        return Whitened(self.setting.problem, self.setting.roots, self.sites, values)
+
+    def _settle(self, here: Whitened, z: Array) -> None:
+        self.here = here
+        self.latent.place(here, z.reshape(self.latent.position.shape))
+
+    def step(self, warming: bool) -> dict[str, Any]:
+        position = self.walker.position
+        if self.strides:
+            position = self._move_given_v(position, warming)
+        statistics = {name: np.squeeze(v) for name, v in self.latent.step(warming).items()}
+        target = GivenZ(self.setting, self.sites, self.here, self.z)
+        self.walker.place(target, position)
+        statistics |= self.walker.step(warming)
+        here = target.whitened(self.setting.space.prepare(self.walker.position)[1:])
+        if here is not self.here:
+            self._settle(here, self.z)
+        v = here.v(self.z)
+        statistics["lp"] += target.offset + here.log_det
+        return statistics | {"values": here.values, "z": self.z, "white": v, "f": here.f(v)}
+
+    def _move_given_v(self, position: Array, warming: bool) -> Array:
+        """One random-walk step in each parameter: they differ widely in how tightly v holds them."""
+        v, start = self.here.v(self.z), position
+        target = GivenV(self.setting, v)
+        lp = target.value(position)
+        for axis, stride in zip(np.eye(len(position)), self.strides, strict=True):
+            trial = position + axis * stride.current(warming) * self.rng.normal()
+            acceptance = math.exp(min((trial_lp := target.value(trial)) - lp, 0))
+            if self.rng.random() < acceptance:
+                position, lp = trial, trial_lp
+            if warming:
+                stride.learn(acceptance)
+        if position is not start:
+            here = self._whitened(position)
+            self._settle(here, here.z(v))
+        return position
+
+    def adopt(self, sites: Sites) -> None:
+        """Change the coordinates, and keep f."""
+        v, self.sites = self.here.v(self.z), sites
+        here = self._whitened(self.walker.position)
+        self._settle(here, here.z(v))
+
+
+def retune(chains: Sequence[JointChain], window: Draws, last: bool) -> None:
+    setting, positions = chains[0].setting, window["position"]
+    setting.sampler.retune([chain.walker for chain in chains], window, last)
+    if setting.latent_sampler:
+        walkers = [chain.latent for chain in chains]
+        setting.latent_sampler.retune(walkers, {**window, "position": window["z"]}, last)
+    if last or positions.shape[1] < 10:
+        return
+    stuck = lag_one(positions).max() > STUCK
+    sites = None if setting.problem.likelihood.skewed else learn_sites(setting.problem, window)
+    for chain in chains:
+        chain.strides = (chain.strides or [StepSize(0.3, 0.4, 5) for _ in positions[0, 0]]) * bool(
+            stuck
+        )
+        if sites:
+            chain.adopt(sites)
+
+
+def learn_sites(problem: Problem, window: Draws) -> Sites:
+    """Sites with the likelihood's mean slope and curvature over the draws (Opper and Archambeau 2009)."""
+    data = problem.data
+    f, values = (window[name].reshape(-1, window[name].shape[2]) for name in ("f", "values"))
+    f, likelihood = f[:, problem.repeats.group], problem.likelihood.bind(values.T[..., None])
+    first, second, _ = likelihood.derivatives(data.y, f, **data.known)
+    precision = np.maximum(-second.mean(axis=0), 0)
+    return Sites(precision, first.mean(axis=0) + precision * f.mean(axis=0))
+
+
+def lag_one(draws: Array) -> Array:
+    """The autocorrelation of each column of (chains, draws, columns), about the overall mean."""
+    offsets = draws - draws.mean(axis=(0, 1))
+    lagged = np.einsum("cdk,cdk->k", offsets[:, 1:], offsets[:, :-1])
+    return lagged / np.maximum(np.einsum("cdk,cdk->k", offsets, offsets), 1e-300)
+
+
+def first_z(target: Whitened, rng: np.random.Generator) -> Array:
+    """A start that is wider than the Gaussian, drawn in if the likelihood rules that out."""
+    z, centre = 1.5 * rng.standard_normal(len(target.white_mean)), 0 * target.white_mean
+    if target.value(centre) == -np.inf:
+        raise ValueError(f"The start is impossible: the density is 0 at {target.describe(centre)}.")
+    while target.value(z) < target.value(centre) - 10 - 3 * len(z):
+        z /= 2
+    return z

@@ -1,0 +1,180 @@
+"""Coordinates in which the posterior of f is nearly N(0, I).
+
+f = mean + L v, where L Lᵀ = K, so that v is N(0, I) beforehand. Given Gaussian sites, v has
+precision RᵀR and mean μ, and v = μ + R⁻¹ z. The sites only choose the coordinates: the density of
+z uses the true likelihood. As the parameters move, z is nearly independent of them.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from gpframe.inference.sites import Sites
+from gpframe.kernels import Kernel
+from gpframe.likelihoods import Likelihood
+from gpframe.linalg import Array, NotPositiveDefinite, chunks, mirror, pivoted_root
+from gpframe.problem import Problem
+from gpframe.samplers.target import Target
+from gpframe.solvers import Dense
+from gpframe.solvers.base import Process, require_joint_memory
+
+JITTER = 1e-12  # of the largest variance, where the kernel's parameters are sampled
+
+
+class Roots:
+    """Square roots L of the covariance of the distinct inputs, lower triangular at `anchors`.
+
+    A fixed kernel gets a pivoted root of its numerical rank. One whose parameters move needs a
+    root that moves smoothly with them: it keeps one order of the rows, and a little jitter.
+    """
+
+    def __init__(self, problem: Problem, kernel: Kernel, anchors: Array | None = None) -> None:
+        self.X = X = problem.distinct
+        self.moves = kernel_is_learned(problem)
+        if anchors is None or not self.moves:
+            self.fixed, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
+            if not len(anchors):
+                raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
+        self.anchors = anchors
+        if self.moves:
+            self.fixed = np.zeros((0, 0))
+            self.anchors = np.append(anchors, np.setdiff1d(np.arange(len(X)), anchors))
+            self.plan, self.unsort = Dense().plan(kernel, X[self.anchors]), np.argsort(self.anchors)
+
+    def at(self, kernel: Kernel) -> Array:
+        if not self.moves:
+            return self.fixed
+        jitter = np.full(len(self.X), JITTER * kernel.variance(self.X).max())
+        return self.plan.factor(kernel, jitter).U.T[self.unsort]
+
+
+def kernel_is_learned(problem: Problem) -> bool:
+    return any(leaf.free for leaf, _ in problem.kernel.leaves())
+
+
+class Whitened(Target):
+    """The posterior of z, at given values of the parameters."""
+
+    has_gradient = True
+
+    def __init__(self, problem: Problem, roots: Roots, sites: Sites, values: Array) -> None:
+        self.problem, self.values = problem, values
+        self.likelihood, self.trend = problem.likelihood.bind(values), problem.trend(values)
+        self.L = roots.at(problem.kernel.bind(values))
+        self.precision, self.shift = map(problem.repeats.total, sites)
+        # The last entries of v hardly reach the data, so R is left as the identity there.
+        reach = np.cumsum((self.precision @ np.square(self.L))[::-1])
+        self.rank = rank = max(1, len(reach) - int(np.searchsorted(reach, 1e-3)))
+        scaled = self.L[:, :rank] * np.sqrt(self.precision)[:, None]
+        P = blas.dsyrk(1.0, scaled.T, beta=1.0, c=np.eye(rank, order="F"), lower=1, overwrite_c=1)
+        self.Rt, failed = lapack.dpotrf(P, lower=1, clean=0, overwrite_a=1)
+        if failed:
+            raise NotPositiveDefinite("The amplitude is too large for the noise.")
+        pull = self.shift - self.precision * self.trend
+        self.white_mean = self._on_leading(blas.dtrsv, pull @ self.L, trans=0)  # R μ
+        self.log_det = float(np.log(self.Rt.diagonal()).sum())
+        # The evidence if the sites were the likelihood.
+        quadratic = self.white_mean @ self.white_mean + (self.shift + pull) @ self.trend
+        self.surrogate = 0.5 * float(quadratic) - self.log_det
+
+    def _on_leading(self, routine: Any, vector: Array, trans: int) -> Array:
+        leading = routine(self.Rt, vector[: self.rank], lower=1, trans=trans)
+        return np.concatenate([leading, vector[self.rank :]])
+
+    def v(self, z: Array) -> Array:
+        if z.ndim == 1:
+            return self._on_leading(blas.dtrsv, z + self.white_mean, trans=1)
+        v = z + self.white_mean
+        v[:, : self.rank] = blas.dtrsm(1.0, self.Rt, v[:, : self.rank].T, lower=1, trans_a=1).T
+        return v
+
+    def z(self, v: Array) -> Array:
+        return self._on_leading(blas.dtrmv, v, trans=1) - self.white_mean
+
+    def f(self, v: Array) -> Array:
+        return self.trend + v @ self.L.T
+
+    def joint(self, z: Array) -> float:
+        """log p(y, z | parameters)."""
+        v = self.v(z)
+        return float(
+            log_likelihood(self.problem, self.likelihood, self.f(v)) - 0.5 * v @ v - self.log_det
+        )
+
+    @cached_property
+    def linear(self) -> tuple[Array, Array, Array]:
+        """f = centre + z Aᵀ. Gives the centre, Aᵀ, and the log sites' slope at the centre."""
+        A = self.L.copy()
+        A[:, : self.rank] = blas.dtrsm(1.0, self.Rt, A[:, : self.rank].T, lower=1).T
+        At = A.T
+        centre = self.trend + self.white_mean @ At
+        return centre, At, self.shift - self.precision * centre
+
+    def remainder(self, z: Array) -> Array:
+        """The log of the likelihood over the sites."""
+        centre, At, slope = self.linear
+        offset = z @ At
+        sites = np.vecdot(offset, slope - 0.5 * self.precision * offset)
+        return log_likelihood(self.problem, self.likelihood, centre + offset) - sites
+
+    def remainder_gradient(self, z: Array) -> Array:
+        (centre, At, slope), data, repeats = self.linear, self.problem.data, self.problem.repeats
+        offset = z @ At
+        if repeats.any:
+            rows = self.likelihood.slope(
+                data.y, (centre + offset)[..., repeats.group], **data.known
+            )
+            true = np.apply_along_axis(repeats.total, -1, rows)
+        else:
+            true = self.likelihood.slope(data.y, centre + offset, **data.known)
+        return (true - slope + self.precision * offset) @ At.T
+
+    def value(self, x: Array) -> float:
+        with np.errstate(over="ignore"):
+            return self.checked(float(self.remainder(x) - 0.5 * x @ x), x)
+
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
+        with np.errstate(all="ignore"):
+            value = float(self.remainder(x) - 0.5 * x @ x)
+            return value if value < np.inf else -np.inf, self.remainder_gradient(x) - x
+
+    def describe(self, x: Array) -> str:
+        layout = self.problem.layout
+        f = np.array2string(self.f(self.v(x)), separator=", ", threshold=8)
+        return f"f={f} {layout.describe(layout.unconstrain(self.values[layout.free]))}"
+
+
+def log_likelihood(problem: Problem, likelihood: Likelihood, f: Array) -> Array:
+    """Of all the rows, given f at the distinct inputs."""
+    rows = f[..., problem.repeats.group] if problem.repeats.any else f
+    return likelihood.log_density(problem.data.y, rows, **problem.data.known).sum(axis=-1)
+
+
+class GivenWhite(Process):
+    """f given v, which is f at the anchors. Each row of v gives a row of means."""
+
+    def __init__(self, kernel: Kernel, roots: Roots, v: Array) -> None:
+        self.kernel, self.v = kernel, v
+        self.anchors, self.L = roots.X[roots.anchors], roots.at(kernel)[roots.anchors]
+
+    def _white(self, X: Array, part: Kernel | None) -> Array:
+        cross = (part or self.kernel).matrix(self.anchors, X)
+        return blas.dtrsm(1.0, self.L.T, cross.T, side=1, overwrite_b=1).T
+
+    def mean(self, X: Array, part: Kernel | None = None) -> Array:
+        return self.moments(X, part)[0]
+
+    def moments(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
+        mean, variance = np.empty((len(self.v), len(X))), (part or self.kernel).variance(X)
+        for rows in chunks(len(X), 1024):
+            white = self._white(X[rows], part)
+            mean[:, rows] = self.v @ white
+            variance[rows] -= np.einsum("ij,ij->j", white, white)
+        return mean, np.maximum(variance, 0.0)
+
+    def covariance(self, X: Array, part: Kernel | None = None) -> Array:
+        require_joint_memory(len(X), 2, len(self.anchors))
+        white = self._white(X, part)
+        return mirror((part or self.kernel).matrix(X) - white.T @ white)

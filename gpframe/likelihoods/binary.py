@@ -1,0 +1,197 @@
+"""Binary outcomes and counts of successes, through the logit or the probit link."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from gpframe.data import read_column, require_all
+from gpframe.likelihoods.base import Likelihood
+from gpframe.likelihoods.links import LINKS, Link, Logit, Probit
+from gpframe.likelihoods.observed import Observed
+from gpframe.linalg import Array
+from gpframe.marginals import Marginals
+
+
+class _Successes(Likelihood):
+    log_concave = skewed = True
+    support = "counts"
+
+    @property
+    @abstractmethod
+    def curve(self) -> type[Link]: ...
+
+    def draw(self, f: Array, rng: np.random.Generator, trials: Any = 1, **_: Any) -> Array:
+        return rng.binomial(np.asarray(trials, dtype=int), self.curve.probability(f)).astype(float)
+
+    def moments(self, f: Array, trials: Any = 1, **_: Any) -> tuple[Array, Array]:
+        p = self.curve.probability(f)
+        return trials * p, trials * p * (1 - p)
+
+    def rough_latent(self, y: Array, trials: Any = 1, **_: Any) -> Array:
+        overall = (y.sum() + 0.5) / (np.sum(trials + 0 * y) + 1)
+        return self.curve.inverse((y + 4 * overall) / (trials + 4))
+
+    def latent_spread(self, signal: Array) -> float:
+        return float(np.hypot(np.std(signal), self.curve.width))
+
+    def latent_reach(self, size: float) -> float:
+        return 12 * self.curve.width
+
+
+class _Bernoulli(_Successes):
+    def __init__(self, *, classes: Any = None) -> None:
+        self.classes = (
+            None if classes is None else tuple(np.asarray(classes, dtype=object).tolist())
+        )
+        if self.classes is not None and (len(self.classes) != 2 or len(set(self.classes)) != 2):
+            raise ValueError(f"classes must be two labels, the one for 0 first: got {classes!r}.")
+
+    def log_density(self, y: Array, f: Array, **_: Any) -> Array:
+        return self.curve.log_probability((2 * y - 1) * f)
+
+    def slope(self, y: Array, f: Array, **_: Any) -> Array:
+        sign = 2 * y - 1
+        return sign * self.curve.slope(sign * f)
+
+    def derivatives(self, y: Array, f: Array, **_: Any) -> tuple[Array, ...]:
+        sign = 2 * y - 1
+        first, second, third = self.curve.derivatives(sign * f)
+        return sign * first, second, sign * third
+
+    def landmark(self, y: Array, **_: Any) -> tuple[Any, Any]:
+        return 0.0, self.curve.width
+
+    def cdf(self, y: Array, f: Array, **_: Any) -> Array:
+        return np.where(y >= 1, 1.0, self.curve.probability(-f))
+
+    def predict(self, mean: Array, variance: Array, **_: Any) -> Marginals:
+        return _Coin(self, mean, variance, {})
+
+    def is_possible(self, y: Array, **_: Any) -> Array:
+        return (y == 0) | (y == 1)
+
+    def adapt(self, y: Any) -> Self:
+        labels = read_column(y, "y")[0].array
+        if self.classes is not None or labels.dtype != object:
+            return self
+        present = (label for label in labels.tolist() if label is not None and label == label)
+        found = sorted(list(dict.fromkeys(present))[:2], key=str)
+        return self.replace(classes=(None, *found)[-2:])
+
+    def encode(self, y: Any) -> Any:
+        labels = read_column(y, "y")[0].array
+        classes = self.classes
+        if classes is None or (labels.dtype == float and isinstance(classes[1], str)):
+            classes = (-1 if np.any(labels == -1) else 0, 1)
+        ones = labels == classes[1]
+        valid = ones | ((labels == classes[0]) & (classes[0] is not None))
+        if not valid.all():
+            row = int(np.argmin(valid))
+            raise ValueError(
+                f"y must be {classes[0]!r} or {classes[1]!r}, but row {row} is "
+                f"{labels.tolist()[row]!r}. Name two other labels with classes=, drop rows that "
+                "have none, or use Binomial for proportions."
+            )
+        return ones.astype(float) if np.ndim(y) else float(ones[0])
+
+    def notes(self) -> list[str]:
+        if self.classes is None:
+            return ["class 1 is y = 1 (or True)"]
+        zero, one = self.classes
+        return [f"class 1 is {one!r}" + f", and class 0 is {zero!r}" * (zero is not None)]
+
+
+class _Coin(Observed):
+    """A binary outcome's distribution is its mean."""
+
+    def cdf(self, values: Array) -> Array:
+        return np.where(values >= 1, 1.0, (1 - self.mean) * (values >= 0))
+
+    def rough_location(self) -> tuple[Array, Array]:
+        return self.mean, 0 * self.mean
+
+
+class BernoulliLogit(_Bernoulli):
+    """Pr(y = 1 | f) = 1 / (1 + exp(−f)).
+
+    y may be 0/1, ±1, bool, or two strings, of which the later in the alphabet is 1.
+    `classes=(zero, one)` names any two labels.
+    """
+
+    curve = Logit
+
+
+class BernoulliProbit(_Bernoulli):
+    """Pr(y = 1 | f) = Φ(f). Labels are read as by `BernoulliLogit`."""
+
+    curve = Probit
+
+    def predictive_moments(self, mean: Array, variance: Array, **_: Any) -> tuple[Array, Array]:
+        return self.moments(mean / np.sqrt(1 + variance))
+
+    def tilted(self, y: Array, mean: Array, variance: Array, **_: Any) -> tuple[Array, ...]:
+        # Rasmussen and Williams (3.58).
+        scale = np.sqrt(1 + variance)
+        first, second, _third = self.derivatives(y, mean / scale)
+        gain = variance / scale
+        return self.log_density(y, mean / scale), mean + gain * first, variance + gain**2 * second
+
+
+class Binomial(_Successes):
+    """y successes in `trials`, a keyword of `fit` and `predictive`. `link` is "logit" or "probit"."""
+
+    takes = ("trials",)
+
+    def __init__(self, link: str = "logit") -> None:
+        if link not in LINKS:
+            raise ValueError(f'link must be "logit" or "probit": got {link!r}.')
+        self.link = link
+
+    @property
+    def curve(self) -> type[Link]:
+        return LINKS[self.link]
+
+    def log_density(self, y: Array, f: Array, trials: Any = 1, **_: Any) -> Array:
+        ways = -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
+        return (
+            ways + y * self.curve.log_probability(f) + (trials - y) * self.curve.log_probability(-f)
+        )
+
+    def derivatives(self, y: Array, f: Array, trials: Any = 1, **_: Any) -> tuple[Array, ...]:
+        sides = zip(self.curve.derivatives(f), self.curve.derivatives(-f), (-1, 1, -1), strict=True)
+        return tuple(
+            y * success + sign * (trials - y) * failure for success, failure, sign in sides
+        )
+
+    def landmark(self, y: Array, trials: Any = 1, **_: Any) -> tuple[Any, Any]:
+        p = (np.minimum(y, trials) + 0.5) / (trials + 1)
+        return self.curve.inverse(p), self.curve.width / np.sqrt(1 + 3 * trials * p * (1 - p))
+
+    def cdf(self, y: Array, f: Array, trials: Any = 1, **_: Any) -> Array:
+        below = special.betainc(np.maximum(trials - y, 1), y + 1, self.curve.probability(-f))
+        return np.where(y >= trials, 1.0, below)
+
+    def predictive_moments(self, mean: Array, variance: Array, **known: Any) -> tuple[Array, Array]:
+        # A single trial's landmark is where the mean changes, whatever the number of trials.
+        trials = known["trials"]
+        (p, _), (_, of_two) = (
+            Likelihood.predictive_moments(self, mean, variance, trials=np.array(k)) for k in (1, 2)
+        )
+        between = np.maximum(of_two / 2 - p * (1 - p), 0)
+        return trials * p, trials * (p * (1 - p) + (trials - 1) * between)
+
+    def is_possible(self, y: Array, trials: Any = 1, **_: Any) -> Array:
+        return super().is_possible(y) & (y <= trials)
+
+    def check(self, y: Array, **known: Any) -> None:
+        require_all(self.is_possible(y, **known), y, "y", "a whole number from 0 to trials")
+
+    def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
+        if "trials" not in (arrays := super().read_known(known, rows)):
+            raise ValueError("Binomial needs trials=: one number, or one for each row.")
+        return arrays
+
+    def check_known(self, name: str, values: Array) -> None:
+        require_all((values >= 0) & (values % 1 == 0), values, name, "a whole number, 0 or more")

@@ -1,0 +1,58 @@
+"""Heavy-tailed noise."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gpframe.likelihoods.base import Likelihood
+from gpframe.likelihoods.gaussian import noise_default
+from gpframe.linalg import Array
+from gpframe.marginals import StudentMarginals, student_log_density
+from gpframe.parameters import Default, Defaults, Scales, as_setting
+from gpframe.priors import Gamma
+
+
+class StudentT(Likelihood):
+    """y = f + scale · t, with t Student's on `dof` degrees of freedom: outliers pull on f little.
+
+    It is not log-concave, so it needs `MCMC()`. Left out, `dof` is learned above 2.
+    """
+
+    support = "real"
+
+    def __init__(self, scale: Any = None, dof: Any = None) -> None:
+        self.scale = as_setting(scale, "scale")
+        self.dof = as_setting(dof, "dof")
+
+    def log_density(self, y: Array, f: Array, **_: Any) -> Array:
+        return student_log_density((y - f) / self.scale, self.dof) - np.log(self.scale)
+
+    def derivatives(self, y: Array, f: Array, **_: Any) -> tuple[Array, ...]:
+        gap, square = y - f, self.dof * self.scale**2
+        total = square + gap**2
+        weight = (self.dof + 1) / total
+        second = weight * (gap**2 - square) / total
+        return weight * gap, second, 2 * weight * gap * (gap**2 - 3 * square) / total**2
+
+    def draw(self, f: Array, rng: np.random.Generator, **_: Any) -> Array:
+        return f + self.scale * rng.standard_t(self.dof, f.shape)
+
+    def landmark(self, y: Array, **_: Any) -> tuple[Any, Any]:
+        return y, self.scale * np.minimum(np.sqrt(self.dof) / 2, 1)
+
+    def cdf(self, y: Array, f: Array, **_: Any) -> Array:
+        return special.stdtr(self.dof, (y - f) / self.scale)
+
+    def moments(self, f: Array, **_: Any) -> tuple[Array, Array]:
+        return f, StudentMarginals(f, self.scale**2 + 0 * f, self.dof).variance
+
+    def predictive_moments(self, mean: Array, variance: Array, **_: Any) -> tuple[Array, Array]:
+        return mean, variance + self.moments(mean)[1]
+
+    def rough_location(self, mean: Array, variance: Array, **_: Any) -> tuple[Array, Array]:
+        return mean, np.sqrt(variance + 1.5 * self.scale**2)
+
+    def defaults(self, scales: Scales) -> Defaults:
+        dof = Default(4.0, (3.0, 10.0), (2.0, 1e3), Gamma(2, 0.1))
+        return {"scale": noise_default(scales), "dof": dof}

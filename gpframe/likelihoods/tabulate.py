@@ -1,0 +1,56 @@
+"""The moments and the cdf of y given f, for a likelihood that has only its density and draws."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from gpframe.linalg import Array
+from gpframe.memory import require_memory
+
+if TYPE_CHECKING:
+    from gpframe.likelihoods.base import Likelihood
+
+CURE = "Predict at fewer points, or give the likelihood its own moments() and cdf()."
+_NODES, _WEIGHTS = legendre.leggauss(64)
+
+
+def infer_support(likelihood: "Likelihood") -> str:
+    """Which values y takes, judged from draws: "counts", "positive" or "real"."""
+    f = np.linspace(-8, 8, 2000)
+    scalars = {name: np.median(getattr(likelihood, name)) for name in likelihood.free}
+    known = dict.fromkeys(likelihood.takes, np.ones(len(f)))
+    y = likelihood.replace(**scalars).draw(f, np.random.default_rng(0), **known)
+    return "real" if y.min() < 0 else "positive" if np.any(y % 1) else "counts"
+
+
+def tabulate(likelihood: "Likelihood", f: Array, upto: Any, **known: Array) -> tuple[Array, Array]:
+    """Values of y, along a new first axis, and the probability of each, as far as `upto`.
+
+    Draws only place the nodes, so their seed does not show in the answer.
+    """
+    require_memory(1000 * f.size, "Tabulating the likelihood", CURE)
+    draws = likelihood.draw(f + np.zeros((16, *f.shape)), np.random.default_rng(0), **known)
+    if likelihood.support == "counts":
+        most = 30 + 3 * int(draws.max())
+        require_memory(6 * most * f.size, "Tabulating the likelihood", CURE)
+        y = np.arange(float(most)).reshape(-1, *[1] * f.ndim)
+        mass = np.nan_to_num(np.exp(likelihood.log_density(y, f, **known)), posinf=1)
+        # A formula may go on past the greatest count that it was meant for.
+        return y, np.diff(np.minimum(mass.cumsum(axis=0), 1), axis=0, prepend=0) * (y <= upto)
+    positive = likelihood.support == "positive"
+    if positive:
+        draws, upto = np.log(np.maximum(draws, 1e-300)), np.log(np.maximum(upto, 1e-300))
+    low, centre, high = np.quantile(draws, [0.15, 0.5, 0.85], axis=0)
+    # y = centre + width sinh(t) puts most nodes in the bulk, and still reaches far into the tails.
+    width, reach = (high - low) / 2, 5.0 if positive else 9.0
+    end = np.clip(np.arcsinh((upto - centre) / width), -reach, reach)
+    ends = np.minimum(np.reshape([-reach, -1, 1, reach], (4, *[1] * f.ndim)), end)
+    halves, axis = np.diff(ends, axis=0)[:, None] / 2, (-1, *[1] * f.ndim)
+    t = (ends[:-1, None] + halves * (1 + _NODES.reshape(axis))).reshape(-1, *f.shape)
+    steps = (halves * _WEIGHTS.reshape(axis)).reshape(t.shape) * width * np.cosh(t)
+    y = centre + width * np.sinh(t)
+    if positive:
+        y = np.exp(np.clip(y, -300, 300))
+        steps = steps * y
+    return y, np.nan_to_num(steps * np.exp(likelihood.log_density(y, f, **known)))
