@@ -110,7 +110,9 @@ class Column:
         if _KINDS[array.dtype.kind] != self.kind:
             raise ValueError(
                 f"Expected {_HOLDS[self.kind]} in {place}, as in fitting, but found "
-                f"{_HOLDS[_KINDS[array.dtype.kind]]} such as {array[:1].tolist()[0]!r}."
+                f"{_HOLDS[_KINDS[array.dtype.kind]]} such as {_labels(array[:1])[0]!r}."
+                + " Convert it with pandas.to_datetime."
+                * (self.kind == "time")
             )
         if (values.time_zone is None) != (self.time_zone is None):
             raise ValueError(

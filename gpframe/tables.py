@@ -1,7 +1,8 @@
 """Take arrays, lists, series and frames apart into plain NumPy columns."""
 
 import datetime
-from collections.abc import Callable
+import reprlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,8 @@ class Table:
 
 
 def read_table(data: Any, argument: str) -> Table:
+    if isinstance(data, Mapping):
+        return _from_mapping(data, argument)
     if not isinstance(data, np.ndarray | list | tuple | range):
         import narwhals
 
@@ -57,7 +60,9 @@ def read_table(data: Any, argument: str) -> Table:
 def days_between(origin: Any, times: Any) -> Any:
     """With whole days taken apart from the rest, no resolution overflows, and all agree."""
     first, days = origin.astype("datetime64[D]"), times.astype("datetime64[D]")
-    return (days - first) / DAY + ((times - days) - (origin - first)) / DAY
+    rest = (times - days) - (origin - first)
+    carry = np.rint(rest / DAY).astype(int) * DAY  # or times on both sides of midnight would cancel
+    return (days - first + carry) / DAY + (rest - carry) / DAY
 
 
 def in_days(durations: Any) -> Any:
@@ -65,6 +70,23 @@ def in_days(durations: Any) -> Any:
     if np.datetime_data(durations.dtype)[0] in ("Y", "M"):
         durations = durations.astype("timedelta64[s]")
     return durations / DAY
+
+
+def _from_mapping(data: Mapping[Any, Any], argument: str) -> Table:
+    """Columns by name. A single value stands for a whole column."""
+    columns = list(data.values())
+    single = [isinstance(column, str) or not np.iterable(column) for column in columns]
+    lengths = {len(column) for column, one in zip(columns, single, strict=True) if not one} or {1}
+    if len(lengths) > 1:
+        raise ValueError(f"The columns of {argument} must have one length: got {sorted(lengths)}.")
+
+    def column(j: int) -> Values:
+        table = read_table([columns[j]] * max(lengths) if single[j] else columns[j], argument)
+        if table.width != 1:
+            raise ValueError(f"Each column of {argument} must have shape (n,).")
+        return table.column(0)
+
+    return Table(len(columns), column, tuple(map(str, data)), is_frame=True)
 
 
 def _as_matrix(data: Any, argument: str) -> Array:
@@ -80,7 +102,9 @@ def _as_matrix(data: Any, argument: str) -> Array:
         array = np.asarray(data, dtype=object)  # numbers beside text stay numbers
     single = isinstance(data, str | datetime.date | datetime.timedelta)
     if array.ndim == 0 and array.dtype == object and not single:
-        raise TypeError(f"{argument} must be an array, a list, a series or a frame: got {data!r}.")
+        raise TypeError(
+            f"{argument} must be an array, a list, a series or a frame: got {reprlib.repr(data)}."
+        )
     if array.ndim > 2:
         raise ValueError(f"{argument} must have shape (n,) or (n, columns): got {array.shape}.")
     return array if array.ndim == 2 else array.reshape(-1, 1)

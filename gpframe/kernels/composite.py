@@ -82,6 +82,9 @@ class Sum(Composite):
 
         return reduce(np.add, values), pull_back
 
+    def variance(self, X: Array) -> Array:
+        return reduce(np.add, [part.variance(X) for part in self.parts])
+
     def slope(self, pairs: Pairs, index: int) -> Array:
         return reduce(np.add, (part.slope(pairs, index) for part in self.parts))
 
@@ -141,6 +144,9 @@ class Product(Composite):
                 pull(reduce(np.multiply, values[:index] + values[index + 1 :], G), gradient)
 
         return reduce(np.multiply, values), pull_back
+
+    def variance(self, X: Array) -> Array:
+        return reduce(np.multiply, [part.variance(X) for part in self.parts])
 
     def slope(self, pairs: Pairs, index: int) -> Array:
         a, b = self._halves()

@@ -1,5 +1,6 @@
 """Kernels with one formula: their base class, and those that have no lengthscale."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, NoReturn, Self
@@ -39,7 +40,9 @@ class Elementary(Kernel):
         self, amplitude: Any = None, *, columns: Any = None, name: str | None = None, **shapes: Any
     ) -> None:
         for unknown in shapes.keys() - self.shapes.keys():
-            raise TypeError(f"{type(self).__name__} has no argument {unknown!r}.")
+            known = [*inspect.signature(type(self)).parameters, *self.shapes]
+            takes = ", ".join(name for name in known if name != "shapes")
+            raise TypeError(f"{type(self).__name__} has no argument {unknown!r}. It takes {takes}.")
         self.amplitude = as_setting(amplitude, "amplitude")
         self.columns = as_keys(columns)
         self.name = as_name(name)
@@ -209,15 +212,15 @@ class Linear(Elementary):
         return self.replace(amplitude=1.0).evaluate(pairs)
 
     def evaluate(self, pairs: Pairs) -> Array:
-        K = pairs.full(0.0)
-        for term in self._terms(pairs):
-            K += term
-        return K
+        return pairs.inner_product(self.active, self.centre, self.amplitude**2)
+
+    def variance(self, X: Array) -> Array:
+        return ((self.amplitude * (X[:, self.active] - self.centre)) ** 2).sum(axis=1)
 
     def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
         if np.ndim(self.amplitude) == 0:
             return 2 * total(G, K)
-        return np.array([2 * total(G, term) for term in self._terms(pairs)])
+        return 2 * self.amplitude**2 * pairs.product_gradient(self.active, self.centre, G)
 
     def slope(self, pairs: Pairs, index: int) -> Array:
         centre = self.centre[self.active.index(index)] if index in self.active else 0.0
@@ -225,12 +228,6 @@ class Linear(Elementary):
 
     def curvature(self, pairs: Pairs, index: int) -> Array:
         return pairs.full(np.sum(np.equal(self.active, index) * self.amplitude**2))
-
-    def _terms(self, pairs: Pairs) -> Iterator[Array]:
-        amplitudes = np.full(len(self.active), self.amplitude)
-        for index, amplitude, centre in zip(self.active, amplitudes, self.centre, strict=True):
-            left, right = pairs.column(index)
-            yield (amplitude * (left - centre)) * (amplitude * (right - centre))
 
     def amplitude_default(self, scales: Scales, others: Defaults) -> Default | list[Default]:
         squares = np.mean((scales.X[:, self.active] - self.centre) ** 2, axis=0)

@@ -81,6 +81,9 @@ class Geographic(Stationary):
     def arguments(self) -> dict[str, Any]:
         return {"kernel": self._inner(), "longitude": self.columns[0], "latitude": self.columns[1]}
 
+    def notes(self) -> list[str]:
+        return [f"the lengthscale of {self.label} is in km"]
+
     def outline(self) -> str:
         return f"Geographic({self.kernel.outline()})"
 

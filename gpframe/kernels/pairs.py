@@ -20,8 +20,8 @@ class Pairs:
 
     def __init__(self, X: Array, Z: Array, left: Any = slice(None), right: Any = slice(None)):
         self.X, self.Z, self.left, self.right = X, Z, left, right
-        self.shape = np.broadcast_shapes(*(side.shape for side in self.column(0)))
-        self._squares: dict[Columns, Array] = {}
+        self.shape = np.broadcast(*self.column(0)).shape
+        self._kept: dict[Any, Array] = {}
 
     def sides(self, feature: Callable[[Array], Array]) -> tuple[Array, Array]:
         """A feature of the left and of the right points, computed once per point."""
@@ -39,22 +39,39 @@ class Pairs:
 
     def squared_distance(self, columns: Columns, weights: Any) -> Array:
         """Σⱼ weightsⱼ (xⱼ − zⱼ)², for one weight or one per column."""
-        squares = self._squared_differences(columns)
-        if len(columns) == 1:
-            return (weights * squares).reshape(self.shape)
-        return (np.full(len(columns), weights) @ squares).reshape(self.shape)
+        return self._weigh(self._squares(columns), weights)
 
     def distance_gradient(self, columns: Columns, G: Array) -> Array:
         """Σ G (xⱼ − zⱼ)² over the pairs, for each column."""
-        return self._squared_differences(columns) @ G.ravel()
+        return self._squares(columns).reshape(len(columns), -1) @ G.ravel()
 
-    def _squared_differences(self, columns: Columns) -> Array:
-        if columns not in self._squares:
+    def inner_product(self, columns: Columns, centre: Array, weights: Any) -> Array:
+        """Σⱼ weightsⱼ (xⱼ − centreⱼ) (zⱼ − centreⱼ), for one weight or one per column."""
+        return self._weigh(self._products(columns, centre), weights)
+
+    def product_gradient(self, columns: Columns, centre: Array, G: Array) -> Array:
+        """Σ G (xⱼ − centreⱼ) (zⱼ − centreⱼ) over the pairs, for each column."""
+        return self._products(columns, centre).reshape(len(columns), -1) @ G.ravel()
+
+    def _weigh(self, terms: Array, weights: Any) -> Array:
+        if len(terms) == 1:
+            return terms[0] * weights
+        return (np.full(len(terms), weights) @ terms.reshape(len(terms), -1)).reshape(self.shape)
+
+    def _squares(self, columns: Columns) -> Array:
+        if columns not in self._kept:
             squares = np.empty((len(columns), *self.shape))
             for row, index in zip(squares, columns, strict=True):
                 np.square(np.subtract(*self.column(index), out=row), out=row)
-            self._squares[columns] = squares.reshape(len(columns), -1)
-        return self._squares[columns]
+            self._kept[columns] = squares
+        return self._kept[columns]
+
+    def _products(self, columns: Columns, centre: Array) -> Array:
+        kept = getattr(self, "_kept", {})  # a subclass may keep nothing
+        if (key := (columns, centre.tobytes())) not in kept:
+            sides = zip(map(self.column, columns), centre, strict=True)
+            kept[key] = np.stack([(x - origin) * (z - origin) for (x, z), origin in sides])
+        return kept[key]
 
 
 class Grid(Pairs):
@@ -80,6 +97,18 @@ class Grid(Pairs):
         sums = G @ np.concatenate([Z, Z * Z, np.ones_like(Z[:, :1])], axis=1)
         linear, square, count = sums[:, : len(columns)], sums[:, len(columns) : -1], sums[:, -1:]
         return (X * (X * count - 2 * linear) + square).sum(axis=0)
+
+    def inner_product(self, columns: Columns, centre: Array, weights: Any) -> Array:
+        X, Z = self._centred(columns, centre)
+        X *= np.asarray(weights, like=X)
+        return X * Z.T if len(columns) == 1 else X @ Z.T
+
+    def product_gradient(self, columns: Columns, centre: Array, G: Array) -> Array:
+        X, Z = self._centred(columns, centre)
+        return np.array((X * (G @ Z)).sum(axis=0).tolist())  # leaves any device
+
+    def _centred(self, columns: Columns, centre: Array) -> list[Array]:
+        return [X[:, list(columns)] - np.asarray(centre, like=X) for X in (self.X, self.Z)]
 
 
 def total(G: Array, values: Array) -> float:

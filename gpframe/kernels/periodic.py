@@ -38,6 +38,9 @@ class Periodic(Elementary):
     def formula(self, pairs: Pairs) -> Array:
         return decay(reduce(np.add, (rate * turn.imag**2 for rate, turn in self._turns(pairs))))
 
+    def variance(self, X: Array) -> Array:
+        return np.full(len(X), self.amplitude**2)
+
     def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
         turns = list(self._turns(pairs))
         exponents = [rate * turn.imag**2 for rate, turn in turns]

@@ -51,6 +51,15 @@ class Stationary(Elementary):
     def profile_slope(self, r2: Array) -> Array:
         """d profile / d r². It may be infinite at 0."""
 
+    def __init_subclass__(cls) -> None:
+        if "profile" in vars(cls) and "_profile_and_slope" not in vars(cls):
+            cls._profile_and_slope = Stationary._profile_and_slope  # type: ignore[method-assign]
+
+    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
+        """Both, the slope finite. Built-in kernels share work here; a new profile undoes that."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.profile(r2), np.where(r2 < COINCIDENT, 0.0, self.profile_slope(r2))
+
     def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
         """∂K / ∂ log(shape), given K. Unless overridden, a central difference."""
         above, below = self.nudged(name)
@@ -67,18 +76,22 @@ class Stationary(Elementary):
     def formula(self, pairs: Pairs) -> Array:
         return self.profile(self.squared_distance(pairs))
 
+    def variance(self, X: Array) -> Array:
+        return np.full(len(X), self.amplitude**2 * self.profile(np.zeros(1))[0])
+
     def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
+        if "lengthscale" not in self.free:
+            return super().differentiate(pairs)
         r2 = self.squared_distance(pairs)
-        K = self.amplitude**2 * self.profile(r2)
+        profile, profile_slope = self._profile_and_slope(r2)
+        K = self.amplitude**2 * profile
 
         def pull_back(G: Array, gradient: Array) -> None:
             for name, slot in self.free.items():
                 if name != "lengthscale":
                     gradient[slot] += self.log_slope(name, pairs, G, K)
                     continue
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    slope = G * self.profile_slope(r2)
-                np.copyto(slope, 0.0, where=r2 < COINCIDENT)
+                slope = G * profile_slope
                 if isinstance(slot, slice):
                     shares = pairs.distance_gradient(self.active, slope) / self.lengthscale**2
                     gradient[slot] -= 2 * self.amplitude**2 * shares
@@ -149,7 +162,7 @@ def lengthscale_default(values: Array, spread: float, dimensions: int) -> Defaul
 
 def decay(x: Array) -> Array:
     """exp(x), in place, held above 1e-150: underflow slows exp, and LAPACK after it, tenfold."""
-    if x.size and x.min() < -345:
+    if x.size < 2000 or x.min() < -345:  # on few numbers, looking costs more than doing
         np.maximum(x, -345.0, out=x)
     return np.exp(x, out=x)
 
@@ -161,7 +174,11 @@ class SquaredExponential(Stationary):
         return decay(-0.5 * r2)
 
     def profile_slope(self, r2: Array) -> Array:
-        return -0.5 * self.profile(r2)
+        return -0.5 * decay(-0.5 * r2)
+
+    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
+        profile = decay(-0.5 * r2)
+        return profile, -0.5 * profile
 
 
 class Matern12(Stationary):
@@ -185,6 +202,11 @@ class Matern32(Stationary):
     def profile_slope(self, r2: Array) -> Array:
         return -1.5 * decay(-np.sqrt(3 * r2))
 
+    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
+        s = np.sqrt(3 * r2)
+        tail = decay(-s)
+        return (1 + s) * tail, -1.5 * tail
+
 
 class Matern52(Stationary):
     """k(r) = amplitude² (1 + s + s²/3) exp(−s), with s = √5 r. Its draws have two derivatives."""
@@ -196,6 +218,12 @@ class Matern52(Stationary):
     def profile_slope(self, r2: Array) -> Array:
         s = np.sqrt(5 * r2)
         return -5 / 6 * (1 + s) * decay(-s)
+
+    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
+        s = np.sqrt(5 * r2)
+        tail = decay(-s)
+        shared = (1 + s) * tail
+        return shared + 5 / 3 * r2 * tail, -5 / 6 * shared
 
 
 class RationalQuadratic(Stationary):
@@ -209,6 +237,10 @@ class RationalQuadratic(Stationary):
 
     def profile_slope(self, r2: Array) -> Array:
         return self.profile(r2) / (-2 - r2 / self.shape)
+
+    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
+        profile = self.profile(r2)
+        return profile, profile / (-2 - r2 / self.shape)
 
     def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
         u = r2 * (0.5 / self.shape)
