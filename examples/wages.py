@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.interpolate import make_smoothing_spline
 
 from gpframe import Model, datasets, plots
-from gpframe.inference import Exact
+from gpframe.inference import MCMC, Exact
 from gpframe.kernels import SquaredExponential
 from gpframe.likelihoods import Gaussian
-from gpframe.priors import Jeffreys
+from gpframe.priors import Jeffreys, LogNormal
 
 Path("figures").mkdir(exist_ok=True)
 wages = datasets.wages()
@@ -32,6 +32,12 @@ models = {
     "empirical Bayes": Model(
         SquaredExponential(), Gaussian(noise_sd=Jeffreys()), Exact(integrate_scale=True), mean=0
     ),
+    "fully Bayes": Model(
+        SquaredExponential(amplitude=LogNormal(np.log(10), 1), lengthscale=LogNormal(0, 1)),
+        Gaussian(noise_sd=Jeffreys()),
+        MCMC(draws=1000, warmup=500, chains=4),
+        mean=0,
+    ),
 }
 
 posteriors, rows = {}, {}
@@ -49,6 +55,9 @@ for name, model in models.items():
     figure, ax = plt.subplots(figsize=(5.4, 3.8), layout="constrained")
     plots.bands(posterior, grid, ax=ax).set(title=f"Wages: {name}", ylim=(7.5, 16))
     figure.savefig(f"figures/wages_{name.lower().replace(' ', '_')}.png")
+
+plots.traces(posteriors["fully Bayes"])
+plt.savefig("figures/wages_traces.png")
 
 table = pd.DataFrame(rows).T
 print(table.round(3).to_string())

@@ -51,7 +51,7 @@ def test_draws(run):
 
 
 def test_wages(run):
-    example = run("wages", figures=2)
+    example = run("wages", figures=4)
     assert example.residual_sd == pytest.approx(0.53, abs=0.015)
     K = squared_exponential(example.x, 100, 0.5)
     assert example.posteriors["by hand"].log_marginal_likelihood == pytest.approx(
@@ -64,6 +64,30 @@ def test_wages(run):
     np.testing.assert_allclose(f.mean, [9.4574, 13.6885, 11.6792], atol=2e-3)
     np.testing.assert_allclose(f.interval()[1] - f.mean, [1.3764, 0.1353, 1.2056], atol=2e-3)
     np.testing.assert_allclose(y.interval()[1] - y.mean, [1.7307, 1.0579, 1.5982], atol=2e-3)
+
+    # These are by quadrature. Each tolerance is four standard errors of 1,500 effective draws.
+    full = example.posteriors["fully Bayes"]
+    logs = {
+        "amplitude": (2.3762, 0.4035),
+        "lengthscale": (0.6525, 0.213),
+        "noise_sd": (-0.627, 0.0508),
+    }
+    for name, (mean, sd) in logs.items():
+        draws = full.inference_data["posterior"][name].to_numpy()
+        assert np.log(draws).mean() == pytest.approx(mean, abs=4 * sd / 1500**0.5)
+    np.testing.assert_allclose(np.ravel(full.latent([2.5]).interval()), [10.479, 13.262], atol=0.06)
+
+    # The comparison that the manual draws.
+    assert list(example.table["credible width"].rank()) == [3, 1, 2]
+    assert list(example.table["leave-one-out score"].rank()) == [1, 3, 2]
+
+
+def test_recovery(run):
+    table = run("recovery", "--replicates", 1, "--sizes", 10, 60, figures=2).table
+    # With about six degrees of freedom the mean squared error is 6 σ² / n, over a width of 4.
+    assert np.all(table["L2 error"].loc[60] < 2 * (4 * 6 * 0.3**2 / 60) ** 0.5)
+    assert np.all(table["L2 error"].loc[60] < table["L2 error"].loc[10])
+    assert np.all(table["predictive coverage"].loc[60] > 0.95 - 3 * (0.05 * 0.95 / 81) ** 0.5)
 
 
 def test_updating(run):
@@ -123,3 +147,39 @@ def test_births(run, tmp_path):
     assert example.error < 125
     for name, truth in {"weekly": weekly, "yearly": yearly}.items():
         assert np.std(example.posterior.latent(days, part=name).mean - truth) < 30
+
+
+def test_classification(run):
+    example = run("classification", figures=5)
+    # From scikit-learn for the logit link, and GPy for the probit.
+    evidence = example.table["evidence"][
+        [("logit", "Laplace"), ("probit", "Laplace"), ("probit", "EP")]
+    ]
+    np.testing.assert_allclose(evidence, [-103.604, -90.339, -90.329], atol=2e-3)
+    for link in example.links:
+        gaps = example.table["largest gap in mean"][link]
+        assert gaps["EP"] < 4.5 * 0.55 / 1500**0.5  # the largest sd, over the root of the least ESS
+        laplace, ep = (
+            example.fits[link][name].latent(example.X).mean for name in ["Laplace", "EP"]
+        )
+        assert np.all((np.abs(laplace) < np.abs(ep))[np.abs(ep) > 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("0.1,0.2,1\n0.3,0.4,0\n", "must name the columns"), ("id,x,y,z\n1,0,0,1\n", "--columns")],
+)
+def test_classification_refuses_an_unclear_file(run, tmp_path, capsys, text, message):
+    (tmp_path / "points.csv").write_text(text)
+    with pytest.raises(SystemExit):
+        run("classification", "points.csv", figures=5)
+    assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_coal(run):
+    example = run("coal", figures=1)
+    assert example.count.sum() == 191
+    for year in (1860, 1910):  # in steady periods, the rate is near the plain average
+        nearby = example.count[(example.year - year).abs() < 10]
+        error = np.sqrt(nearby.sum()) / len(nearby)
+        np.testing.assert_allclose(example.table.loc[year], nearby.mean(), atol=error)

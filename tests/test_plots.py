@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import dates
-from scipy import stats
+from scipy import special, stats
 
 from gpframe import Model, plots
+from gpframe.inference import MCMC, Laplace
 from gpframe.kernels import Periodic, SquaredExponential
-from gpframe.likelihoods import Gaussian
+from gpframe.likelihoods import BernoulliProbit, Binomial, Gaussian, Poisson
 
 X = np.linspace(0, 5, 12)
 Y = np.sin(X)
@@ -162,8 +163,10 @@ def test_calibration_finds_the_true_coverage(true_sd):
         (lambda wide: plots.bands(wide, along="z"), "no column 'z'"),
         (lambda wide: plots.bands(wide, 100, along="a"), "several values"),
         (lambda wide: plots.mean_map(MODEL.fit(X, Y)), "two columns"),
-        (lambda wide: plots.probability_map(wide), "binary outcome"),
+        (lambda wide: plots.probability_map(wide, along=["a", "b"]), "binary outcome"),
         (lambda wide: plots.parts(wide, axes=[]), "one for each"),
+        (lambda wide: plots.traces(wide), "needs draws"),
+        (lambda wide: plots.marginal(wide, pd.DataFrame(np.eye(3), columns=[*"abc"])), "one row"),
         (lambda wide: plots.draws(MODEL), "needs a grid"),
         (lambda wide: plots.bands(MODEL), "needs a posterior"),
     ],
@@ -171,3 +174,86 @@ def test_calibration_finds_the_true_coverage(true_sd):
 def test_misuse_is_explained(table, call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(MODEL.fit(table[["a", "b", "c"]], table.y))
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    return Model(SquaredExponential(), inference=MCMC(500, 300, 2)).fit(X, Y + X % 0.3, rng=0)
+
+
+def test_traces_take_logs_of_the_positive_parameters_only(sampled):
+    draws, axes = sampled.inference_data["posterior"], plots.traces(sampled)
+    shown = {ax.get_title("left"): [line.get_ydata() for line in ax.lines] for ax in axes[:, 0]}
+    assert list(shown) == ["log amplitude", "log lengthscale", "log noise_sd", "mean"]
+    np.testing.assert_allclose(shown["log lengthscale"], np.log(draws["lengthscale"]))
+    np.testing.assert_allclose(shown["mean"], draws["mean"])
+    assert plots.traces(sampled, "noise_sd")[0, 1].get_xlabel() == "log noise_sd"
+    with pytest.raises(ValueError, match="must be among"):
+        plots.traces(sampled, "noise")
+
+
+def test_marginals_are_each_fits_density(sampled):
+    fits = {"fixed": MODEL.fit(X, Y), "$sampled_$": sampled}
+    ax = plots.marginal(fits, 5.5)
+    ax.figure.canvas.draw()
+    for name, posterior in fits.items():
+        values, density = drawn(ax, name).get_data()
+        assert np.trapezoid(density, values) == pytest.approx(1, abs=0.002)
+        mean = np.trapezoid(values * density, values)
+        assert mean == pytest.approx(posterior.latent([5.5]).mean[0], abs=0.005)
+
+
+def test_counts_are_drawn_as_rates():
+    counts, exposure = np.arange(12), np.linspace(1, 3, 12)
+    posterior = Model(SquaredExponential(1, 1), Poisson(), mean=0).fit(X, counts, exposure=exposure)
+    ax, f = plots.bands(posterior, GRID, exposure=10), posterior.latent(GRID)
+    np.testing.assert_allclose(drawn(ax, "data").get_offsets()[:, 1], counts / exposure)
+    np.testing.assert_allclose(drawn(ax, "mean").get_ydata(), np.exp(f.mean + f.variance / 2))
+    np.testing.assert_allclose(band(ax, "95% credible"), np.exp(f.interval(0.95)))
+    expected = np.divide(posterior.predictive(GRID, exposure=10).interval(0.95), 10)
+    np.testing.assert_allclose(band(ax, "95% predictive"), expected)
+    assert ax.get_ylabel() == "y / exposure"
+
+
+def test_a_probability_map_names_the_classes(table):
+    verdict = pd.Series(np.where(table.y > 1.4, "wet", "dry"), name="soil")
+    posterior = Model(SquaredExponential(1, 1), BernoulliProbit()).fit(table[["a", "b"]], verdict)
+    ax = plots.probability_map(posterior, [0, 2, 4], [0, 4])
+    f = posterior.latent([[a, b] for b in (0, 4) for a in (0, 2, 4)])
+    expected = special.ndtr(f.mean / np.sqrt(1 + f.variance))
+    np.testing.assert_allclose(ax.collections[0].get_array().ravel(), expected)
+    assert ax.collections[0].colorbar.ax.get_ylabel() == "Pr(soil = wet)"
+    wet = table.loc[verdict == "wet", ["a", "b"]]
+    np.testing.assert_allclose(drawn(ax, "soil = wet").get_offsets(), wet)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "known"), [(Poisson(), {}), (BernoulliProbit(), {}), (Binomial(), {"trials": 3})]
+)
+def test_discrete_residuals_are_standard_normal_under_the_true_model(likelihood, known):
+    rng, x = np.random.default_rng(0), np.linspace(0, 5, 300)
+    model = Model(SquaredExponential(1, 1), likelihood, mean=0)
+    posterior = model.fit(x, likelihood.draw(np.sin(x), rng, **known), **known)
+    scores = plots.residuals(posterior, rng=rng).collections[0].get_offsets()[:, 1]
+    assert stats.kstest(np.asarray(scores), "norm").pvalue > 0.01
+
+
+def test_binary_calibration_compares_shares_with_probabilities():
+    x = np.linspace(-2, 2, 200)
+    y = np.where(np.random.default_rng(0).random(200) < special.ndtr(x), 1, -1)
+    posterior = Model(SquaredExponential(1, 2), BernoulliProbit(), mean=0).fit(x, y)
+    claimed, found = drawn(plots.calibration(posterior), "observed").get_data()
+    assert found.mean() == pytest.approx(np.mean(y == 1))
+    assert np.all(np.abs(found - claimed) < 3.5 * np.sqrt(claimed * (1 - claimed) / 20))
+
+
+def test_sampled_latent_values_are_binned_at_a_training_row():
+    model = Model(SquaredExponential(1, 1), Poisson(), MCMC(300, 100, 2), mean=0)
+    counts = np.full(12, 30)  # so many that Laplace's Gaussian is close to the posterior
+    fits = {
+        "MCMC": model.fit(X, counts, rng=0),
+        "L": model.replace(inference=Laplace()).fit(X, counts),
+    }
+    heights, edges, _ = drawn(plots.marginal(fits, X[3]), "MCMC").get_data()
+    gap = np.cumsum(heights * np.diff(edges)) - fits["L"].latent(X[[3] * 40]).cdf(edges[1:])
+    assert np.abs(gap).max() < 0.1

@@ -3,15 +3,18 @@
 from gpframe.plots.curves import bands, draws, part, parts
 from gpframe.plots.diagnostics import calibration, residuals
 from gpframe.plots.maps import mean_map, probability_map, variance_map
+from gpframe.plots.sampled import marginal, traces
 
 __all__ = [
     "bands",
     "calibration",
     "draws",
+    "marginal",
     "mean_map",
     "part",
     "parts",
     "probability_map",
     "residuals",
+    "traces",
     "variance_map",
 ]

@@ -36,8 +36,11 @@ def bands(
     outcome = Outcome(posterior)
     section = Section(outcome.training, [grid], along, at)
     rows, (x,) = section.rows, section.ticks
-    credible = outcome.expected(np.array(posterior.latent(rows).interval(level)))
-    mean = posterior.predictive(rows, **outcome.units(len(x))).mean
+    f = posterior.latent(rows)
+    credible = outcome.expected(np.array(f.interval(level)))
+    mean = (
+        f if outcome.is_f_plus_noise else posterior.predictive(rows, **outcome.units(len(x)))
+    ).mean
     ax = style.axes_or_new(ax)
     _draw_data(ax, section, outcome)
     _draw_band(ax, x, mean, credible, level)
@@ -84,9 +87,9 @@ def draws(
     lower, upper = np.array(f.interval(level))[:, order]
     options = {"color": "0.9", "linewidth": 0, "zorder": 0.5}
     ax.fill_between(x, lower, upper, label=f"{100 * level:g}% band", **options)
-    if outcome and outcome.likelihood.centred:
+    if outcome and outcome.is_f_plus_noise:
         _draw_data(ax, section, outcome)
-    _finish(ax, section, outcome.name if outcome and outcome.likelihood.centred else "f")
+    _finish(ax, section, outcome.name if outcome and outcome.is_f_plus_noise else "f")
     style.legend(ax)
     return ax
 

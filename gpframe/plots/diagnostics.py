@@ -84,6 +84,6 @@ def _normal_scores(outcome: Outcome, loo: Distribution, rng: Seed) -> Array:
         lower, upper = np.where(y == 1, 1 - loo.mean, 0), np.where(y == 1, 1, 1 - loo.mean)
     else:
         upper = loo.cdf(y)
-        lower = upper - np.exp(loo.log_density(y)) if outcome.is_discrete else upper
+        lower = loo.cdf(y - 1) if outcome.likelihood.support == "counts" else upper
     probability = lower + (upper - lower) * np.random.default_rng(rng).random(len(y))
     return special.ndtri(np.clip(probability, 1e-16, 1 - 1e-16))  # so beyond 8.2 sd is drawn at 8.2

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.inference import MCMC
 from gpframe.linalg import Array
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
@@ -30,10 +31,9 @@ def mean_map(
     scale, so that maps can be compared. With more than two columns, name two as `along=`: the
     others are held `at={column: value}`, or at their medians.
     """
-    outcome = Outcome(posterior)
-    section = Section(outcome.training, [x, y], along, at)
+    outcome, section = _plane(posterior, [x, y], along, at)
     mean = posterior.latent(section.rows).mean
-    if not outcome.likelihood.centred:
+    if not outcome.is_f_plus_noise:
         return _draw(ax, section, outcome, mean, "mean of f", "RdBu_r", limits or _about_0(mean))
     both = np.append(mean, outcome.values[section.on])
     limits = limits or (both.min(), both.max())
@@ -51,8 +51,7 @@ def variance_map(
     ax: Axes = None,
 ) -> Axes:
     """The posterior variance of f over two columns. The arguments are those of `mean_map`."""
-    outcome = Outcome(posterior)
-    section = Section(outcome.training, [x, y], along, at)
+    outcome, section = _plane(posterior, [x, y], along, at)
     variance = posterior.latent(section.rows).variance
     limits = limits or (0.0, variance.max())
     return _draw(ax, section, outcome, variance, "variance of f", "Purples", limits)
@@ -68,13 +67,12 @@ def probability_map(
     ax: Axes = None,
 ) -> Axes:
     """Pr(y = 1) over two columns, with a line at one half. Arguments are those of `mean_map`."""
-    outcome = Outcome(posterior)
+    outcome, section = _plane(posterior, [x, y], along, at)
     if not outcome.classes and "trials" not in outcome.known:
         raise ValueError(
             "probability_map needs a binary outcome, such as Model(kernel, BernoulliProbit()). "
             "For other outcomes use mean_map."
         )
-    section = Section(outcome.training, [x, y], along, at)
     rows = section.rows
     probability = posterior.predictive(rows, **outcome.units(len(rows.rows))).mean
     ax = _draw(ax, section, outcome, probability, outcome.name, "RdBu_r", (0.0, 1.0), True)
@@ -82,6 +80,12 @@ def probability_map(
         surface = probability.reshape(-1, len(section.grids[0]))
         ax.contour(*section.ticks, surface, [0.5], colors=style.INK, linewidths=1)
     return ax
+
+
+def _plane(posterior: Posterior, grids: list[Any], along: Any, at: Held) -> tuple[Outcome, Section]:
+    outcome = Outcome(posterior)
+    size = 50 if isinstance(posterior.model.inference, MCMC) else 100  # draws are costly
+    return outcome, Section(outcome.training, grids, along, at, size)
 
 
 def _about_0(values: Array) -> tuple[float, float]:
@@ -103,7 +107,7 @@ def _draw(
     below, above = bool(values.min() < low - slack), bool(values.max() > high + slack)
     surface = values.reshape(-1, len(section.grids[0]))
     options = {"cmap": colours, "vmin": low, "vmax": high, "rasterized": True}
-    filled = ax.pcolormesh(*section.ticks, surface, shading="nearest", **options)
+    filled = ax.pcolormesh(*section.ticks, surface, shading="gouraud", **options)
     extend = ("neither", "min", "max", "both")[below + 2 * above]
     ax.figure.colorbar(filled, ax=ax, extend=extend).set_label(name, parse_math=False)
     if section.on.any():
@@ -123,8 +127,9 @@ def _draw_data(ax: Axes, section: Section, outcome: Outcome, filled: Any) -> Non
             chosen = values == code
             text = f"{outcome.training.y_name or 'y'} = {outcome.classes[code]}"
             options = {"marker": marker, "color": colour, "edgecolors": "white", "label": text}
-            ax.scatter(x[chosen], y[chosen], **options, **dots)
-        style.legend(ax, loc="upper right")
+            if chosen.any():
+                ax.scatter(x[chosen], y[chosen], **options, **dots)
+        style.legend(ax)
     elif filled:
         ax.scatter(x, y, c=values, cmap=filled.cmap, norm=filled.norm, edgecolors="white", **dots)
     else:

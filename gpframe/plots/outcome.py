@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, StudentT
 from gpframe.linalg import Array
-from gpframe.marginals import Marginals
 from gpframe.posterior import Posterior
 
 SIZES = ("exposure", "trials")  # known values by which y is divided, to make rows comparable
@@ -24,7 +24,10 @@ class Outcome:
         data = self.training.data
         self.known = data.known
         self.values = per_unit(data.y, data.known)
-        self.classes: tuple[Any, ...] = getattr(self.likelihood, "classes", None) or ()
+        self.classes: tuple[Any, ...] = ()  # the two labels of a binary outcome
+        if isinstance(self.likelihood, BernoulliLogit | BernoulliProbit):
+            self.classes = self.likelihood.classes or (0, 1)
+        self.is_f_plus_noise = self.likelihood.centred or isinstance(self.likelihood, StudentT)
 
     @property
     def name(self) -> str:
@@ -33,20 +36,18 @@ class Outcome:
             return f"Pr({name} = {self.classes[1]})"
         return " / ".join([name, *(size for size in SIZES if size in self.known)])
 
-    @property
-    def is_discrete(self) -> bool:
-        return self._given(np.zeros(1)).discrete
-
     def expected(self, f: Array) -> Array:
         """E[y | f], for one unit of exposure or one trial."""
-        return f if self.likelihood.centred else self._given(f.ravel()).mean.reshape(f.shape)
+        if self.is_f_plus_noise:
+            return f
+        return self.likelihood.moments(f.ravel(), **self.units(f.size))[0].reshape(f.shape)
 
     def units(self, rows: int) -> dict[str, Array]:
         """Known values for new rows that leave y on the scale on which it is drawn."""
-        return {name: np.full(rows, float(name in SIZES)) for name in self.known}
-
-    def _given(self, f: Array) -> Marginals:
-        return self.likelihood.predict(f, np.zeros(len(f)), **self.units(len(f)))
+        return {
+            name: np.full(rows, 1.0 if name in SIZES else np.median(values))
+            for name, values in self.known.items()
+        }
 
 
 def per_unit(y: Array, known: dict[str, Any]) -> Array:

@@ -13,15 +13,25 @@ Held = Mapping[Key, Any] | None
 
 
 class Section:
-    """A grid over one or two columns. The others are held `at` given values, or at typical ones."""
+    """A grid over one or two columns. The others are held `at` given values, or at typical ones.
 
-    def __init__(self, training: Training, grids: Sequence[Any], along: Any, at: Held) -> None:
+    A grid that is None spans the data: in `size` steps for a map, and as finely as a curve needs.
+    """
+
+    def __init__(
+        self,
+        training: Training,
+        grids: Sequence[Any],
+        along: Any,
+        at: Held,
+        size: int | None = None,
+    ) -> None:
         self.schema, X = training.schema, training.data.X
         given = {self.schema.locate([key])[0]: value for key, value in (at or {}).items()}
         self.places = self._choose(len(grids), along, given)
         self.columns = [self.schema.columns[place] for place in self.places]
         self.grids = [
-            _even_grid(X[:, place], len(grids)) if grid is None else _read_grid(column, grid)
+            _even_grid(column, X[:, place], size) if grid is None else _read_grid(column, grid)
             for grid, place, column in zip(grids, self.places, self.columns, strict=True)
         ]
         self.held = {
@@ -89,11 +99,12 @@ class Section:
         return places
 
 
-def _even_grid(values: Array, dimensions: int) -> Array:
-    """Just beyond the data, and for a curve fine enough to follow whatever they can show."""
-    size = int(np.clip(2 * len(np.unique(values)), 300, 4000)) if dimensions == 1 else 100
-    margin = (0.03 if dimensions == 1 else 0.1) * np.ptp(values) or 1.0
-    return np.linspace(values.min() - margin, values.max() + margin, size)
+def _even_grid(column: Column, values: Array, size: int | None) -> Array:
+    """From just below the data to just above them."""
+    margin = (0.03 if size is None else 0.1) * np.ptp(values) or 1.0
+    size = size or int(np.clip(2 * len(np.unique(values)), 300, 4000))
+    low, high = column.limits or (-np.inf, np.inf)
+    return np.linspace(max(low, values.min() - margin), min(high, values.max() + margin), size)
 
 
 def _read_grid(column: Column, grid: Any) -> Array:

@@ -1,0 +1,21 @@
+"""Refresh the manual's pictures from figures/, with few colours so that they stay small."""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from PIL import Image
+
+DOCS = Path(__file__).parent
+README = (DOCS.parent / "README.md").read_text("utf-8")
+
+exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[0])
+plt.savefig("figures/readme.png")
+
+pages = README + "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
+for figure in Path("figures").glob("*.png"):
+    if f"images/{figure.name}" in pages:
+        picture = Image.open(figure).convert("RGB")
+        picture.quantize(128, Image.Quantize.FASTOCTREE).save(
+            DOCS / "images" / figure.name, optimize=True
+        )
