@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -15,7 +16,8 @@ Result = TypeVar("Result")
 
 THREADS_PAY_FROM = 600  # rows of a dense factorisation
 MOST_WORKERS = 8
-WORKERS_PAY_FROM = {"cold": 2.0, "warm": 0.15}  # seconds of work; starting workers takes a second
+WORKERS_PAY_FROM = 0.15  # seconds of work, once they are running
+START_UP = 2.0  # seconds of work that repay starting them, in one call or over several
 
 
 class _OneThread:
@@ -48,7 +50,7 @@ class _OneThread:
 
 
 one_thread = _OneThread()
-_workers = "cold"
+_forgone = 0.0  # seconds of work that could have been shared, but ran here
 _in_task = ContextVar("in_task", default=False)  # a task starts no workers of its own
 
 
@@ -70,7 +72,7 @@ def workers_for(tasks: int, seconds: float, numbers: float = 0) -> int | None:
         return 1
     if n_jobs is not None or type(backend) is not joblib.parallel.LokyBackend:
         return n_jobs
-    if seconds < WORKERS_PAY_FROM[_workers]:
+    if seconds < max(WORKERS_PAY_FROM, START_UP - _forgone):
         return 1
     room = free_bytes() / (8 * numbers) if 8 * numbers > ALWAYS_FITS else math.inf
     return max(1, int(min(joblib.cpu_count(), MOST_WORKERS, room)))
@@ -83,12 +85,12 @@ def spread(
     numbers: float = 0,
 ) -> Iterator[Result]:
     """function(*task) for each task, in order, each on one BLAS thread wherever it runs."""
-    global _workers
+    global _forgone
     import joblib
 
     n_jobs, done = workers_for(len(tasks), seconds, numbers), 0
     if n_jobs != 1:
-        _workers = "warm"
+        _forgone = START_UP
         pool = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
         try:
             for result in pool(joblib.delayed(_on_one_thread)(function, task) for task in tasks):
@@ -97,9 +99,12 @@ def spread(
         except (PicklingError, BrokenExecutor):
             if workers_for(len(tasks), 0) != 1:
                 raise
-            _workers = "cold"  # nobody asked for workers, so code that cannot travel runs here
+            _forgone = 0.0  # nobody asked for workers, so code that cannot travel runs here
     for task in tasks[done:]:
-        yield _on_one_thread(function, task)
+        began = time.perf_counter()
+        result = _on_one_thread(function, task)
+        _forgone += (time.perf_counter() - began) / 2 * (seconds > WORKERS_PAY_FROM)
+        yield result
 
 
 def _on_one_thread(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:

@@ -105,20 +105,21 @@ class GaussianObjective(Objective):
         groups = (self.problem.trend.places, self.scale_places)
         return np.hstack([NOTHING, *filter(allowed, groups)])
 
-    def factor_at(self, values: Array) -> tuple[Factor, Merged, float]:
+    def factor_at(self, values: Array, for_gradient: bool = False) -> tuple[Factor, Merged, float]:
         """The factor, the merged rows, and the variance that their noise is in units of."""
         problem, merged, unit = self.problem, self.merged, 1.0
         if self.scales_noise:
             unit = float(values[self.noise_place]) ** 2
         elif self.noise_place is not None:
             merged = merge(problem, problem.likelihood.bind(values))
-        return problem.plan.factor(problem.kernel.bind(values), unit * merged.noise), merged, unit
+        factor = problem.plan.factor_for_gradient if for_gradient else problem.plan.factor
+        return factor(problem.kernel.bind(values), unit * merged.noise), merged, unit
 
     def evidence(
         self, values: Array, gradient: Array | None = None, solved: Array = NOTHING
     ) -> float:
         trend = self.problem.trend
-        factor, merged, unit = self.factor_at(values)
+        factor, merged, unit = self.factor_at(values, gradient is not None)
         residual = merged.y - trend(values)
         if len(solved) and len(trend.places) and solved[0] == trend.places[0]:
             step = self._least_squares(factor, trend, residual)

@@ -154,7 +154,7 @@ class Likelihood(Component, ABC):
 
     def latent_spread(self, signal: Array) -> float:
         """How much f may be expected to vary, given the rough values; 0 if they cannot tell."""
-        return float(np.hypot(np.std(signal - signal[0]), 0 if self.support == "real" else 0.5))
+        return float(np.hypot(np.std(signal - signal[0]), 0 if self.support == "real" else 1.0))
 
     def latent_reach(self, size: float) -> float:
         """How far a learned mean may go from the rough values, whose own size is given."""

@@ -50,19 +50,20 @@ class FittedProposal(Sampler):
         if len(rows) > 5 * rows.shape[1]:
             # Weighting by all the proposals so far, not each point's own, keeps weights modest.
             sources = [q.log_density(rows[:, 1:]) + math.log(len(r)) for q, r in history]
-            mixture = mixture.refit(rows[:, 1:], rows[:, 0], np.logaddexp.reduce(sources))
+            explore = len(history) < 4 and not last
+            mixture = mixture.refit(rows[:, 1:], rows[:, 0], np.logaddexp.reduce(sources), explore)
         rate = float(window["proposal_acceptance"].mean())
         if first.nuts:
             NUTS().retune([walker.nuts for walker in walkers], window, last)
         for walker in walkers:
             walker.adopt(mixture)
             walker.history = history if walker is first and not last else []
-            if rate < POOR and len(history) > 1 and not last:
+            if rate < POOR / 2 and len(history) > 2 and not last:
                 walker.enlist_nuts()
             if last and not walker.nuts:  # enough tries that few draws repeat the one before
                 tries = math.log(0.1) / math.log1p(-min(max(rate, 0.01), 0.85))
                 walker.tries = min(math.ceil(tries), MOST_TRIES)
-            walker.local_every = 1 if rate < 2 * POOR else 4
+            walker.local_every = 1 if rate < POOR else 3 if rate < 0.45 else 10
 
 
 class FittedWalker(Walker):
@@ -73,7 +74,7 @@ class FittedWalker(Walker):
         super().__init__(target, position, rng)
         self.history: list[tuple[StudentMixture, Array]] = []
         self.nuts: NutsWalker | None = None
-        self.tries, self.local_every, self.steps = 1, 1, 0
+        self.tries, self.local_every, self.steps = 1, 2, 0
         self.adopt(self.mixture)
         if len(position) > MANY:
             self.enlist_nuts()

@@ -11,7 +11,8 @@ from gpframe.linalg import Array
 from gpframe.samplers.target import Mode
 
 DOF = 8.0
-WIDE, WIDE_SHARE = 2.5, 0.08  # some proposals are this much wider, to find what was missed
+EXPLORING, SETTLED = (0.7, 5.0), (0.2, 3.0)  # the flattened target's share, and how flat it is
+WIDE, WIDE_SHARE = 2.5, 0.04  # some proposals are this much wider, to find what was missed
 LEAST_SHARE = 0.02
 MOST_PARTS = 8
 
@@ -28,7 +29,7 @@ class StudentMixture:
     def around(cls, modes: Sequence[Mode]) -> Self:
         centres, roots, log_masses = map(np.array, zip(*modes, strict=True))
         shares = np.maximum(np.exp(log_masses - log_masses.max()), 0.15)
-        return cls(shares / shares.sum(), centres, 1.2 * roots)
+        return cls(shares / shares.sum(), centres, 1.4 * roots)
 
     @cached_property
     def _inverse(self) -> tuple[Array, Array]:
@@ -65,11 +66,19 @@ class StudentMixture:
             1 - WIDE_SHARE + wide
         ), distances
 
-    def refit(self, points: Array, log_target: Array, log_source: Array) -> "StudentMixture":
-        """Fit to importance-weighted points by EM, with new parts where the target outweighs it."""
-        weights, size = (
-            _tempered(log_target - log_source, 10 + 5 * points.shape[1]),
-            points.shape[1],
+    def refit(
+        self, points: Array, log_target: Array, log_source: Array, explore: bool
+    ) -> "StudentMixture":
+        """Fit to importance-weighted points by EM, with new parts where the target outweighs it.
+
+        A share of the weight goes to a flattened target, so that the fit follows ridges and
+        shelves further than their own mass would take it.
+        """
+        size = points.shape[1]
+        share, heat = EXPLORING if explore else SETTLED
+        weights = (1 - share) * _tempered(log_target - log_source, 10 + 5 * size)
+        weights += share * _tempered(
+            log_target / (1 + heat / size**0.5) - log_source, 10 + 5 * size
         )
         count = 1 / (weights @ weights)
         room = min(MOST_PARTS, int(count / (20 + size * (size + 3))))

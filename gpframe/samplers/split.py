@@ -30,7 +30,7 @@ class SplitWalker(Chain):
         self, target: Remainder, positions: Array, rng: np.random.Generator, most_kicks: int
     ) -> None:
         self.rng, self.most_kicks, self.rows = rng, most_kicks, len(positions)
-        self.step_size = StepSize(QUARTER_TURN / 2, 0.8, most=1.5 * QUARTER_TURN)
+        self.step_size = StepSize(QUARTER_TURN / 2, 0.8, most=0.6 * QUARTER_TURN)
         self.place(target, positions)
 
     def place(self, target: Remainder, positions: Array) -> None:
@@ -38,7 +38,7 @@ class SplitWalker(Chain):
 
     def step(self, warming: bool) -> dict[str, Any]:
         rng, size = self.rng, self.step_size.current(warming)
-        kicks = min(math.ceil(QUARTER_TURN / size - 0.1), self.most_kicks)
+        kicks = min(math.ceil(QUARTER_TURN / size), self.most_kicks)
         if kicks == self.most_kicks:  # the turn is cut short; varied lengths keep it from sticking
             size *= math.exp(rng.uniform(-1, 1))
         else:

@@ -42,6 +42,10 @@ class Plan(ABC):
     def factor(self, kernel: Kernel, noise: Array) -> "Factor":
         """Raises NotPositiveDefinite if no small jitter helps."""
 
+    def factor_for_gradient(self, kernel: Kernel, noise: Array) -> "Factor":
+        """`factor`, when `gradient` is to follow: it may keep what that would compute again."""
+        return self.factor(kernel, noise)
+
     @property
     @abstractmethod
     def footprint(self) -> float:

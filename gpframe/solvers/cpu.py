@@ -58,11 +58,11 @@ class Cpu:
 
     def invert_triangle(self, U: Any) -> None:
         """U ← U⁻¹."""
-        lapack.dtrtri(U.T, lower=1, overwrite_c=1)
+        _invert_lower(U.T)
 
     def invert(self, U: Any) -> None:
         """U ← (Uᵀ U)⁻¹."""
-        lapack.dpotri(U.T, lower=1, overwrite_c=1)
+        lapack.dlauum(_invert_lower(U.T), lower=1, overwrite_c=1)
 
     def subtract_outer(self, A: Any, u: Any, v: Any) -> None:
         """A ← A − (u vᵀ + v uᵀ) / 2."""
@@ -71,3 +71,15 @@ class Cpu:
     def gram(self, B: Any) -> Any:
         """Bᵀ B."""
         return blas.dsyrk(1.0, B.T, lower=1).T
+
+
+def _invert_lower(L: Array) -> Array:
+    """L ← L⁻¹. By halves this is two to three times faster than LAPACK, but it copies them."""
+    if not 64 < len(L) <= 1500:
+        return lapack.dtrtri(L, lower=1, overwrite_c=1)[0]
+    half = len(L) // 2
+    L[:half, :half] = first = _invert_lower(np.asfortranarray(L[:half, :half]))
+    L[half:, half:] = second = _invert_lower(np.asfortranarray(L[half:, half:]))
+    corner = blas.dtrmm(1.0, first, L[half:, :half], side=1, lower=1)
+    L[half:, :half] = blas.dtrmm(-1.0, second, corner, lower=1, overwrite_b=1)
+    return L

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gpframe.kernels import Kernel
-from gpframe.kernels.base import tiles
+from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.pairs import Pairs
 from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, chunks, mirror
 from gpframe.parallel import THREADS_PAY_FROM, one_thread, spread, threads_for
@@ -61,11 +61,12 @@ class DensePlan(Plan):
         for rows, columns in tiles(len(self.X), len(self.X), True, self.device.tile):
             yield (rows, columns), self.device.grid(self.rows[rows], self.rows[columns])
 
-    def fill(self, kernel: Kernel) -> Array:
-        """K's upper triangle."""
+    def fill(self, kernel: Kernel, packed: Array | None = None) -> Array:
+        """K's upper triangle. `packed` is the kernel at `triangle`, if that is known."""
         size = len(self.X)
         if self.triangle:
-            return lapack.dtpttr(size, kernel.evaluate(self.triangle), uplo="L")[0].T
+            packed = kernel.evaluate(self.triangle) if packed is None else packed
+            return lapack.dtpttr(size, packed, uplo="L")[0].T
         K = self.device.zeros(size, size)
         for (rows, columns), pairs in self.upper_tiles():
             K[rows, columns] = kernel.evaluate(pairs)
@@ -73,10 +74,10 @@ class DensePlan(Plan):
                 K[rows, rows] = np.triu(K[rows, rows])
         return K
 
-    def pull_back(self, kernel: Kernel, G: Array, out: Array) -> None:
+    def pull_back(self, kernel: Kernel, G: Array, out: Array, kept: PullBack | None) -> None:
         """Add the gradient of Σ G ∘ K, over the upper triangle."""
         if self.triangle:
-            kernel.differentiate(self.triangle)[1](lapack.dtrttp(G.T, uplo="L")[0], out)
+            (kept or kernel.differentiate(self.triangle)[1])(lapack.dtrttp(G.T, uplo="L")[0], out)
             return
         for place, pairs in self.upper_tiles():
             kernel.differentiate(pairs)[1](G[place].copy(), out)
@@ -94,10 +95,16 @@ class DensePlan(Plan):
             K[rows, columns] = kernel.evaluate(self.device.grid(self.rows[rows], points[columns]))
         return K
 
-    def factor(self, kernel: Kernel, noise: Array) -> "DenseFactor":
+    def factor_for_gradient(self, kernel: Kernel, noise: Array) -> "DenseFactor":
+        packed, kept = kernel.differentiate(self.triangle) if self.triangle else (None, None)
+        factor = self.factor(kernel, noise, packed)
+        factor.kept = kept
+        return factor
+
+    def factor(self, kernel: Kernel, noise: Array, packed: Array | None = None) -> "DenseFactor":
         size = len(self.X)
         for jitter in JITTERS:
-            C = self.fill(kernel)
+            C = self.fill(kernel, packed)
             diagonal = C.reshape(-1)[:: size + 1]
             if jitter:
                 diagonal *= 1 + jitter
@@ -121,6 +128,7 @@ class DenseFactor(Factor):
     """Uᵀ U = C."""
 
     plan: DensePlan
+    kept: PullBack | None = None
 
     def __init__(self, plan: DensePlan, kernel: Kernel, noise: Array, U: Array, jitter: float):
         self.plan, self.kernel, self.noise, self.U, self.jitter = plan, kernel, noise, U, jitter
@@ -155,7 +163,7 @@ class DenseFactor(Factor):
             noise_gradient = self.device.host(-0.5 * diagonal)
             diagonal *= 0.5 * (1 + self.jitter)  # each entry off it stands for two
             descent = np.zeros_like(out)
-            self.plan.pull_back(self.kernel, A, descent)
+            self.plan.pull_back(self.kernel, A, descent, self.kept)
         out -= descent
         return noise_gradient
 

@@ -1,5 +1,7 @@
 """The parameters' posterior, in coordinates that samplers can move in freely."""
 
+from typing import Self
+
 import numpy as np
 from scipy import special
 
@@ -8,7 +10,9 @@ from gpframe.inference.optimiser import ROUGH, modes
 from gpframe.layout import Entry, Layout
 from gpframe.linalg import Array, NotPositiveDefinite
 from gpframe.log_prior import LogPrior
+from gpframe.means import ConstantMean
 from gpframe.priors import Jeffreys, Prior
+from gpframe.problem import Problem
 from gpframe.samplers.target import Mode, Target
 
 NEGLIGIBLE = 25.0  # nats below the heaviest mode
@@ -20,30 +24,80 @@ def sampling_limits(entry: Entry) -> tuple[float, float]:
     return entry.limits if proper else entry.bounds
 
 
+class Funnel:
+    """A learned constant mean is known only to within the amplitude: rescale it to match.
+
+    Its position x stands for neck + x / √(1/4 + 1/A²), where A is the amplitude in the data's
+    units, and 2 is the sd of the mean's default prior.
+    """
+
+    def __init__(self, mean: int, amplitudes: Array, neck: float, rows: int) -> None:
+        self.mean, self.amplitudes, self.neck, self.floor = mean, amplitudes, neck, 1 / rows
+
+    @classmethod
+    def of(cls, problem: Problem, peak: Array) -> Self | None:
+        layout, slots = problem.layout, problem.kernel.scale_slots()
+        if not slots or not isinstance(problem.mean, ConstantMean) or not problem.mean.free:
+            return None
+        mean = int(problem.trend.positions[0])
+        if not layout.learned[mean].is_unconstrained:
+            return None
+        neck = (peak[mean] - layout.start[mean]) / layout.units[mean]
+        return cls(mean, layout.positions(slots), neck, len(problem.data))
+
+    def width(self, x: Array) -> Array:
+        square = np.exp(2 * np.minimum(x[..., self.amplitudes], 50)).mean(axis=-1) + self.floor
+        return (0.25 + 1 / square) ** -0.5
+
+    def straighten(self, x: Array) -> tuple[Array, Array]:
+        """The plain positions, and the log Jacobian."""
+        plain, width = x.copy(), self.width(x)
+        plain[..., self.mean] = self.neck + width * x[..., self.mean]
+        return plain, np.log(width)
+
+    def bend(self, plain: Array) -> Array:
+        x = plain.copy()
+        x[self.mean] = (plain[self.mean] - self.neck) / self.width(plain)
+        return x
+
+    def pull_back(self, x: Array, gradient: Array) -> Array:
+        width, squares = self.width(x), np.exp(2 * np.minimum(x[self.amplitudes], 50))
+        log_slopes = squares / len(squares) * (width / (squares.mean() + self.floor)) ** 2
+        pulled = gradient.copy()
+        pulled[self.amplitudes] += (1 + gradient[self.mean] * width * x[self.mean]) * log_slopes
+        pulled[self.mean] *= width
+        return pulled
+
+
 class Space:
     """Maps all real vectors into the limits, in the data's units. Far from a limit it is linear."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, funnel: Funnel | None = None) -> None:
+        self.funnel = funnel
         self.layout, self.log_prior = layout, LogPrior(layout, proper=True)
         limits = np.reshape([sampling_limits(entry) for entry in layout.learned], (-1, 2)).T
         self.lower, self.upper = (layout.unconstrain(limits) - layout.start) / layout.units
 
     def vector(self, x: Array) -> tuple[Array, Array]:
         """The unconstrained vector of each position, and the log Jacobian up to a constant."""
+        x, jacobian = self.funnel.straighten(x) if self.funnel else (x, 0.0)
         below, above = np.logaddexp(0, self.lower - x), np.logaddexp(0, x - self.upper)
         vector = self.layout.start + self.layout.units * (x + below - above)
-        return vector, -(below + above).sum(axis=-1)
+        return vector, jacobian - (below + above).sum(axis=-1)
 
     def position(self, vector: Array) -> Array:
         margin = np.minimum(0.5, (self.upper - self.lower) / 4)
         x = (vector - self.layout.start) / self.layout.units
         x = np.clip(x, self.lower + margin, self.upper - margin)
-        return x + np.log1p(-np.exp(self.lower - x)) - np.log1p(-np.exp(x - self.upper))
+        x = x + np.log1p(-np.exp(self.lower - x)) - np.log1p(-np.exp(x - self.upper))
+        return self.funnel.bend(x) if self.funnel else x
 
     def pull_back(self, x: Array, gradient: Array) -> Array:
         """The gradient in x, Jacobian included, from that in the unconstrained vector."""
-        below, above = special.expit(self.lower - x), special.expit(x - self.upper)
-        return gradient * self.layout.units * (1 - below - above) + below - above
+        plain = self.funnel.straighten(x)[0] if self.funnel else x
+        below, above = special.expit(self.lower - plain), special.expit(plain - self.upper)
+        gradient = gradient * self.layout.units * (1 - below - above) + below - above
+        return self.funnel.pull_back(x, gradient) if self.funnel else gradient
 
     def prepare(self, x: Array) -> Array:
         """For each position, the log of its prior density and then all the model's values."""
@@ -95,8 +149,8 @@ class EvidenceTarget(PriorTarget):
     has_gradient = True
 
     def __init__(self, objective: Objective) -> None:
-        super().__init__(Space(objective.layout))
         peaks = modes(objective, ROUGH)
+        super().__init__(Space(objective.layout, Funnel.of(objective.problem, peaks[0].vector)))
         self.objective = objective.planned_at(peaks[0].vector)
         peaks = [peak for peak in peaks if peak.value > peaks[0].value - NEGLIGIBLE]
         found = [self.mode_at(self.space.position(peak.vector)) for peak in peaks]
