@@ -1,25 +1,25 @@
 """Find the best optimum: screen many starts cheaply, climb a few, and finish on all the rows."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from gpframe.inference.guided import ascend_guided
+from gpframe.inference.climb import SAME_PLACE, climb, near
 from gpframe.inference.objective import Objective, Point
 from gpframe.inference.starts import candidates, start_ranges, telling_rows
 from gpframe.kernels import Kernel
 from gpframe.layout import Component
 from gpframe.linalg import Array, NotPositiveDefinite
-from gpframe.parallel import THREADS_PAY_FROM, spread, threads_for
+from gpframe.parallel import spread, threads_for
 from gpframe.priors import Jeffreys
+from gpframe.progress import progress_bar
 
 SCREENING_ROWS = 256
 GROWTH = 4  # in rows, from one stage to the next
-SAME_PLACE = 0.4  # in logs: a climb this near a higher optimum would end there
 ROUGH, FINE = 1e-2, 1e-6  # gains, in nats, below which a climb has ended
-GUIDED_FROM = 0.005  # seconds a factor, from which a climb starts with a smaller stage's curvature
+CONTENDER = 10.0  # nats below the best start, within which another is worth a climb on more rows
+CHEAP = 0.02  # seconds a factor, up to which the default start is climbed on all the rows too
 
 
 def maximise(objective: Objective) -> Array:
@@ -27,113 +27,42 @@ def maximise(objective: Objective) -> Array:
     if not objective.layout.learned:
         return objective.start
     best = modes(objective)[0]
-    planned = objective.planned_at(best.vector)
-    best = best if planned is objective else planned.evaluate(best.vector)
-    return _settle_at_bounds(planned, best).vector
+    return _settle_at_bounds(objective.planned_at(best.vector), best.vector)
 
 
 def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
     """The distinct optima that the starts lead to, the best first."""
-    problem, layout = objective.problem, objective.layout
-    problem.plan  # noqa: B018 (work too large for memory is refused before any is done)
-    if problem.plan.solver.approximate:  # finer gains are lost in the approximation
+    layout, plan = objective.layout, objective.problem.plan  # too large a plan is refused here
+    if plan.solver.approximate:  # finer gains are lost in the approximation
         tolerance = max(tolerance, ROUGH)
     kinds = len({entry.parameter for entry in layout.learned})
     starts = candidates(layout, 8 * kinds)
     stages = _stages(objective) if len(starts) > 1 else [objective]
-    found = _climb_all(stages[0], _screen(stages[0], starts, 1 + kinds), ROUGH)
-    low, high = start_ranges(layout)
-    for guide, stage in pairwise(stages):
-        aim = tolerance if stage is objective else ROUGH
-        stage = stage.planned_at(found[0].vector)
-        # What few rows made irrelevant may matter to more, and no gradient leads back from there.
-        inside = np.where(layout.positive & (low < high), (low - 1, high + 1), layout.bounds)
-        inside, starts = np.clip(inside, *layout.bounds), np.array([p.vector for p in found])
-        if stage.problem.plan.seconds < GUIDED_FROM:
-            found = _climb_all(stage, _screen(stage, np.clip(starts, *inside), 3, 5.0), aim)
-            continue
-        guide, solved = guide.planned_at(found[0].vector), stage.closed_forms(strict=True)
-        ends = [
-            ascend_guided(stage.for_search(aim), guide, start, inside, solved, aim)
-            for start in _screen(stage, starts, 3, 5.0)
-        ]
-        found = _distinct(stage, [_within_bounds(stage, end, aim) for end in ends], SAME_PLACE)
-    if len(stages) == 1:
-        found[0] = climb(objective.planned_at(found[0].vector), found[0].vector, tolerance)
-    return found
-
-
-def climb(
-    objective: Objective, start: Array, tolerance: float, known: Sequence[Point] = ()
-) -> Point:
-    """The optimum above `start`; or a point on the way to one that is already `known`."""
-    objective = objective.for_search(tolerance)
-    point = _ascend(objective, start, objective.closed_forms(strict=True), tolerance, known)
-    return _within_bounds(objective, point, tolerance, known)
-
-
-def _within_bounds(
-    objective: Objective, point: Point, tolerance: float, known: Sequence[Point] = ()
-) -> Point:
-    inside = np.clip(point.vector, *objective.layout.bounds)
-    if np.all(inside == point.vector):
-        return point
-    if (clipped := objective.evaluate(inside)).value > point.value - tolerance:
-        return clipped
-    # A closed form left the bounds, so search within them.
-    return _ascend(objective, inside, np.arange(0), tolerance, known)
-
-
-def _ascend(
-    objective: Objective, start: Array, solved: Array, tolerance: float, known: Sequence[Point]
-) -> Point:
-    from scipy.optimize import minimize
-
-    layout = objective.layout
-    first = best = objective.evaluate(start, True, solved)
-    if not np.isfinite(first.value):
-        return first
-    # L-BFGS-B's first step is the gradient itself. Shrinking the loss keeps that step modest.
-    weight = 1 / max(1.0, float(np.linalg.norm(first.gradient * layout.units)))
-    history = [first.value]
-
-    def loss(step: Array) -> tuple[float, Array]:
-        nonlocal best
-        point = (
-            objective.evaluate(start + step * layout.units, True, solved) if step.any() else first
-        )
-        if not np.isfinite(point.value):  # high, but finite, so that the line search backs off
-            return 1.0 + weight * (best.value - first.value), np.zeros(len(step))
-        best = point if point.value > best.value else best
-        return weight * (first.value - point.value), -weight * layout.units * point.gradient
-
-    def stop(_: Array) -> None:
-        history.append(best.value)
-        flat = len(history) > 3 and history[-1] - history[-3] < tolerance
-        if flat or any(
-            best.value < other.value and _near(objective, best, other) for other in known
-        ):
-            raise StopIteration
-
-    bounds = ((layout.bounds - start) / layout.units).T
-    options = {"maxcor": 30, "ftol": 1e-14, "gtol": weight * tolerance**0.5 / 10, "maxiter": 2000}
-    with threads_for(len(objective.problem.distinct)):
-        result = minimize(
-            loss,
-            0 * start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=bounds,
-            callback=stop,
-            options=options,
-        )
-    if result.nit >= options["maxiter"]:
-        warnings.warn(
-            f"The search stopped before it converged, at {layout.describe(best.vector)}. "
-            "Give the least determined parameters priors, or fix them.",
-            stacklevel=2,
-        )
-    return best
+    with progress_bar("fitting", "steps") as bar:
+        first, *others = _screen(stages[0], starts, 1 + kinds)
+        found = [climb(stages[0], first, ROUGH, tick=bar.update)]
+        tasks = [(stages[0], start, ROUGH, found[:1]) for start in others]
+        found += spread(climb, tasks, 100 * stages[0].problem.plan.seconds * len(tasks))
+        found = _distinct(objective, found)
+        if not np.isfinite(found[0].value):
+            raise NotPositiveDefinite(
+                f"The evidence is not finite at any start, such as {layout.describe(first)}. "
+                "Check that the kernel is valid and that the priors allow such values."
+            )
+        for guide, stage in pairwise(stages):
+            aim = tolerance if stage is objective else ROUGH
+            guide, stage = (one.planned_at(found[0].vector) for one in (guide, stage))
+            starts = _screen(stage, np.array([point.vector for point in found]), 3, CONTENDER)
+            found = [climb(stage, _loosened(stage, s), aim, (), guide, bar.update) for s in starts]
+            found = _distinct(objective, found)
+        final = objective.planned_at(found[0].vector)
+        if len(stages) > 1 and len(layout.learned) > 5 and plan.seconds < CHEAP:
+            # With many parameters, all the rows can have optima that no subset shows.
+            found.append(climb(final, layout.start, ROUGH, found, tick=bar.update))
+        if len(stages) == 1 or found[-1].value > found[0].value:
+            found = _distinct(objective, found)
+            found[0] = climb(final, found[0].vector, tolerance, tick=bar.update)
+    return _distinct(objective, found)
 
 
 def _stages(objective: Objective) -> list[Objective]:
@@ -152,67 +81,64 @@ def _screen(objective: Objective, starts: Array, keep: int, within: float = np.i
     if len(starts) == 1:
         return list(starts)
     objective, solved = objective.for_search(1.0), objective.closed_forms(strict=False)
-    points = [objective.evaluate(start, solved=solved) for start in starts]
-    points = [
-        p if np.isfinite(p.value) else Point(s, p.value)
-        for p, s in zip(points, starts, strict=True)
-    ]
-    chosen = _distinct(objective, points, 2.5 * SAME_PLACE)[:keep]
-    chosen = [point for point in chosen if not point.value < chosen[0].value - within]
+    with threads_for(len(objective.problem.distinct)):
+        points = [objective.evaluate(start, solved=solved) for start in starts]
+    chosen = _distinct(objective, points, 3 * SAME_PLACE)[:keep]
+    if not np.isfinite(chosen[0].value):
+        return [starts[0]]
+    chosen = [point for point in chosen if point.value > chosen[0].value - within]
     return [np.clip(point.vector, *objective.layout.bounds) for point in chosen]
 
 
-def _climb_all(objective: Objective, starts: Sequence[Array], tolerance: float) -> list[Point]:
-    plan, found = objective.problem.plan, [climb(objective, starts[0], tolerance)]
-    tasks = [(objective, start, tolerance, found[:1]) for start in starts[1:]]
-    if len(plan.X) >= THREADS_PAY_FROM:  # BLAS already keeps the cores busy
-        found += [climb(*task) for task in tasks]
-    else:
-        found += spread(climb, tasks, 100 * plan.seconds * len(tasks))
-    if not np.isfinite(max(point.value for point in found)):
-        raise NotPositiveDefinite(
-            f"The evidence is not finite at any start ({objective.layout.describe(starts[0])}). "
-            "Check that the kernel is valid and that the priors allow such values."
-        )
-    return [point for point in _distinct(objective, found, SAME_PLACE) if np.isfinite(point.value)]
+def _loosened(objective: Objective, start: Array) -> Array:
+    """What few rows made irrelevant may matter to more, and the gradient there is too faint.
+
+    An entry far outside its range of starts goes back to the edge, if these rows pull it that way.
+    """
+    layout = objective.layout
+    low, high = start_ranges(layout)
+    edge = np.where(layout.positive & (low < high), np.clip(start, low - 1, high + 1), start)
+    if np.all(edge == start):
+        return start
+    point = objective.evaluate(start, True, objective.closed_forms(strict=True))
+    return np.where((edge - start) * point.gradient >= 0, np.clip(edge, *layout.bounds), start)
 
 
-def _distinct(objective: Objective, points: Sequence[Point], apart: float) -> list[Point]:
-    kept: list[Point] = []
-    for point in sorted(points, key=lambda point: -point.value):
-        if not any(_near(objective, point, other, apart) for other in kept):
+def _distinct(
+    objective: Objective, points: Sequence[Point], apart: float = SAME_PLACE
+) -> list[Point]:
+    """The best first, and then those that are finite and near no better one."""
+    best, *rest = sorted(points, key=lambda point: -np.nan_to_num(point.value, nan=-np.inf))
+    kept = [best]
+    for point in rest:
+        if np.isfinite(point.value) and not any(near(objective, point, k, apart) for k in kept):
             kept.append(point)
     return kept
 
 
-def _near(objective: Objective, one: Point, other: Point, apart: float = SAME_PLACE) -> bool:
-    return bool(np.all(np.abs(one.vector - other.vector) < apart * objective.layout.units))
-
-
-def _settle_at_bounds(objective: Objective, best: Point) -> Point:
+def _settle_at_bounds(objective: Objective, vector: Array) -> Array:
     """Where the evidence levels off toward a bound, go all the way, so that the result says so."""
     layout = objective.layout
     low, high = start_ranges(layout)
-    for index in np.flatnonzero(
-        (best.vector < low - 3) | (best.vector > high + 3) | ~layout.positive
-    ):
-        if (
-            not layout.positive[index]
-            and abs(best.vector[index] - layout.start[index]) < 3 * layout.units[index]
-        ):
-            continue
-        trial = best.vector.copy()
-        trial[index] = layout.bounds[int(trial[index] > high[index]), index]
-        if trial[index] != best.vector[index]:
-            point = objective.evaluate(trial)
-            best = point if point.value > best.value - FINE else best
-    return best
+    strayed = np.maximum(low - vector, vector - high) > 3 * layout.units
+    bounds = np.where(vector > high, layout.bounds[1], layout.bounds[0])
+    best = None
+    for index in np.flatnonzero(strayed & (vector != bounds)):
+        best = best or objective.evaluate(vector)
+        point = objective.evaluate(np.where(np.arange(len(vector)) == index, bounds, vector))
+        if point.value > best.value - FINE:
+            best, vector = point, point.vector
+    return vector
 
 
 def refuse_jeffreys(*components: Component) -> None:
-    parts = [
-        leaf for c in components for leaf, _ in (c.leaves() if isinstance(c, Kernel) else [(c, "")])
-    ]
+    parts: list[Component] = []
+    for component in components:
+        parts += (
+            [leaf for leaf, _ in component.leaves()]
+            if isinstance(component, Kernel)
+            else [component]
+        )
     for name, value in (item for part in parts for item in part.arguments().items()):
         if any(isinstance(v, Jeffreys) for v in (value if isinstance(value, tuple) else [value])):
             raise ValueError(
