@@ -40,7 +40,7 @@ class Solution:
 class InducingFactor(Factor):
     """Each pass over the rows evaluates K(Z, X) again, so passes are few.
 
-    B is gathered in the pass that projects the first residuals, and the last solution is kept.
+    B is gathered in the pass that projects the first residuals; the last two solutions are kept.
     """
 
     def __init__(self, plan: Plan, kernel: Kernel, noise: Array, Z: Array) -> None:
@@ -51,7 +51,7 @@ class InducingFactor(Factor):
         self.precision = 1 / np.maximum(noise, least)
         self.jitter = LEAST_NOISE if self.raised.any() else 0.0
         self._gathered: tuple[Array, Array, Array] | None = None
-        self._last: Solution | None = None
+        self._recent: list[Solution] = []
 
     def _project(self, residuals: Array) -> Array:
         """V Λ⁻¹ residuals."""
@@ -92,14 +92,16 @@ class InducingFactor(Factor):
         return float(log_det + (self.unmodelled_variance() * self.precision).sum())
 
     def _solution(self, residual: Array) -> Solution:
-        if (last := self._last) and last.residual.shape == residual.shape:
-            place = np.abs(last.residual).argmax()
-            ratio = residual.flat[place] / (last.residual.flat[place] or 1.0)
-            if np.all(np.abs(residual - ratio * last.residual) <= 4 * EPSILON * np.abs(residual)):
-                return last if ratio == 1 else last.times(ratio)
+        for known in self._recent:
+            if known.residual.shape == residual.shape:
+                place = np.abs(known.residual).argmax()
+                ratio = residual.flat[place] / (known.residual.flat[place] or 1.0)
+                if np.allclose(ratio * known.residual, residual, rtol=4 * EPSILON, atol=0):
+                    return known if ratio == 1 else known.times(ratio)
         projection = self._project(residual)
-        self._last = Solution(residual.copy(), projection, cpu.solve(self.R, projection))
-        return self._last
+        solution = Solution(residual.copy(), projection, cpu.solve(self.R, projection))
+        self._recent = [solution, *self._recent[:1]]
+        return solution
 
     def _weights(self, solution: Solution) -> Array:
         """The mean of f is K(X, Z) times these."""

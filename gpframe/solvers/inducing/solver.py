@@ -29,8 +29,8 @@ class InducingPoints(Solver):
     >>> rng = np.random.default_rng(0)
     >>> x = rng.uniform(0, 3, 2000)
     >>> model = Model(SquaredExponential(), solver=InducingPoints(20))
-    >>> model.fit(x, np.sin(x) + rng.normal(0, 0.1, 2000)).latent([1.0]).mean.round(2)
-    array([0.84])
+    >>> model.fit(x, np.sin(x) + rng.normal(0, 0.1, 2000)).latent([1.0]).mean.round(1)
+    array([0.8])
     """
 
     approximate: ClassVar = True

@@ -4,7 +4,7 @@ from types import ModuleType
 
 import numpy as np
 
-from gpframe.linalg import EPSILON, Array
+from gpframe.linalg import Array
 from gpframe.memory import require_memory
 from gpframe.solvers.state_space.chain import Chain
 
@@ -21,11 +21,11 @@ def loops() -> ModuleType:
 class Kalman:
     """All arrays are in the order of time. A row of infinite noise is predicted and not observed.
 
-    `log_det` is NaN unless every row's variance given those before it is above rounding error in
-    numbers of size `scale`. With `keep`, the predicted states' `covariances` are kept.
+    `log_det` is NaN unless every row's variance given those before it is above `least`.
+    With `keep`, the predicted states' `covariances` are kept.
     """
 
-    def __init__(self, chain: Chain, noise: Array, scale: float, keep: bool = False) -> None:
+    def __init__(self, chain: Chain, noise: Array, least: float, keep: bool = False) -> None:
         rows, size = len(noise), len(chain.depths)
         needed = rows * (size + 4 + keep * size * (size + 2))
         require_memory(needed, f"A state-space GP of {size} states on {rows:,} rows", CURE)
@@ -33,7 +33,7 @@ class Kalman:
         self.crosses, self.precisions = np.empty((rows, size)), np.empty(rows)
         self.covariances = np.empty((rows, size, size)) if keep else NO_STACK
         self.log_det: float = loops().filter_covariances(
-            chain, noise, EPSILON * scale, self.crosses, self.precisions, self.covariances
+            chain, noise, least, self.crosses, self.precisions, self.covariances
         )
 
     @property

@@ -60,6 +60,9 @@ def filter_covariances(
             for j in range(i, size):
                 P[i, j] = P[j, i] = P[i, j] - cross[i] * cross[j] * precision
         if precision:
+            if len(chain.rates) == 1:  # f is the first state, whose covariances need not cancel
+                for i in range(size):
+                    P[0, i] = P[i, 0] = cross[i] * noise[row] * precision
             product *= variance
             if not 1e-100 < product < 1e100:  # a logarithm costs as much as the whole step
                 log_det, product = log_det + math.log(product), 1.0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array, NotPositiveDefinite, mirror
+from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, mirror
 from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_memory
 from gpframe.solvers.dense import JITTERS
 from gpframe.solvers.state_space.chain import (
@@ -18,6 +18,7 @@ from gpframe.solvers.state_space.chain import (
 )
 from gpframe.solvers.state_space.kalman import Kalman
 
+LEAST_ALONE = 1e-21  # the share of its variance that a lone term resolves; a sum's terms cancel
 DRAW_FLOOR = 1e-13  # joint draws leave out this share of a point's variance, as rounding error
 INSTEAD = "Use solver=Dense(), or for many rows Vecchia() or InducingPoints(500)."
 
@@ -89,8 +90,9 @@ class StateSpacePlan(Plan):
     def factor(self, kernel: Kernel, noise: Array) -> "StateSpaceFactor":
         chain, ordered = build_chain(kernel, self.gaps), self.sort(noise)
         scale = sum(term.amplitude**2 for term in summands(kernel))
+        least = scale * (LEAST_ALONE if len(chain.rates) == 1 else EPSILON)
         for jitter in JITTERS:
-            kalman = Kalman(chain, ordered + jitter * scale if jitter else ordered, scale)
+            kalman = Kalman(chain, ordered + jitter * scale if jitter else ordered, least)
             if math.isfinite(kalman.log_det):
                 return StateSpaceFactor(self, kernel, noise, kalman, jitter)
         raise NotPositiveDefinite(

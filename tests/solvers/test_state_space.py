@@ -1,0 +1,273 @@
+"""The state-space solver equals the dense one, and 60-digit arithmetic where that one cannot."""
+
+import pickle
+import subprocess
+import sys
+from decimal import Decimal, localcontext
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpframe import Learned, Model
+from gpframe.inference import EP, MCMC, Laplace
+from gpframe.kernels import Constant, Matern12, Matern32, Matern52, SquaredExponential, White
+from gpframe.likelihoods import BernoulliProbit, Gaussian, Poisson
+from gpframe.means import LinearMean
+from gpframe.priors import LogNormal
+from gpframe.solvers import Dense, StateSpace
+from gpframe.testing import check_solver
+
+MATERNS = [Matern12, Matern32, Matern52]
+
+
+def close(found, expected, tolerance=1e-8, size=None):
+    size = max(np.abs(expected).max(), 1) if size is None else size
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * size)
+
+
+def same_distribution(found, expected, tolerance=1e-8):
+    close(found.mean, expected.mean, tolerance)
+    close(found.variance, expected.variance, tolerance)
+
+
+def both(*arguments, **options):
+    return [Model(*arguments, **options, solver=solver) for solver in (StateSpace(), Dense())]
+
+
+def series(n, span=30, seed=0):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(0, span, n)
+    return t, np.sin(t) + 0.3 * rng.standard_normal(n)
+
+
+def powers(low, high):
+    return st.floats(low, high).map(lambda power: 10.0**power)
+
+
+@st.composite
+def kernels(draw):
+    kinds = draw(
+        st.lists(st.sampled_from([*MATERNS, *MATERNS, Constant, White]), min_size=1, max_size=3)
+    )
+    terms = []
+    for index, kind in enumerate(kinds):
+        extra = [Learned(draw(powers(-6, 6)))] if kind in MATERNS else []
+        terms.append(kind(Learned(draw(powers(-1, 1))), *extra, name=f"term{index}"))
+    return reduce(add, terms)
+
+
+@st.composite
+def times(draw):
+    """Unsorted, with repeats, near coincidences and long gaps."""
+    gap = st.sampled_from([0, 1e-12, 1e-9, 1e-5, 1e3]) | st.floats(0.01, 2)
+    t = np.cumsum(draw(st.lists(gap, min_size=1, max_size=25)))
+    return np.array(draw(st.permutations(t))) + draw(st.sampled_from([0, 1.7e9]))
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        Matern12(),
+        Matern32(),
+        Matern52(),
+        Matern52() + White() + (Constant() + Matern32()).named("a"),
+    ],
+    ids=lambda kernel: kernel.outline(),
+)
+def test_conforms(kernel):
+    check_solver(StateSpace(), kernel)
+
+
+def test_conforms_when_compiled_for_its_size():
+    check_solver(StateSpace(), Matern32(), series(500)[0])
+
+
+@given(kernels(), times(), powers(-1.5, 1), st.integers(0, 99))
+def test_equals_dense(kernel, t, noise_sd, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.standard_normal(len(t))
+    models = both(kernel, Gaussian(Learned(noise_sd)))
+    ours, dense = (model.objective(t, y) for model in models)
+    found, expected = (o.value_and_gradient(dense.start) for o in (ours, dense))
+    close(found[0], expected[0])
+    close(found[1], expected[1])
+
+    fixed = dense.problem.kernel.fixed(dense.layout, dense.layout.start_values)
+    ours, dense = (model.fit(t, y) for model in both(fixed, Gaussian(noise_sd), mean=0.5))
+    new = np.concatenate([t[:3], t[:2] + 1e-11, t[:3] + rng.standard_normal(len(t[:3])), [-5]])
+    for part in [None, "term0"]:
+        same_distribution(ours.latent(new, part), dense.latent(new, part))
+        close(ours.latent(new, part).covariance, dense.latent(new, part).covariance)
+    same_distribution(ours.loo(), dense.loo())
+    ours, dense = (p.update(new, np.cos(np.arange(len(new)))) for p in (ours, dense))
+    close(ours.log_marginal_likelihood, dense.log_marginal_likelihood)
+    same_distribution(ours.latent(t), dense.latent(t))
+
+
+def precisely(t, y, new, noise_sd):
+    """For Matérn-5/2 with unit parameters: log p(y), and f's mean and variance at `new`."""
+    with localcontext(prec=60):
+        points = np.array([Decimal(x) for x in (*t, *new)])
+        s = np.abs(points[:, None] - points) * Decimal(5).sqrt()
+        C = (1 + s + s * s / 3) * np.exp(-s)
+        residual, evidence = np.array([Decimal(v) for v in (*y, *0 * new)]), Decimal(0)
+        for i in range(len(t)):
+            variance = C[i, i] + Decimal(noise_sd) ** 2
+            evidence -= (variance.ln() + residual[i] ** 2 / variance) / 2
+            residual = residual - C[i] * residual[i] / variance
+            C = C - np.outer(C[i], C[i]) / variance
+    mean, variance = (v[len(t) :].astype(float) for v in (-residual, C.diagonal()))
+    return float(evidence) - len(t) / 2 * np.log(2 * np.pi), mean, variance
+
+
+@pytest.mark.parametrize("noise_sd", [0, 1e-9, 1e-6])
+def test_stays_accurate_where_the_dense_matrix_is_singular(noise_sd):
+    t = 1e-3 * (np.arange(25) + np.random.default_rng(0).uniform(0, 0.5, 25))
+    new = np.array([-0.3, -1e-3, 0.0101, 0.5])
+    model = Model(Matern52(1, 1), Gaussian(noise_sd), mean=0, solver=StateSpace())
+    posterior = model.fit(t, np.sin(3 * t))
+    evidence, mean, variance = precisely(t, np.sin(3 * t), new, noise_sd)
+    assert "jitter" not in repr(posterior)
+    close(posterior.log_marginal_likelihood, evidence)
+    close(posterior.latent(new).mean, mean, 1e-7)
+    close(posterior.latent(new).variance, variance)
+
+
+@pytest.mark.parametrize("noise_sd", [0, 1e-8])
+@pytest.mark.parametrize("kernel", [Matern12(1, 2), Matern52(1, 2), Matern32(1, 2) + Constant(3)])
+def test_repeated_times_with_almost_no_noise(kernel, noise_sd):
+    t, grid = np.tile([3.0, 0, 1, 4, 2], 3), np.linspace(-1, 5, 13)
+    ours, dense = (model.fit(t, np.sin(t)) for model in both(kernel, Gaussian(noise_sd), mean=0))
+    close(ours.log_marginal_likelihood, dense.log_marginal_likelihood)
+    same_distribution(ours.latent(grid), dense.latent(grid))
+    close(ours.latent(t).sample(5, rng=0), np.tile(np.sin(t), (5, 1)), 1e-6)
+
+
+def test_exact_values_too_near_to_tell_apart_get_jitter():
+    t = np.array([0, 1e-13, 2e-13, 1, 2])
+    model = Model(Matern52(1, 1), Gaussian(0), mean=0, solver=StateSpace())
+    posterior = model.fit(t, np.cos(t))
+    assert "jitter" in repr(posterior)
+    close(posterior.latent(t).mean, np.cos(t), 1e-6)
+
+
+def test_draws_on_a_fine_grid_have_the_posterior_covariance():
+    """There the covariance is singular. Differences, which are tiny, must be right too."""
+    ours, dense = (m.fit(*series(40)) for m in both(Matern52(1, 3), Gaussian(0.01), mean=0))
+    grid, count = np.linspace(-2, 12, 3001), 2000
+    draws = ours.latent(grid).sample(count, rng=0) - ours.latent(grid).mean
+    some = np.add.outer([0, 400, 1500, 2990], [0, 1]).ravel()
+    contrasts = np.vstack([np.eye(8)[::2], np.eye(8)[1::2] - np.eye(8)[::2]])
+    expected = contrasts @ dense.latent(grid[some]).covariance @ contrasts.T
+    found = draws[:, some] @ contrasts.T / np.sqrt(expected.diagonal())
+    correlation = expected / np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    close(found.T @ found / count, correlation, 4 * (2 / count) ** 0.5)
+
+
+def test_derivatives():
+    kernel = Matern52(1, 4, name="slow") + Constant(2) + Matern32(0.5, 0.7)
+    ours, dense = (model.fit(*series(40)) for model in both(kernel, Gaussian(0.3), mean=0))
+    grid = np.linspace(-2, 32, 9)
+    for part in (None, "slow"):
+        found, expected = (p.derivative(grid, part=part) for p in (ours, dense))
+        same_distribution(found, expected)
+        close(found.covariance, expected.covariance)
+
+
+def test_dates_with_a_regression_on_another_column():
+    """Rows are then distinct though their times are equal."""
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(0, 30, 60), "D")
+    frame = pd.DataFrame({"price": rng.normal(size=60), "day": days})
+    y = 2 * frame.price + np.sin(days.day / 3) + rng.normal(0, 0.2, 60)
+    kernel = Matern32(columns="day") + White(0.1, columns="day")
+    models = both(kernel, mean=LinearMean(columns="price"))
+    ours, dense = (model.fit(frame, y, error_sd=np.linspace(0, 0.1, 60)) for model in models)
+    close(ours.log_marginal_likelihood, dense.log_marginal_likelihood, 1e-6)
+    same_distribution(ours.latent(frame), dense.latent(frame), 1e-4)
+
+
+@pytest.mark.parametrize("inference", [Laplace(), EP()])
+@pytest.mark.parametrize("likelihood", [BernoulliProbit(), Poisson()])
+def test_sites_equal_dense(likelihood, inference):
+    t, f = series(50)
+    t, y = t.round(), (f > 0) * 1.0
+    ours, dense = (m.objective(t, y) for m in both(Matern32() + Matern12(), likelihood, inference))
+    close(*(np.hstack(o.value_and_gradient(dense.start)) for o in (ours, dense)), 1e-7)
+    ours, dense = (m.fit(t, y) for m in both(Matern32(30, 2), likelihood, inference, mean=0))
+    same_distribution(ours.latent(t + 0.5), dense.latent(t + 0.5), 1e-6)
+
+
+def test_mcmc_agrees_with_quadrature_on_the_dense_evidence():
+    t, y = series(60)
+    ours, dense = both(Matern32(1, LogNormal(0, 1)), Gaussian(0.3), MCMC(500, 200, 2), mean=0)
+    posterior = ours.fit(t, y, rng=0)
+    logs, grid = np.linspace(-1, 2.5, 60), [5.0, 31.0]
+    fits = [Model(Matern32(1, np.exp(v)), Gaussian(0.3), mean=0).fit(t, y) for v in logs]
+    weights = np.exp([fit.log_marginal_likelihood for fit in fits] - logs**2 / 2)
+    weights /= weights.sum()
+    sd = np.sqrt(weights @ logs**2 - (weights @ logs) ** 2)
+    median = np.interp(0.5, np.cumsum(weights) - weights / 2, logs)
+    close(np.log(posterior.parameters["lengthscale"]), median, 0.25, sd)  # 4 se, at an ESS of 400
+    close(posterior.latent(grid).mean, weights @ [fit.latent(grid).mean for fit in fits], 0.02)
+
+
+def test_a_long_series_is_fitted_unasked_and_pickles():
+    t, y = series(30_000, span=600)
+    posterior = pickle.loads(pickle.dumps(Model(Matern32()).fit(t, y)))
+    assert "solver: StateSpace(), exact" in repr(posterior)
+    assert posterior.parameters["noise_sd"] == pytest.approx(0.3, rel=4 / 60_000**0.5)
+    # Far rows say nothing, so the dense solver on a window must agree at its centre.
+    near, grid = np.abs(t - 300) < 8, np.linspace(299.5, 300.5, 5)
+    window = posterior.model.replace(solver=Dense()).fit(t[near], y[near])
+    same_distribution(posterior.latent(grid), window.latent(grid))
+    assert posterior.latent(t).sample(2, rng=0).shape == (2, 30_000)
+
+
+class Altered(Matern32):
+    def profile(self, r2):
+        return super().profile(2 * r2)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shape", "expected"),
+    [
+        (Matern32(), (899, 1), Dense),
+        (Matern32(), (900, 1), StateSpace),
+        (Matern32(1, 1), (2000, 1), Dense),
+        (Matern32(1, 1), (3000, 1), StateSpace),
+        (Matern52() + Matern12() + White(), (500, 1), StateSpace),
+        (Matern32(columns=1), (900, 2), StateSpace),
+        (Matern32(), (900, 2), Dense),
+        (Matern32(columns=0) + Matern32(columns=1), (900, 2), Dense),
+        (Matern32() * Matern12(), (900, 1), Dense),
+        (Matern32() + SquaredExponential(), (900, 1), Dense),
+        (Altered(), (900, 1), Dense),
+    ],
+)
+def test_the_choice(kernel, shape, expected):
+    X = np.random.default_rng(0).normal(size=shape)
+    assert Model(kernel).objective(X, X[:, 0] ** 2).problem.plan.solver == expected()
+
+
+def test_a_short_series_does_not_load_numba():
+    code = (
+        "import sys, gpframe, gpframe.kernels as k;"
+        "gpframe.Model(k.Matern32()).fit([0, 1, 2], [0, 1, 0]); sys.exit('numba' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_refusals():
+    for kernel in (SquaredExponential(), Matern32() + Matern32() * Matern12(), Altered()):
+        with pytest.raises(ValueError, match=r"StateSpace\(\) takes .*=Dense\(\)"):
+            Model(kernel, solver=StateSpace())
+    with pytest.raises(ValueError, match="one input column"):
+        Model(Matern32(columns=[0, 1]), solver=StateSpace())
+    with pytest.raises(ValueError, match="this one reads 2"):
+        Model(Matern32(), solver=StateSpace()).fit(np.eye(2), [0, 1])
