@@ -28,12 +28,13 @@ Path("figures").mkdir(exist_ok=True)
 
 def read_points(path, columns):
     points = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig")
+    points = points.dropna(how="all").dropna(how="all", axis=1)
     names = list(points.rename(columns=str.strip))
     if pd.to_numeric(pd.Series(names), errors="coerce").notna().any():
         raise ValueError(f"the first line must name the columns, but it is {names}")
     if len(columns or names) != 3 or not set(columns or names) <= set(names):
         raise ValueError(f"its columns are {names}. Choose three of them with --columns")
-    return points.set_axis(names, axis=1)[columns or names].dropna(how="all")
+    return points.set_axis(names, axis=1)[columns or names]
 
 
 try:

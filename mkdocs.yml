@@ -1,0 +1,46 @@
+site_name: gpframe
+theme: readthedocs
+use_directory_urls: false  # so that site/index.html can be opened from the disk
+exclude_docs: |
+  /*.py
+  __pycache__/
+hooks: [docs/hooks.py]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: null
+            extensions: [docs/doctests.py]
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - index.md
+  - tutorial.md
+  - gallery.md
+  - choosing.md
+  - data.md
+  - saving.md
+  - large-data.md
+  - gpu.md
+  - mixtures.md
+  - sklearn.md
+  - coming-from.md
+  - extending.md
+  - reference.md
+  - architecture.md
+  - speed.md
