@@ -40,7 +40,7 @@ def shared_table(name: str) -> np.ndarray:
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean(axis=0)) / values.std(axis=0)
+    return (values - values.mean(axis=0)) / values.std(axis=0, ddof=1)
 
 
 def as_answer(result: Any) -> Summary:
@@ -58,6 +58,15 @@ def close(tolerance: float) -> Callable[[Summary, Summary], str | None]:
         return None if share <= tolerance else f"differs by {share:.1e} of the answer"
 
     return check
+
+
+def with_evidence(value: float) -> Summary:
+    return {"evidence": float(value), "note": f"{value:.3f}".replace("-", "−")}
+
+
+def reaches(ours: Summary, theirs: Summary) -> str | None:
+    """A check that gpframe's optimum is at least as good, to a hundredth of a nat."""
+    return None if ours["evidence"] > theirs["evidence"] - 0.01 else "a better optimum"
 
 
 @dataclass(frozen=True)
@@ -210,12 +219,14 @@ class _Workers:
 
     def stop(self, label: str) -> None:
         process, line = self.running.pop(label)
-        with contextlib.suppress(psutil.NoSuchProcess):
+        line.close()  # an idle worker takes this as its cue to tidy up and leave
+        try:
+            process.wait(timeout=3)
+        except psutil.TimeoutExpired:
             for member in [*process.children(recursive=True), process]:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    member.terminate()
-        line.close()
-        process.wait()
+                    member.kill()
+            process.wait()
 
     def close(self) -> None:
         for label in list(self.running):

@@ -3,6 +3,7 @@
 import ast
 import json
 import statistics
+from decimal import ROUND_DOWN, ROUND_HALF_EVEN, ROUND_UP, Context
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ RESULTS = ROOT / "benchmarks" / "results"
 PAGE = ROOT / "docs" / "speed.md"
 MARKER = "<!-- Everything below is written by benchmarks/report.py. -->"
 OURS = "gpframe"
-FIRST = ["evidence", "fits", "predictions", "footprint", "hyperparameters", "bands", "latent"]
+FIRST = ["evidence", "fits", "predictions", "footprint", "hyperparameters", "latent"]
 FIRST += ["classification", "ionosphere", "loading"]  # other scripts follow, alphabetically
 
 Record = dict[str, Any]
 
 
-def number(value: float) -> str:
-    rounded = float(f"{value:.3g}")
+def number(value: float, rounding: str = ROUND_HALF_EVEN) -> str:
+    """To three digits. Ratios are rounded against gpframe, so that no miss looks like a hit."""
+    rounded = float(Context(3, rounding).create_decimal(str(value)))
     return f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:g}"
 
 
@@ -53,8 +55,8 @@ def compare(case: Record, name: str) -> tuple[str, bool | None]:
     best = min(peers, key=lambda peer: advantage(ours, entries[peer]))
     ratio, mark = advantage(ours, entries[best]), "" if ours["run"] == entries[best]["run"] else "†"
     if case["at_most"] is not None:
-        return f"{number(1 / ratio)}× the cost{mark}", 1 / ratio <= case["at_most"]
-    text = f"{'over ' * entries[best].get('bound', False)}{number(ratio)}×{mark}"
+        return f"{number(1 / ratio, ROUND_UP)}× the cost{mark}", 1 / ratio <= case["at_most"]
+    text = f"{'over ' * entries[best].get('bound', False)}{number(ratio, ROUND_DOWN)}×{mark}"
     return text, None if case["at_least"] is None else ratio >= case["at_least"]
 
 
@@ -94,7 +96,7 @@ def write_section(script: str, cases: list[Record]) -> str:
     title, _, method = (ast.get_docstring(ast.parse(source)) or script).partition("\n\n")
     entries = [entry for case in cases for entry in case["contenders"].values()]
     machines = "; ".join(sorted({entry["machine"] for entry in entries}))
-    versions = {f"{name} {number}" for e in entries for name, number in e["versions"].items()}
+    versions = {f"{name} {v}" for e in entries for name, v in e["versions"].items()}
     listed = ", ".join(sorted(versions, key=str.lower))
     source_line = f"`python benchmarks/{script}.py` on {machines}; {listed}."
     return "\n\n".join([f"## {title.rstrip('.')}", method, write_table(cases), source_line])
