@@ -1,8 +1,7 @@
 """A mixture's Markov chain, as the driver runs it."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,24 +15,31 @@ from gpframe.samplers.slice import SliceWalker
 from gpframe.samplers.target import FunctionTarget
 
 MOST_LABELS = 2**25  # stored over all partitions; a byte each while there are at most 256 clusters
-MANY = 20  # clusters in a chain that starts from many
+MANY = 12  # clusters in a chain that starts from many
 THREADS_PAY_FROM = 2e6  # rows reseated in a whole fit
 
 
-@dataclass(frozen=True)
-class Moves:
-    """A step is `rounds` of: split–merge `proposals`, Gibbs `sweeps`, and the hyperparameters."""
+class Moves(NamedTuple):
+    """A step is `rounds` of: proposed `splits` and `merges`, Gibbs `sweeps`, and slice updates."""
 
     rounds: int = 1
     sweeps: int = 1
-    proposals: int = 1
-    guided_share: float = 0.25
+    splits: float = 1.0
+    merges: float = 4.0
+    guided_share: float = 0.2
 
     @classmethod
     def suiting(cls, n: int, d: int, rounds: int | None) -> "Moves":
         """Where a round takes microseconds, a draw is worth several."""
-        cost = (n + 100) * (1 + d**2 / 30) + d**3 / 10
-        return cls(rounds or int(np.clip(2500 / cost, 1, 8)), proposals=2)
+        cost = (n + 100) * (1 + d**2 / 50) + d**3 / 10
+        rounds = rounds or int(np.clip(2000 / cost, 1, 6))
+        return cls(
+            rounds, splits=1.0 if n < 1000 else 0.5, merges=float(np.clip(n**0.5 / 2, 2, 60))
+        )
+
+    def searching(self) -> "Moves":
+        """For warm-up, when there may be many clusters still to find."""
+        return self._replace(splits=1.5, guided_share=0.6)
 
 
 class MixtureChain(Chain):
@@ -58,7 +64,7 @@ class MixtureChain(Chain):
     def advance(self, count: int, warming: bool) -> Draws:
         from gpframe.mixtures.loops.steps import run
 
-        priors, own, moves = self.hyperpriors.priors, self.hyperpriors.own, self.moves
+        priors, own = self.hyperpriors.priors, self.hyperpriors.own
         kept = ((self.drawn + np.arange(count)) % self.thin == 0) & (not warming)
         self.drawn += 0 if warming else count
         slots, size = np.where(kept, np.cumsum(kept) - 1, -1), len(priors)
@@ -69,7 +75,7 @@ class MixtureChain(Chain):
             np.require(array, requirements="CW")
             for array in (self.X, self.labels, self.theta, priors)
         )
-        plan = (moves.rounds, moves.sweeps, moves.proposals, moves.guided_share, self.rng)
+        plan = (*(self.moves.searching() if warming else self.moves), self.rng)
         for steps in [slice(i, i + 1) for i in range(count)] if own else [slice(None)]:
             outputs = (records[steps], partitions, slots[steps])
             tally = run(X, self.labels, self.theta, priors, *plan, *outputs)
@@ -80,7 +86,7 @@ class MixtureChain(Chain):
             "theta": records[None, :, :size],
             "n_clusters": records[None, :, size].astype(int),
             "lp": records[None, :, size + 1],
-            "acceptance_rate": records[None, :, size + 2],
+            "splits_and_merges": records[None, :, size + 2].astype(int),
             "partitions": partitions[None].astype(np.min_scalar_type(partitions.max(initial=0))),
         }
 

@@ -29,34 +29,31 @@ class Hyperpriors:
     def of(cls, settings: Sequence[Setting], coupling: Array, X: Array | None) -> Self:
         """`settings` are in theta's order, and `coupling` is the scale without its diagonal.
 
-        Those left out follow Rasmussen (1999), column by column: the mean is normal with the data's
-        mean and variance, and the scale is gamma with shape ½ about the data's variance times dof.
         X may be None if nothing is left out.
         """
         d = len(coupling)
         X = np.zeros((1, d)) if X is None else X
         centre, sd = X.mean(axis=0), spreads(X)
-        dof = settings[at.DOF] if isinstance(settings[at.DOF], float) else 2.0 * d + 2
-        assert isinstance(dof, float)
-        learns_scale = any(is_left_out(setting) for setting in settings[at.MEANS + d :])
-        floors = scale_floors(X) if learns_scale else np.zeros(d)
-        theta = np.r_[1.0, 0.1, dof, centre, np.maximum(0.1 * dof * sd**2, 2 * floors)]
-        priors, own = np.zeros((len(theta), at.UNIT + 1)), {}
+        floors = scale_floors(X) if any(map(is_left_out, settings[at.MEANS + d :])) else 0 * sd
+        theta = np.r_[1.0, 0.1, 2 * d + 2, centre, np.zeros(d)]
+        priors, own = np.zeros((len(theta), at.LOG_SD + 1)), {}
         priors[:, [at.SD, at.LOG_SD]] = np.inf
         priors[:, at.UNIT] = np.r_[1, 1, 1, sd, sd]
         priors[:, at.LOWER] = np.r_[TINY, TINY, d - 1 + 1e-9, [-HUGE] * d, [TINY] * d]
         for index, (setting, row) in enumerate(zip(settings, priors, strict=True)):
+            if index >= at.MEANS + d:
+                theta[index] = 0.1 * theta[at.DOF] * row[at.UNIT] ** 2
             if isinstance(setting, float):
                 theta[index] = setting
                 continue
             if isinstance(setting, Prior):
                 prior, (lower, upper) = setting, setting.support
             else:
-                prior, row[at.ORIGIN] = _default(index, centre, sd, dof)
-                given, column = setting or Learned(), index - at.MEANS - d
-                floor = floors[column] if column >= 0 else -HUGE
-                lower = floor if given.lower is None else given.lower
-                upper = HUGE if given.upper is None else given.upper
+                prior, lower, upper = _default(index, centre, sd, floors)
+                row[at.ORIGIN], row[at.PER_DOF] = (d - 1) * (index == at.DOF), index >= at.MEANS + d
+                if setting is not None and (setting.lower, setting.upper) != (None, None):
+                    lower = lower if setting.lower is None else setting.lower
+                    upper = HUGE if setting.upper is None else setting.upper
             row[at.LOWER], row[at.UPPER] = max(lower, row[at.LOWER]), min(upper, HUGE)
             if not row[at.LOWER] < row[at.UPPER]:
                 raise ValueError(
@@ -79,16 +76,23 @@ def name_of(index: int, d: int) -> str:
     return NAMES[index] if index < at.MEANS else ("mean", "scale")[(index - at.MEANS) // d]
 
 
-def _default(index: int, centre: Array, sd: Array, dof: float) -> tuple[Prior, float]:
-    """The prior of a setting that was left out, and the origin that it is measured from."""
+def _default(index: int, centre: Array, sd: Array, floors: Array) -> tuple[Prior, float, float]:
+    """The prior and bounds of a setting that was left out: Rasmussen's (1999), column by column.
+
+    That of dof is for its excess over d − 1, and that of the scale is for scale / dof.
+    """
     d, column = len(sd), (index - at.MEANS) % len(sd)
-    if index < at.DOF:
-        return (Gamma(1, 1) if index == at.CONCENTRATION else Gamma(0.5, 0.5)), 0
+    if index == at.CONCENTRATION:
+        return Gamma(1, 1), 0, HUGE
+    if index == at.MEAN_COUNT:
+        # Two centres are then expected to lie √8 or more of a cluster's sd apart. Without the bound,
+        # any number of identical clusters explain one blob, and chains get lost among them.
+        return Gamma(0.5, 0.5), 0, d / 4
     if index == at.DOF:
-        return LogNormal(math.log(d + 3), 1), d - 1
+        return LogNormal(math.log(d + 3), 1), 0, HUGE
     if index < at.MEANS + d:
-        return Normal(centre[column], sd[column]), 0
-    return Gamma(0.5, 0.5 / (dof * sd[column] ** 2)), 0
+        return Normal(centre[column], sd[column]), -HUGE, HUGE
+    return Gamma(0.5, 0.5 / sd[column] ** 2), floors[column], HUGE
 
 
 def _terms(prior: Prior) -> dict[int, float]:

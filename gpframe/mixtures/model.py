@@ -120,7 +120,7 @@ class DirichletProcessMixture(Immutable):
         labels = np.unique(state.labels, return_inverse=True)[1]
         chain = MixtureChain(rows, labels, hyperpriors, Moves(), np.random.default_rng(rng))
         chain.theta[: at.MEANS + 2 * len(coupling)] = state.theta
-        chain.step(warming=True)
+        chain.step(warming=False)
         return MixtureState.of(chain.labels - 1, chain.theta, coupling)
 
     def _read(self, X: Any) -> tuple[Schema, Array]:

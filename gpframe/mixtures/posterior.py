@@ -19,7 +19,7 @@ from gpframe.mixtures.density import density_distribution
 from gpframe.mixtures.hyperpriors import NAMES
 from gpframe.parallel import one_thread
 from gpframe.samplers.diagnostics import Diagnostics
-from gpframe.samplers.export import Variable, sample_stats, to_arviz
+from gpframe.samplers.export import Variable, to_arviz
 
 if TYPE_CHECKING:
     from gpframe.mixtures.model import DirichletProcessMixture
@@ -173,7 +173,8 @@ class MixturePosterior:
         for name, first in (("mean", at.MEANS), ("scale", at.MEANS + d)):
             if sampled[first : first + d].any():
                 found[name] = Variable(theta[..., first : first + d], ("column",))
-        groups = {"posterior": found, "sample_stats": sample_stats(self._arrays)}
+        statistics = {name: Variable(self._arrays[name]) for name in ("lp", "splits_and_merges")}
+        groups = {"posterior": found, "sample_stats": statistics}
         return to_arviz(groups, {"column": [self.schema.columns[j].label for j in self._kept]})
 
     @cached_property

@@ -135,18 +135,26 @@ def log_joint(tally: Array, theta: Array, spare: Array) -> float:
     return total + math.lgamma(alpha) - math.lgamma(alpha + rows)
 
 
+@inner
+def _gain(size: int, d: int, theta: Array, known: Array) -> float:
+    """The part of JOIN that depends on the count alone."""
+    half, kappa = 0.5 * (theta[DOF] + size + 1), theta[MEAN_COUNT] + size
+    if size > 2 and known[size - 2]:  # Γ(x) = (x − 1) Γ(x − 1), and logarithms cost less
+        ratio = size * (half - 1) / ((size - 2) * (half - 1 - 0.5 * d))
+        widening = (kappa + 1) * (kappa - 2) / (kappa * (kappa - 1))
+        return known[size - 2] + math.log(ratio) - 0.5 * d * math.log(widening)
+    gammas = math.lgamma(half) - math.lgamma(half - 0.5 * d)
+    seats = size if size else theta[CONCENTRATION]
+    return math.log(seats) + gammas - 0.5 * d * (LOG_PI + math.log(1 + 1 / kappa))
+
+
 @inlined
 def weigh(table: Array, k: int, theta: Array, known: Array) -> None:
     """Set the numbers that follow from a count. `known` keeps the costly part, by count, or 0."""
     d, count = table.shape[1] - TRIANGLE, int(table[k, NUMBERS, COUNT])
     for size in range(max(count - 1, 0), count + 1):
         if known[size] == 0:
-            half = 0.5 * (theta[DOF] + size + 1)
-            known[size] = (
-                math.log(size if size else theta[CONCENTRATION])
-                + (math.lgamma(half) - math.lgamma(half - 0.5 * d))
-                - 0.5 * d * (LOG_PI + math.log(1 + 1 / (theta[MEAN_COUNT] + size)))
-            )
+            known[size] = _gain(size, d, theta, known)
     height = -0.5 * table[k, NUMBERS, LOG_DET]
     table[k, NUMBERS, JOIN] = known[count] + height
     table[k, NUMBERS, STAY] = known[count - 1] + height if count > 1 else -np.inf

@@ -22,12 +22,14 @@ DISTANCE, LINEAR, SQUARE = range(3)  # each cluster's rᵀA⁻¹r, and its quadr
 
 
 @inner
-def log_prior(priors: Array, index: int, x: float) -> float:
+def log_prior(priors: Array, index: int, x: float, dof: float) -> float:
     """Up to a constant."""
     if not priors[index, at.LOWER] < x < priors[index, at.UPPER]:
         return -np.inf
-    y = x - priors[index, at.ORIGIN]
-    value = -0.5 * ((y - priors[index, at.CENTRE]) / priors[index, at.SD]) ** 2
+    y, value = x - priors[index, at.ORIGIN], 0.0
+    if priors[index, at.PER_DOF]:
+        y, value = y / dof, -math.log(dof)
+    value -= 0.5 * ((y - priors[index, at.CENTRE]) / priors[index, at.SD]) ** 2
     if y > 0:
         log_y = math.log(y)
         value += priors[index, at.POWER] * log_y - priors[index, at.RATE] * y
@@ -41,8 +43,8 @@ def stretch(trial: Array, theta: Array, priors: Array, index: int, ratio: float)
     if not priors[index, at.SAMPLED]:
         return 0.0
     trial[index] = theta[index] * ratio
-    change = log_prior(priors, index, trial[index]) - log_prior(priors, index, theta[index])
-    return change + math.log(ratio)
+    before = log_prior(priors, index, theta[index], theta[DOF])
+    return log_prior(priors, index, trial[index], trial[DOF]) - before + math.log(ratio)
 
 
 @inner
@@ -56,7 +58,7 @@ def _log_conditional(
     terms: Array,
     spare: Array,
 ) -> float:
-    d, value = tally.shape[1] - TRIANGLE, log_prior(priors, index, x)
+    d, value = tally.shape[1] - TRIANGLE, log_prior(priors, index, x, theta[DOF])
     if value == -np.inf:
         return value
     if index == DOF:  # the scale moves with it, since the data pin down their ratio

@@ -1,8 +1,9 @@
 """Metropolis–Hastings moves that split a cluster in two, or merge two into one.
 
-Two rows are picked. If they share a cluster its other rows are dealt between them, one at a time
-in random order, by their predictive densities so far (Dahl 2003). If not, a merge is proposed, and
-the same dealing gives the chance of the way back.
+To split, two rows of a cluster are picked, and its other rows are dealt between them, one at a time
+in random order, by their predictive densities so far (Dahl 2003). To merge, any two are picked, and
+the same dealing gives the chance of the way back. Most merges can be refused without it, so many
+more of them are proposed than splits, and the acceptance ratio allows for that.
 
 In many dimensions the first rows dealt say little, and a sampled scale that has grown to suit one
 wide cluster resists any split. So a `guided` move deals its first rows by a two-means fit, and may
@@ -42,49 +43,72 @@ GUIDE_ROWS, GUIDE_ROWS_PER_COLUMN, GUIDE_ROUNDS = 60, 20, 12
 
 
 @inner
-def split_or_merge(
+def split_and_merge(
     X: Array,
     labels: Array,
     tally: Array,
     theta: Array,
     priors: Array,
     known: Array,
-    guided: bool,
+    splits: float,
+    merges: float,
+    guided_share: float,
     rng: Generator,
-) -> tuple[Array, bool]:
-    """One proposal. Returns the tally afterwards, and whether it was accepted."""
-    n, d = X.shape
-    i, j = int(n * rng.random()), int((n - 1) * rng.random())
-    j += j >= i
-    a, b, needed = labels[i], labels[j], math.log(1 - rng.random())
-    proposed, trial, spare = labels.copy(), theta.copy(), blocks(np.intp(1), d)
-    if a == b:
-        proposed[j] = len(tally)
-        needed += _deal(X, proposed, i, j, tally, theta, known, guided, np.nan, rng)
-        candidate = count_up(X, proposed)
-    else:
-        candidate = _merged(tally, a, b)
-    if guided and rng.random() < 0.5:
-        for r in range(d):
-            before = after = 1e-12 * priors[MEANS + r, UNIT] ** 2
-            for k in range(len(tally)):
-                before += tally[k, TRIANGLE + r, r]
-            for k in range(len(candidate)):
-                after += candidate[k, TRIANGLE + r, r]
-            needed -= stretch(trial, theta, priors, MEANS + d + r, after / before)
-    needed -= log_joint(candidate, trial, spare) - log_joint(tally, theta, spare)
-    if not needed < 0:  # which spares most merges the dealing, as no chance exceeds 1
-        return tally, False
-    if a != b:
-        if not _deal(X, proposed, i, j, tally, trial, known, guided, needed, rng) > needed:
-            return tally, False
-        for row in range(n):
-            proposed[row] = a if labels[row] == b else labels[row]
-    for row in range(n):
-        labels[row] = proposed[row]
-    for index in range(len(priors)):
-        theta[index] = trial[index]
-    return count_up(X, labels), True
+) -> tuple[Array, int]:
+    """Propose about this many `splits` and `merges`. Returns the tally, and how many were made."""
+    (n, d), accepted = X.shape, 0
+    trial, spare = theta.copy(), blocks(np.intp(1), d)
+    current = log_joint(tally, theta, spare)
+    for _ in range(int(splits + merges + rng.random())):
+        splitting, guided = rng.random() * (splits + merges) < splits, rng.random() < guided_share
+        i, j = int(n * rng.random()), int(n * rng.random())
+        a, proposed = labels[i], labels
+        size = tally[a, NUMBERS, COUNT]
+        if size == (1 if splitting else n):
+            continue
+        while j == i or (splitting and labels[j] != a):
+            j = int(n * rng.random())
+        b, needed = labels[j], math.log(1 - rng.random())
+        if splitting:
+            proposed = labels.copy()
+            proposed[j] = len(tally)
+            needed += _deal(X, proposed, i, j, tally, theta, known, guided, np.nan, rng)
+            candidate = count_up(X, proposed)
+        elif a == b:
+            continue
+        else:
+            candidate, size = _merged(tally, a, b), size + tally[b, NUMBERS, COUNT]
+        split_odds = math.log(splits * (n - 1) / (merges * (size - 1)))  # of picking this pair
+        needed += split_odds if splitting else -split_odds
+        for index in range(len(priors)):
+            trial[index] = theta[index]
+        if guided and rng.random() < 0.5:
+            needed -= _rescale(trial, theta, priors, tally, candidate)
+        reached = log_joint(candidate, trial, spare)
+        needed -= reached - current
+        if not needed < 0:  # and no chance of the way back exceeds 1
+            continue
+        if splitting or _deal(X, labels, i, j, tally, trial, known, guided, needed, rng) > needed:
+            for row in range(n):
+                labels[row] = a if proposed[row] == b else proposed[row]
+            for index in range(len(priors)):
+                theta[index] = trial[index]
+            tally, current, accepted = count_up(X, labels), reached, accepted + 1
+    return tally, accepted
+
+
+@inner
+def _rescale(trial: Array, theta: Array, priors: Array, tally: Array, candidate: Array) -> float:
+    """Scale each column's entry as its pooled variance changes. Returns the change in log prior."""
+    d, change = tally.shape[1] - TRIANGLE, 0.0
+    for r in range(d):
+        before = after = 1e-12 * priors[MEANS + r, UNIT] ** 2
+        for k in range(len(tally)):
+            before += tally[k, TRIANGLE + r, r]
+        for k in range(len(candidate)):
+            after += candidate[k, TRIANGLE + r, r]
+        change += stretch(trial, theta, priors, MEANS + d + r, after / before)
+    return change
 
 
 @inner
@@ -130,7 +154,7 @@ def _deal(
         other = place + int((size - place) * rng.random())
         rows[place], rows[other] = rows[other], rows[place]
     head = min(size, GUIDE_ROWS + GUIDE_ROWS_PER_COLUMN * d) if guided else 0
-    guide = _two_means(X, rows, head)
+    guide = _two_means(X, rows, head, int(2 * d * rng.random()))
     table, work, log_chance = lay_table(tally[:1], np.intp(3), theta, known), np.zeros((2, d)), 0.0
     for place in range(size):
         row, second = np.intp(rows[place]), place == 1
@@ -153,10 +177,11 @@ def _deal(
 
 
 @inner
-def _two_means(X: Array, rows: Array, size: int) -> Array:
+def _two_means(X: Array, rows: Array, size: int, column: int) -> Array:
     """Log odds that each of the first rows goes with rows[1], not rows[0].
 
-    They come from hard EM for two Gaussians that share one diagonal covariance.
+    They come from hard EM for two Gaussians that share one diagonal covariance. If `column` is one
+    of X's, the first guess looks at it alone, which finds a gap that the others' noise would hide.
     """
     d = X.shape[1]
     log_odds, sums = np.zeros(size), np.zeros((4, d))
@@ -181,6 +206,8 @@ def _two_means(X: Array, rows: Array, size: int) -> Array:
             scatter = sums[3, r] - (size - seconds) * one * one - seconds * other * other
             one = one if turn else 0.0  # the two rows themselves are the first means
             sums[1, r] = (other - one) * size / (scatter + 1e-9 * sums[3, r] + 1e-300)
+            if turn == 0 and column < d and r != column:
+                sums[1, r] = 0
             intercept -= sums[1, r] * (one + other) / 2
         for place in range(2, size):
             value = intercept

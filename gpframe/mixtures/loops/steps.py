@@ -4,12 +4,12 @@ import numpy as np
 from numpy.random import Generator
 
 from gpframe.linalg import Array
-from gpframe.mixtures.layout import SAMPLED, TRIANGLE
+from gpframe.mixtures.layout import DOF, SAMPLED, TRIANGLE
 from gpframe.mixtures.loops import entry
 from gpframe.mixtures.loops.clusters import blocks, count_up, log_joint
 from gpframe.mixtures.loops.gibbs import sweep
 from gpframe.mixtures.loops.hyperparameters import log_prior, update
-from gpframe.mixtures.loops.split_merge import split_or_merge
+from gpframe.mixtures.loops.split_merge import split_and_merge
 
 
 @entry
@@ -18,7 +18,7 @@ def log_posterior(tally: Array, theta: Array, priors: Array) -> float:
     value = log_joint(tally, theta, blocks(np.intp(1), tally.shape[1] - TRIANGLE))
     for index in range(len(priors)):
         if priors[index, SAMPLED]:
-            value += log_prior(priors, index, theta[index])
+            value += log_prior(priors, index, theta[index], theta[DOF])
     return value
 
 
@@ -30,7 +30,8 @@ def run(
     priors: Array,
     rounds: int,
     sweeps: int,
-    proposals: int,
+    splits: float,
+    merges: float,
     guided_share: float,
     rng: Generator,
     records: Array,
@@ -39,8 +40,8 @@ def run(
 ) -> Array:
     """Change `labels` and `theta` in place, by a step for each row of `records`. Returns the tally.
 
-    A step is some `rounds` of split–merge `proposals`, Gibbs `sweeps` and an update of theta. Its
-    record is theta, the number of clusters, the log posterior and the share of proposals accepted.
+    A step is some `rounds` of split–merge proposals, Gibbs `sweeps` and an update of theta. Its
+    record is theta, the number of clusters, the log posterior and the splits and merges made.
     Its labels go to the row of `partitions` given by its slot, unless that is negative.
     """
     tally, size = count_up(X, labels), len(priors)
@@ -48,10 +49,11 @@ def run(
         accepted = 0
         for _ in range(rounds):
             known = np.zeros(len(X) + 1)
-            for _ in range(proposals if len(X) > 1 else 0):
-                guided = rng.random() < guided_share
-                tally, moved = split_or_merge(X, labels, tally, theta, priors, known, guided, rng)
-                accepted += moved
+            if splits:
+                tally, made = split_and_merge(
+                    X, labels, tally, theta, priors, known, splits, merges, guided_share, rng
+                )
+                accepted += made
             for _ in range(sweeps):
                 tally = sweep(X, labels, tally, theta, known, rng)
             update(theta, priors, tally, rng)
@@ -59,7 +61,7 @@ def run(
             records[step, index] = theta[index]
         records[step, size] = len(tally) - 1
         records[step, size + 1] = log_posterior(tally, theta, priors)
-        records[step, size + 2] = accepted / max(rounds * proposals, 1)
+        records[step, size + 2] = accepted
         for row in range(len(X) if slots[step] >= 0 else 0):
             partitions[slots[step], row] = labels[row] - 1
     return tally
