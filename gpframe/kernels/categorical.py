@@ -144,7 +144,8 @@ class Categorical(Elementary):
         return {n: v for n, v in super().arguments().items() if n != "levels" or self.levels}
 
     def _cells(self, pairs: Pairs) -> Array:
-        left, right = pairs.sides(lambda points: points[:, self.active[0]].astype(int))
+        last = len(self.levels) - 1  # a solver that measures distances may step beyond it
+        left, right = pairs.sides(lambda X: X[:, self.active[0]].clip(0, last).astype(int))
         return left * len(self.levels) + right
 
     def _scales(self) -> Array:

@@ -1,6 +1,5 @@
 """Kernels with one formula: their base class, and those that have no lengthscale."""
 
-import inspect
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, NoReturn, Self
@@ -31,7 +30,6 @@ class Elementary(Kernel):
            [ 4., 12.]])
     """
 
-    shapes: ClassVar[dict[str, float | Default]] = {}
     takes_categories: ClassVar[bool] = False
     active: Columns  # where its columns lie in the encoded rows
     label: str
@@ -39,15 +37,10 @@ class Elementary(Kernel):
     def __init__(
         self, amplitude: Any = None, *, columns: Any = None, name: str | None = None, **shapes: Any
     ) -> None:
-        for unknown in shapes.keys() - self.shapes.keys():
-            known = [*inspect.signature(type(self)).parameters, *self.shapes]
-            takes = ", ".join(name for name in known if name != "shapes")
-            raise TypeError(f"{type(self).__name__} has no argument {unknown!r}. It takes {takes}.")
         self.amplitude = as_setting(amplitude, "amplitude")
         self.columns = as_keys(columns)
         self.name = as_name(name)
-        for shape in self.shapes:
-            setattr(self, shape, as_setting(shapes.get(shape), shape, self._is_positive(shape)))
+        self.set_shapes(shapes)
 
     @abstractmethod
     def formula(self, pairs: Pairs) -> Array:
@@ -74,13 +67,10 @@ class Elementary(Kernel):
 
     def nudged(self, shape: str) -> Iterator[Self]:
         """This kernel a STEP up and a STEP down in a shape's log, or in a shape of either sign."""
-        value = getattr(self, shape)
+        value, positive = getattr(self, shape), getattr(self.shapes.get(shape), "positive", True)
         for step in (STEP, -STEP):
-            moved = value * np.exp(step) if self._is_positive(shape) else value + step
+            moved = value * np.exp(step) if positive else value + step
             yield self.replace(**{shape: moved})
-
-    def _is_positive(self, shape: str) -> bool:
-        return getattr(self.shapes.get(shape), "positive", True)
 
     def slope(self, pairs: Pairs, index: int) -> Array:
         if index in self.active:
@@ -98,10 +88,7 @@ class Elementary(Kernel):
 
     def defaults(self, scales: Scales) -> Defaults:
         """What the data suggest for each parameter but the amplitude."""
-        return {
-            name: shape if isinstance(shape, Default) else _unitless(shape)
-            for name, shape in self.shapes.items()
-        }
+        return dict(self.shape_defaults())
 
     def amplitude_default(self, scales: Scales, others: Defaults) -> Default | list[Default]:
         typical = {
@@ -111,6 +98,11 @@ class Elementary(Kernel):
             for name, one in others.items()
         }
         variance = self.replace(amplitude=1.0, **typical).variance(scales.X)
+        if not 0 <= variance.mean() < np.inf:
+            raise ValueError(
+                f"{self.outline()} gives a variance of {variance.mean():g}. "
+                "Its formula must be finite, and not negative, where x = z."
+            )
         return _amplitude(scales, float(np.sqrt(variance.mean())))
 
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
@@ -132,8 +124,7 @@ class Elementary(Kernel):
         return [scales.schema.columns[index] for index in self.active]
 
     def arguments(self) -> dict[str, Any]:
-        shapes = {name: getattr(self, name) for name in self.shapes}
-        given = super().arguments() | {n: v for n, v in shapes.items() if v is not None}
+        given = super().arguments()
         return dict(sorted(given.items(), key=lambda item: item[0] in ("columns", "name")))
 
     def labels(self) -> list[str]:
@@ -248,7 +239,3 @@ def _amplitude(scales: Scales, magnitude: float) -> Default:
     typical = size / scales.terms**0.5
     default = Default.around(typical, (1e-6 * spread, 1e4 * size), sigma=1.5)
     return default.but(starts=(spread / (2 if scales.terms == 1 else 30), 2 * size))
-
-
-def _unitless(typical: float) -> Default:
-    return Default.around(typical, (typical / 1e3, typical * 1e4))

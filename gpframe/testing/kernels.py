@@ -40,13 +40,14 @@ def check_kernel(kernel: Kernel, X: Any = None, *, tolerance: float = 1e-6, rng:
             place = f"on {arrangement}, {where}"
             require_close(bound.evaluate(pairs), K[left, right], tolerance, f"The value {place}")
             _check_gradient(resolved, layout, vector, pairs, tolerance, place, rng)
+        require_close(bound.variance(rows), K.diagonal(), tolerance, f"The variance {where}")
         rebuilt = _rebuild(fixed)(X)
         require_close(rebuilt, K[:-3, :-3], tolerance, f"Rebuilt from its arguments, K {where}")
 
 
 def _check_covariance(K: Array, size: int, tolerance: float, where: str) -> None:
     require(np.shape(K) == (size, size), f"{size} × {size} pairs gave {np.shape(K)} {where}.")
-    require(np.isfinite(K).all(), f"K is not finite {where}. Is it defined where x = z?")
+    require(np.isfinite(K).all(), f"K is not finite {where}.")
     require_close(K.T, K, tolerance, f"K is not symmetric: its transpose {where}")
     least, *_, most = np.linalg.eigvalsh(K)
     require(

@@ -9,6 +9,7 @@ from gpframe import Model
 from gpframe.kernels import Categorical, Linear, Matern52, White
 from gpframe.likelihoods import Gaussian
 from gpframe.means import LevelMeans
+from gpframe.solvers import InducingPoints, Vecchia
 from gpframe.testing import check_kernel
 
 GAIN = {"ice": -40.0, "sea": 1.0, "wind": 3.0}
@@ -121,6 +122,13 @@ def test_a_listed_level_with_no_rows_has_its_prior():
     kernel = Categorical(2, scales=1, rank=0, levels=["a", "b", "new"])
     latent = Model(kernel, Gaussian(0.1), mean=0).fit(["a", "b"], [1, 2]).latent(["new"])
     assert (latent.mean, latent.sd) == (0, 2)
+
+
+@pytest.mark.parametrize("solver", [Vecchia(neighbors=90), InducingPoints(90)])
+def test_approximate_solvers_take_it(outputs, posterior, solver):
+    fitted = posterior.model
+    again = Model(fitted.kernel, fitted.likelihood, mean=fitted.mean, solver=solver).fit(*outputs)
+    assert_same_distribution(again.latent(outputs[0]), posterior.latent(outputs[0]), 1e-5)
 
 
 def test_kernels_of_all_the_columns_pass_the_categorical_one_by(outputs):

@@ -21,6 +21,7 @@ from gpframe.kernels import (
 )
 from gpframe.likelihoods import Gaussian
 from gpframe.means import LinearMean
+from gpframe.solvers import Dense, InducingPoints, StateSpace, Vecchia
 
 x = np.linspace(0, 10, 40)
 y = np.sin(x) + 0.05 * np.random.default_rng(0).standard_normal(40)
@@ -67,6 +68,18 @@ def test_the_derivative_of_a_sine_is_found_with_honest_bands():
     assert slope.sd.max() < 0.06
     draws = slope.sample(4000, rng=0)
     assert_allclose(np.cov(draws.T), slope.covariance, atol=0.1 * slope.variance.max())
+
+
+@pytest.mark.parametrize("part", [None, "slow"])
+@pytest.mark.parametrize("solver", [StateSpace(), Vecchia(neighbors=40), InducingPoints(40)])
+def test_every_solver_gives_the_dense_derivative(solver, part):
+    kernel, grid = Matern52(1, 2, name="slow") + Matern32(0.1, 1), [-1, x[3], 5, 11]
+    found, expected = (
+        Model(kernel, Gaussian(0.1), solver=one).fit(x, y).derivative(grid, part=part)
+        for one in (solver, Dense())
+    )
+    assert_allclose(found.mean, expected.mean, atol=1e-6)
+    assert_allclose(found.covariance, expected.covariance, atol=1e-6)
 
 
 def test_a_mean_function_is_differentiated_too():
