@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpframe.data import Data, Schema
+from gpframe.data import Data, Schema, read_column
 from gpframe.distributions import LatentDistribution
 from gpframe.immutable import Immutable
 from gpframe.inference import EP, Exact, Inference, Laplace
@@ -17,11 +17,12 @@ from gpframe.linalg import Seed
 from gpframe.means import as_mean
 from gpframe.parameters import Scales
 from gpframe.posterior import Posterior
-from gpframe.problem import Problem, read_inputs
+from gpframe.problem import Problem, read_data, read_inputs
+from gpframe.report import Report
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Prior
 
-Part = TypeVar("Part")
+Value = TypeVar("Value")
 
 
 class Model(Immutable):
@@ -61,6 +62,10 @@ class Model(Immutable):
             self.inference.check_solver(self.solver)
         self.inference.check(self.kernel, self.likelihood, self.solver)
 
+    def _repr_html_(self) -> str:
+        rows = [[name, repr(part)] for name, part in self.__dict__.items() if part is not None]
+        return Report("Model", [["part", ""], *rows], []).html()
+
     def prior(self, X: Any) -> LatentDistribution:
         """The distribution of f before any data. A mean that was left out counts as 0."""
         mean = as_mean(0) if self.mean == as_mean(None) else self.mean
@@ -72,16 +77,25 @@ class Model(Immutable):
 
     def fit(self, X: Any, y: Any, *, rng: Seed = None, **known: Any) -> Posterior:
         """The posterior given y at the rows of X. `known` is values per row, such as error_sd."""
-        fit = self.inference.fit(self._read(X, y, known), np.random.default_rng(rng))
-        fit.belief  # noqa: B018 (a covariance that cannot be factored fails here, not later)
-        return Posterior(self, fit)
+        model, problem = self._read(X, y, known)
+        return Posterior(model, self.inference.fit(problem, np.random.default_rng(rng)))
 
     def objective(self, X: Any, y: Any, **known: Any) -> Objective:
         """What the optimiser maximises: the log marginal likelihood plus the log priors."""
-        return self.inference.objective(self._read(X, y, known))
+        return self.inference.objective(self._read(X, y, known)[1])
 
-    def _read(self, X: Any, y: Any, known: dict[str, Any]) -> Problem:
-        return Problem.read(self.kernel, self.likelihood, self.mean, self.solver, X, y, known)
+    def _read(self, X: Any, y: Any, known: dict[str, Any]) -> tuple["Model", Problem]:
+        """This model once its likelihood has seen the labels, and tied to the data."""
+        schema, rows = read_inputs(self.kernel, self.mean, X)
+        model = self.replace(likelihood=self.likelihood.adapt(y))
+        data, y_name = read_data(model.likelihood, rows, y, known), read_column(y, "y")[1]
+        if y_name is not None and schema.width > 1:
+            for column, values in zip(schema.columns, rows.T, strict=True):
+                if column.name == y_name and np.array_equal(values, data.y):
+                    raise ValueError(
+                        f"X holds y itself, as column {y_name!r}. Drop it, or choose columns=."
+                    )
+        return model, model.tie(schema, data, y_name)
 
     def tie(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
         """This model on data that are already encoded."""
@@ -95,7 +109,7 @@ def _default_inference(likelihood: Likelihood) -> Inference:
     return EP() if isinstance(likelihood, BernoulliLogit | BernoulliProbit) else Laplace()
 
 
-def _require(value: Part, kind: type, argument: str, example: str) -> Part:
+def _require(value: Value, kind: type, argument: str, example: str) -> Value:
     if not isinstance(value, kind):
         hint = f"{value.__name__}(), with brackets" if isinstance(value, type) else example
         raise TypeError(f"{argument} must be a {kind.__name__}, such as {hint}: got {value!r}.")

@@ -1,5 +1,6 @@
 """The posterior: what a user holds after fitting."""
 
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -87,10 +88,16 @@ class Posterior:
 
     @cached_property
     def inference_data(self) -> Any:
-        """The draws of MCMC, for ArviZ. Groups with a value per row are computed when first read."""
+        """The draws of MCMC, for ArviZ. Costly groups are computed when they are first read."""
         if not isinstance(self._fit, SampledFit):
             raise AttributeError("Only draws have inference_data. Fit with Model(..., MCMC()).")
         return inference_data(self._fit)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file of arrays and plain text, which `gpframe.load` opens."""
+        from gpframe.saving import save
+
+        save(path, self._source, self._fit)
 
     @property
     def predict(self) -> NoReturn:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data import Data, Schema, read_column, read_numbers
+from gpframe.data import Data, Schema, read_numbers
 from gpframe.kernels import Kernel
 from gpframe.layout import Layout
 from gpframe.likelihoods import Likelihood
@@ -31,23 +31,8 @@ class Problem:
     schema: Schema
     data: Data
     y_name: str | None = None
+    planned: Array | None = None  # the values that an approximate solver chose its rows for
     latest: list[Plan] = field(default_factory=list)  # shared by `planned_at`, to build a plan once
-
-    @classmethod
-    def read(
-        cls,
-        kernel: Kernel,
-        likelihood: Likelihood,
-        mean: Mean,
-        solver: Solver | None,
-        X: Any,
-        y: Any,
-        known: dict[str, Any],
-    ) -> Self:
-        schema, rows = read_inputs(kernel, mean, X)
-        likelihood = likelihood.adapt(y)
-        data = read_data(likelihood, rows, y, known)
-        return cls.of(kernel, likelihood, mean, solver, schema, data, read_column(y, "y")[1])
 
     @classmethod
     def of(
@@ -80,7 +65,7 @@ class Problem:
         """This problem, with an approximate solver's choices made for these values."""
         if self.solver is None or not self.solver.approximate or not self.layout.learned:
             return self
-        return replace(self, kernel=self.kernel.bind(values))
+        return replace(self, kernel=self.kernel.bind(values), planned=values)
 
     @cached_property
     def repeats(self) -> Repeats:

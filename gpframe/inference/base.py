@@ -43,6 +43,10 @@ class Inference(Immutable, ABC):
     @abstractmethod
     def fit(self, problem: Problem, rng: np.random.Generator) -> "Fit": ...
 
+    @abstractmethod
+    def restore(self, problem: Problem, state: dict[str, Array]) -> "Fit":
+        """The fit that gave this `state`. Nothing is factored until it is needed."""
+
     def at_fixed_parameters(self) -> "Inference":
         """This inference, for the model whose parameters are all fixed."""
         return self
@@ -161,6 +165,10 @@ class Fit(ABC):
     @abstractmethod
     def update(self, problem: Problem, more: Data) -> "Fit":
         """The fit of `problem`: this one's, at fixed parameters, with `more` rows at the end."""
+
+    def state(self) -> dict[str, Array]:
+        """What must be saved, beside the model and the data."""
+        return {"values": self.values}
 
     @abstractmethod
     def table(self) -> list[list[str]]:

@@ -54,9 +54,12 @@ class Exact(Inference):
 
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit:
         values = problem.layout.values(maximise(self.objective(problem)))
-        return (ScaleFreeFit if self.integrate_scale else ExactFit)(
-            problem.planned_at(values), values
-        )
+        fit = self.restore(problem.planned_at(values), {"values": values})
+        fit.belief  # noqa: B018 (a covariance that cannot be factored fails here, not later)
+        return fit
+
+    def restore(self, problem: Problem, state: dict[str, Array]) -> "ExactFit":
+        return (ScaleFreeFit if self.integrate_scale else ExactFit)(problem, state["values"])
 
     def at_fixed_parameters(self) -> Inference:
         return Exact()
@@ -131,7 +134,9 @@ class GaussianObjective(Objective):
         value, scale = self.log_density(quadratic, log_det, merged.count, bool(rescale))
         if gradient is not None:
             weights = factor.solve(residual)
-            noise_gradient = factor.gradient(residual / scale, residual, gradient)
+            noise_gradient = factor.gradient(
+                residual if scale == 1 else residual / scale, residual, gradient
+            )
             gradient[trend.places] = weights @ trend.basis / scale
             if self.noise_place is not None:
                 rows = merged.noise_gradient(noise_gradient * unit, weights * unit, scale * unit)

@@ -42,7 +42,8 @@ def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
         first, *others = _screen(stages[0], starts, 1 + kinds)
         found = [climb(stages[0], first, ROUGH, tick=bar.update)]
         tasks = [(stages[0], start, ROUGH, found[:1]) for start in others]
-        found += spread(climb, tasks, 100 * stages[0].problem.plan.seconds * len(tasks))
+        small = stages[0].problem.plan
+        found += spread(climb, tasks, 100 * small.seconds * len(tasks), small.footprint)
         found = _distinct(objective, found)
         if not np.isfinite(found[0].value):
             raise NotPositiveDefinite(
@@ -52,8 +53,8 @@ def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
         for guide, stage in pairwise(stages):
             aim = tolerance if stage is objective else ROUGH
             guide, stage = (one.planned_at(found[0].vector) for one in (guide, stage))
-            starts = _screen(stage, np.array([point.vector for point in found]), 3, CONTENDER)
-            found = [climb(stage, _loosened(stage, s), aim, (), guide, bar.update) for s in starts]
+            best = _screen(stage, np.array([point.vector for point in found]), 3, CONTENDER)
+            found = [climb(stage, _loosened(stage, s), aim, (), guide, bar.update) for s in best]
             found = _distinct(objective, found)
         final = objective.planned_at(found[0].vector)
         if len(stages) > 1 and len(layout.learned) > 5 and plan.seconds < CHEAP:

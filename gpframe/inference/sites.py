@@ -129,6 +129,10 @@ class SiteInference(Inference):
         values = problem.layout.values(maximise(self.objective(problem)))
         return self.fit_at(problem.planned_at(values), values, None)
 
+    def restore(self, problem: Problem, state: dict[str, Array]) -> Fit:
+        sites = Sites(state["site_precision"], state["site_shift"])
+        return SiteFit(problem, state["values"], self, sites, bool(state["settled"]))
+
     def fit_at(self, problem: Problem, values: Array, start: Sites | None) -> "SiteFit":
         with np.errstate(all="ignore"), threads_for(len(problem.distinct)):
             approximation = self.settle(problem, values, start, TIGHT)
@@ -202,6 +206,10 @@ class SiteFit(PointFit):
     def update(self, problem: Problem, more: Data) -> Fit:
         start = Sites(*(np.append(old, np.zeros(len(more))) for old in self.sites))
         return self.inference.fit_at(problem, problem.layout.start_values, start)
+
+    def state(self) -> dict[str, Array]:
+        sites = {"site_precision": self.sites.precision, "site_shift": self.sites.shift}
+        return super().state() | sites | {"settled": np.array(self.settled)}
 
     @property
     def failure(self) -> str:

@@ -140,7 +140,7 @@ class BernoulliProbit(_Bernoulli):
 
 
 class Binomial(_Successes):
-    """y successes in `trials`, a keyword of `fit` and `predictive`. `link` is "logit" or "probit"."""
+    """y successes in `trials`, a keyword of `fit` and `predictive`. The link may be "probit"."""
 
     takes = ("trials",)
 

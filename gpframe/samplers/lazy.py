@@ -26,5 +26,5 @@ class _Computed(BackendArray):
 
 
 def lazy_array(compute: Callable[[], Array], shape: tuple[int, ...]) -> Any:
-    lazy = indexing.LazilyIndexedArray(_Computed(compute, shape))
+    lazy: Any = indexing.LazilyIndexedArray(_Computed(compute, shape))
     return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))

@@ -109,7 +109,7 @@ class NutsWalker(Walker):
         )
 
     def _launch(self) -> _State:
-        momentum = self.rng.standard_normal(self.root.shape[1])
+        momentum = self.rng.standard_normal((self.root.shape[1],))
         energy = 0.5 * float(momentum @ momentum) - self.lp
         return _State(
             self.position,

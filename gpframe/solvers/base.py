@@ -49,7 +49,7 @@ class Plan(ABC):
     @property
     @abstractmethod
     def footprint(self) -> float:
-        """About how many float64 values one factor holds."""
+        """About how many float64 values one factor holds; inf if workers cannot each hold one."""
 
     @property
     @abstractmethod

@@ -24,6 +24,7 @@ class Cpu:
     block = 2**21  # entries of a cross-covariance that are solved for at once
     packed = 2**20  # the most squared differences that are worth keeping
     flops = 3e10
+    shares_work = True  # whether worker processes can each use it
 
     def require(self, numbers: float, what: str, cure: str) -> None:
         require_memory(numbers, what, cure)

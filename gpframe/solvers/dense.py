@@ -16,17 +16,37 @@ from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_me
 from gpframe.solvers.cpu import Cpu
 
 JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))
-CURE = "Fit a subset of the rows."
+CURE = (
+    "Use solver=Vecchia() for a few columns or InducingPoints(500) for many, which approximate. "
+    "For one column, a Matérn kernel is exact at any size."
+)
 
 
 class Dense(Solver):
-    """Exact for any kernel, by Cholesky factorisation: O(n³) time, and one n × n array."""
+    """Exact for any kernel, by Cholesky factorisation: O(n³) time, and one n × n array.
+
+    With `device="cuda"` that array lives on a GPU, which needs CuPy. Results are NumPy arrays.
+    """
+
+    def __init__(self, *, device: str = "cpu") -> None:
+        if device not in ("cpu", "cuda"):
+            raise ValueError(f'device must be "cpu" or "cuda": got {device!r}.')
+        self.device = device
 
     def plan(self, kernel: Kernel, X: Array) -> "DensePlan":
         return DensePlan(self, X)
 
     def primitives(self) -> Cpu:
-        return Cpu()
+        if self.device == "cpu":
+            return Cpu()
+        try:
+            from gpframe.solvers.cuda import Cuda
+        except ImportError as error:
+            raise ImportError(
+                'Dense(device="cuda") needs CuPy. Install the build for your CUDA version, such as '
+                "cupy-cuda13x, or use Dense() on the CPU."
+            ) from error
+        return Cuda()
 
 
 class DensePlan(Plan):
@@ -36,14 +56,14 @@ class DensePlan(Plan):
     def __init__(self, solver: Dense, X: Array) -> None:
         self.solver, self.X, self.device = solver, X, solver.primitives()
         self.rows = self.device.array(X)
-        self.device.require(1.1 * self.footprint, f"A dense GP on {len(X):,} rows", CURE)
+        self.device.require(1.1 * len(X) ** 2, f"A dense GP on {len(X):,} rows", CURE)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DensePlan, (self.solver, self.X)
 
     @property
     def footprint(self) -> float:
-        return len(self.X) ** 2
+        return len(self.X) ** 2 if self.device.shares_work else np.inf
 
     @property
     def seconds(self) -> float:
@@ -129,6 +149,7 @@ class DenseFactor(Factor):
 
     plan: DensePlan
     kept: PullBack | None = None
+    last_solve: tuple[Array, Array] | None = None
 
     def __init__(self, plan: DensePlan, kernel: Kernel, noise: Array, U: Array, jitter: float):
         self.plan, self.kernel, self.noise, self.U, self.jitter = plan, kernel, noise, U, jitter
@@ -136,7 +157,13 @@ class DenseFactor(Factor):
         self.log_det = 2 * float(np.log(U.diagonal()).sum())
 
     def solve(self, B: Array) -> Array:
-        return self.device.host(self.device.solve(self.U, self.device.array(B)))
+        return self.device.host(self._solve(B))
+
+    def _solve(self, B: Array) -> Array:
+        last = self.last_solve  # the evidence and its gradient ask for the same residual
+        if last is None or last[0].shape != B.shape or not np.array_equal(last[0], B):
+            last = self.last_solve = B.copy(), self.device.solve(self.U, self.device.array(B))
+        return last[1].copy()
 
     def quadratic(self, residual: Array) -> float:
         white = self.device.whiten(self.U, self.device.array(residual))
@@ -148,11 +175,13 @@ class DenseFactor(Factor):
         inverse = self.U.copy()
         with threads_for(size):
             self.device.invert_triangle(inverse)
-        return self.device.host(np.einsum("ij,ij->i", inverse, inverse))
+        sums = [np.einsum("ij,ij->i", inverse[rows], inverse[rows]) for rows in chunks(size, 4096)]
+        return self.device.host(np.concatenate(sums))
 
     def gradient(self, left: Array, right: Array, out: Array) -> Array:
         # Rasmussen and Williams (5.9): the gradient in C is ½ (u vᵀ − C⁻¹).
-        u, v = (self.device.solve(self.U, self.device.array(side)) for side in (left, right))
+        v = self._solve(right)
+        u = self._solve(left)
         A = self.U
         del self.U
         with threads_for(len(A)):
@@ -210,7 +239,9 @@ class DenseProcess(Process):
         seconds = len(X) * size * (4e-9 + size / self.device.flops / 2)
         if size < THREADS_PAY_FROM and seconds > 0.1:  # larger solves use the cores through BLAS
             tasks = [(X[rows], kernel) for rows in chunks(len(X), int(len(X) * 0.05 / seconds))]
-            mean, variance = np.hstack(list(spread(self._moments, tasks, seconds)))
+            mean, variance = np.hstack(
+                list(spread(self._moments, tasks, seconds, self.plan.footprint))
+            )
             return mean, variance
         return self._moments(X, kernel)
 

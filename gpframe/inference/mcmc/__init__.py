@@ -7,12 +7,13 @@ import numpy as np
 from gpframe.inference.base import Fit, Inference
 from gpframe.inference.ep import approximation_for
 from gpframe.inference.exact import GaussianObjective
-from gpframe.inference.mcmc.collapsed import sample_parameters
-from gpframe.inference.mcmc.fit import SampledFit
-from gpframe.inference.mcmc.latent import sample_latent
+from gpframe.inference.mcmc.collapsed import CollapsedFit, sample_parameters
+from gpframe.inference.mcmc.fit import DRAWS, SampledFit
+from gpframe.inference.mcmc.latent import LatentFit, sample_latent
 from gpframe.inference.objective import Objective
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
+from gpframe.linalg import Array
 from gpframe.problem import Problem
 from gpframe.samplers import FittedProposal, Sampler
 from gpframe.samplers.driver import Schedule
@@ -82,3 +83,10 @@ class MCMC(Inference):
             fit = sample_parameters(problem, sampler, self.schedule, rng)
         fit.diagnostics.warn(*fit.limits_reached())
         return fit
+
+    def restore(self, problem: Problem, state: dict[str, Array]) -> Fit:
+        draws = {name.removeprefix(DRAWS): v for name, v in state.items() if name.startswith(DRAWS)}
+        if self.samples_f(problem.likelihood):
+            dense = replace(problem, solver=Dense())
+            return LatentFit(dense, draws, int(state["seed"]), state["anchors"])
+        return CollapsedFit(problem, draws, int(state["seed"]))

@@ -21,6 +21,7 @@ from gpframe.samplers import SamplingWarning
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.driver import Draws
 
+DRAWS = "draws."  # before their names, in a saved state
 NEAR_LIMIT = 10.0  # draws within this factor of a bound have reached it
 MOST_PARETO_K = 0.7  # beyond this, importance weights are too uneven to trust
 
@@ -62,6 +63,9 @@ class SampledFit(Fit):
 
     def update(self, problem: Problem, more: Data) -> Fit:
         raise ValueError("Draws from MCMC cannot be updated. Refit the model on all the rows.")
+
+    def state(self) -> dict[str, Array]:
+        return {"seed": np.array(self.seed)} | {DRAWS + n: v for n, v in self.draws.items()}
 
     def pointwise(self, rows: slice) -> Marginals:
         """(draws, rows): the distribution of each training y, given a draw and the other rows."""
@@ -105,9 +109,9 @@ class SampledFit(Fit):
                 lower, upper = sampling_limits(entry)
                 sides = {"floor": draws < NEAR_LIMIT * lower, "ceiling": draws > upper / NEAR_LIMIT}
                 found += [
-                    f"Draws of {entry.name} reach its {side} of {entry.show(bound)}: under Jeffreys() "
-                    "the posterior is improper there, so the result depends on that bound. "
-                    "Give it a proper prior, or leave it out."
+                    f"Draws of {entry.name} reach its {side} of {entry.show(bound)}: under "
+                    "Jeffreys() the posterior is improper there, so the result depends on that "
+                    "bound. Give it a proper prior, or leave it out."
                     for (side, near), bound in zip(sides.items(), (lower, upper), strict=True)
                     if near.any()
                 ]

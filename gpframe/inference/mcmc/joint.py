@@ -116,7 +116,7 @@ class JointChain(Chain):
         return statistics | {"values": here.values, "z": self.z, "white": v, "f": here.f(v)}
 
     def _move_given_v(self, position: Array, warming: bool) -> Array:
-        """One random-walk step in each parameter: they differ widely in how tightly v holds them."""
+        """One random-walk step in each parameter, as v holds some far more tightly than others."""
         v, start = self.here.v(self.z), position
         target = GivenV(self.setting, v)
         lp = target.value(position)
@@ -158,7 +158,7 @@ def retune(chains: Sequence[JointChain], window: Draws, last: bool) -> None:
 
 
 def learn_sites(problem: Problem, window: Draws) -> Sites:
-    """Sites with the likelihood's mean slope and curvature over the draws (Opper and Archambeau 2009)."""
+    """Sites with the log likelihood's mean slope and curvature over the draws."""
     data = problem.data
     f, values = (window[name].reshape(-1, window[name].shape[2]) for name in ("f", "values"))
     f, likelihood = f[:, problem.repeats.group], problem.likelihood.bind(values.T[..., None])

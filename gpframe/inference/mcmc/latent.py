@@ -49,7 +49,7 @@ def sample_latent(
 
 
 def _sites(problem: Problem, values: Array) -> Sites:
-    """The best Gaussian stand-ins that come cheaply. Rough ones will do: they cannot bias a draw."""
+    """The best Gaussian stand-ins that come cheaply. Rough ones cannot bias a draw."""
     inference = approximation_for(problem.likelihood)
     with np.errstate(all="ignore"):
         return inference.settle(problem, values, None, 0.003).sites
@@ -131,6 +131,9 @@ class LatentFit(SampledFit):
         f = self.draws["f"].reshape(len(self.flat), -1)[:, self.problem.repeats.group[rows]]
         return f, np.zeros(f.shape[1])
 
+    def state(self) -> dict[str, Array]:
+        return super().state() | {"anchors": self.anchors}
+
     def watched(self) -> dict[str, Array]:
         f, first = self.draws["f"], self.problem.repeats.first
         slowest = np.argsort(-joint.lag_one(f))[:WATCHED]
@@ -142,5 +145,5 @@ class LatentFit(SampledFit):
         rhat = max(self.diagnostics.rhat[name] for name in names)
         notes = [f"f, where it mixes worst: ESS {ess:.0f}, R-hat {rhat:.3f}"]
         if kernel_is_learned(self.problem):
-            notes.append(f"jitter: {JITTER:g} of the largest variance was added to each")
+            notes.append(f"jitter: {JITTER:g} of the largest variance was added to K's diagonal")
         return super().notes() + notes
