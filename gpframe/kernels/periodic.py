@@ -9,7 +9,7 @@ import numpy as np
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
 from gpframe.kernels.pairs import Pairs, total
-from gpframe.kernels.stationary import decay
+from gpframe.kernels.stationary import decay, require_same_units
 from gpframe.linalg import Array
 from gpframe.parameters import Default, Defaults, Scales, as_setting
 
@@ -44,7 +44,7 @@ class Periodic(Elementary):
     def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
         turns = list(self._turns(pairs))
         exponents = [rate * turn.imag**2 for rate, turn in turns]
-        K = self.amplitude**2 * decay(np.sum(exponents, axis=0))
+        K = self.amplitude**2 * decay(reduce(np.add, exponents[1:], exponents[0].copy()))
 
         def period_slopes(GK: Array) -> Iterator[float]:
             for index, period, (rate, turn) in zip(
@@ -100,6 +100,7 @@ class Periodic(Elementary):
             period = _period_default(scales.X[:, index], signal)
             periods.append(period.but(column=column.label, in_days=column.in_days))
         if self.isotropic:
+            require_same_units(self.own_columns(scales))
             return {"lengthscale": lengthscales[0], "period": periods[0]}
         return {"lengthscale": lengthscales, "period": periods}
 
