@@ -1,6 +1,6 @@
 """Which rows a prediction is conditioned on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -26,26 +26,28 @@ class Cells:
         self.near, self.far = NEAR * neighbors, FAR * neighbors
         self.whole = size <= 2 * self.near
         self.trees = [cKDTree(ordering.points)]
-        while size > THINNING * self.far:
-            size //= THINNING
+        while size >= THINNING * self.far:
+            size = size // THINNING
             self.trees.append(cKDTree(ordering.points[:size]))
 
-    def divide(self, points: Array) -> list[tuple[Array, Array]]:
-        """For each cell that holds some of the points: which they are, and its training rows."""
+    def rows_for(self, centres: Sequence[Array]) -> list[Array]:
+        """The training rows of the cells with these centres."""
         if self.whole:
-            return [(np.arange(len(points)), np.sort(self.rows))]
-        centres, members = zip(*self._leaves(points), strict=True)
+            return [np.arange(len(self.rows))]
         counts = [self.near] + [self.far] * (len(self.trees) - 1)
-        ranks = np.hstack(
-            [
-                tree.query(centres, count)[1].reshape(-1, count)
-                for tree, count in zip(self.trees, counts, strict=True)
-            ]
-        )
-        return [(own, self.rows[np.unique(near)]) for own, near in zip(members, ranks, strict=True)]
+        ranks = [
+            tree.query(centres, count)[1] for tree, count in zip(self.trees, counts, strict=True)
+        ]
+        return [self.rows[np.unique(near)] for near in np.hstack(ranks)]
 
-    def _leaves(self, points: Array) -> Iterator[tuple[Array, Array]]:
-        """Halve the cells of a lattice, one side at a time, until each is snug."""
+    def divide(self, points: Array) -> Iterator[tuple[Array, Array]]:
+        """The centre of each cell that holds some of the points, and which of them it holds.
+
+        The cells of a lattice are halved, one side at a time, until each is snug.
+        """
+        if self.whole:
+            yield points[0], np.arange(len(points))
+            return
         tree, width = self.trees[0], points.shape[1]
         sides = np.full(width, 1.001 * tree.maxes.max() or 1.0)
         corners, cell = np.unique(np.floor(points / sides), axis=0, return_inverse=True)

@@ -6,8 +6,10 @@ from scipy.spatial import cKDTree
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
 from gpframe.linalg import Array, chunks
+from gpframe.parallel import workers_for
 
 STEPS = 64  # at which each column's variogram is read
+PROBES = np.linspace(0.1, 0.9, 5)  # the quantiles from which it is read
 QUERY = 2**14  # rows whose candidate neighbours are held at once
 
 
@@ -24,8 +26,10 @@ def column_units(kernel: Kernel, X: Array, neighbors: int) -> Array:
         return spans
     gaps = [np.median(np.diff(values)) if len(values) > 1 else 1.0 for values in distinct]
     steps = np.geomspace(gaps, spans, STEPS).T
-    changes = np.array([_variogram(kernel, X, j, own) for j, own in enumerate(steps)])
-    changes[[len(values) == 1 for values in distinct]] = 0
+    typical = np.quantile(X, PROBES, axis=0, method="nearest")
+    changes = np.array(
+        [_variogram(kernel, typical, j, distinct[j], own) for j, own in enumerate(steps)]
+    )
     if not 0 < changes.max() < np.inf:
         return spans
     changes = np.log(np.maximum(changes / changes.max(), 1e-14)) + 1e-9 * np.arange(STEPS)
@@ -42,14 +46,17 @@ def column_units(kernel: Kernel, X: Array, neighbors: int) -> Array:
     return spans * 2 ** (np.round(3 * (share - share.min()) / np.log(2)) / 3)
 
 
-def _variogram(kernel: Kernel, X: Array, column: int, steps: Array) -> Array:
-    """The greatest variance of f(x + step) − f(x) up to each step, over a few typical x."""
-    start = np.quantile(X, np.linspace(0.1, 0.9, 5), axis=0, method="nearest")
-    start = np.tile(start, (len(steps), 1))
-    end = start.copy()
-    end[:, column] += np.repeat(steps, 5)
+def _variogram(kernel: Kernel, typical: Array, column: int, values: Array, steps: Array) -> Array:
+    """The greatest variance of f(x + step) − f(x) up to each step, within the column's `values`."""
+    span = values[-1] - values[0]
+    steps = np.minimum(steps, span)[:, None]
+    first = values[0] + PROBES * (span - steps)
+    if np.all(values == values.round()):  # they may be categories' codes
+        first, steps = np.floor(first), steps.round()
+    start, end = np.tile(typical, (2, len(steps), 1))
+    start[:, column], end[:, column] = first.ravel(), (first + steps).ravel()
     change = kernel.variance(start) + kernel.variance(end) - 2 * kernel.evaluate(Pairs(start, end))
-    return np.maximum.accumulate(change.reshape(-1, 5).mean(axis=1))
+    return np.maximum.accumulate(change.reshape(first.shape).mean(axis=1))
 
 
 class Ordering:
@@ -87,7 +94,7 @@ class Ordering:
             for part in chunks(len(stage), QUERY):
                 ranks, asked = stage[part], int(1.3 * count) + 4
                 while len(ranks):
-                    threads = -1 if len(ranks) > 1000 else 1
+                    threads = 1 if workers_for(len(ranks) // 500, np.inf) == 1 else -1
                     near = tree.query(self.points[ranks], min(asked, stop), workers=threads)[1]
                     earlier = near < ranks[:, None]
                     seen = earlier.cumsum(axis=1, dtype=np.int32)

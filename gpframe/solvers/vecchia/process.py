@@ -18,7 +18,7 @@ from gpframe.solvers.vecchia.geometry import Ordering
 if TYPE_CHECKING:
     from gpframe.solvers.vecchia.solver import VecchiaPlan
 
-TASK = 100  # cells
+TASK, BATCH = 100, 5000  # cells sent to a worker at once, and held at once
 DENSE_DRAWS = 1000  # points, up to which draws come from the covariance matrix
 JITTER = 1e-11  # of the prior variance: well above the rounding error in a posterior covariance
 
@@ -39,7 +39,7 @@ class VecchiaProcess(Process):
         return moments[0], moments[1]
 
     def covariance(self, X: Array, part: Kernel | None = None) -> Array:
-        if len(self.plan.cells.divide(self.plan.scaled(X))) == 1:
+        if len(list(self.plan.cells.divide(self.plan.scaled(X)))) == 1:
             return next(self._by_cell(X, _covariance, lambda _: (X, part)))[1]
         require_joint_memory(len(X), 4)
         (_, variance), root, place = self._joint(X, part)
@@ -93,15 +93,17 @@ class VecchiaProcess(Process):
         self, X: Array, function: Callable[..., Any], arguments: Callable[[Array], tuple[Any, ...]]
     ) -> Iterator[tuple[Array, Any]]:
         """Each cell's points, with function(its dense process, *arguments(those points))."""
-        cells = self.plan.cells.divide(self.plan.scaled(X))
-        work = [
-            (self.plan.X[rows], self.noise[rows], self.residual[rows], arguments(own))
-            for own, rows in cells
-        ]
-        tasks = [(self.kernel, function, work[some]) for some in chunks(len(work), TASK)]
-        seconds = sum(1e-8 * len(rows) ** 2 * (1 + len(own) / 200) for own, rows in cells)
-        results = (result for task in spread(_in_cells, tasks, seconds) for result in task)
-        return zip((own for own, _ in cells), results, strict=True)
+        cells = list(self.plan.cells.divide(self.plan.scaled(X)))
+        for batch in chunks(len(cells), BATCH):
+            centres, members = zip(*cells[batch], strict=True)
+            work = [
+                (self.plan.X[rows], self.noise[rows], self.residual[rows], arguments(own))
+                for own, rows in zip(members, self.plan.cells.rows_for(centres), strict=True)
+            ]
+            tasks = [(self.kernel, function, work[some]) for some in chunks(len(work), TASK)]
+            seconds = len(work[0][0]) ** 2 * (8e-9 * len(cells) + 4e-11 * len(X))
+            results = (result for task in spread(_in_cells, tasks, seconds) for result in task)
+            yield from zip(members, results, strict=True)
 
 
 def _in_cells(kernel: Kernel, function: Callable[..., Any], cells: list[Any]) -> list[Any]:

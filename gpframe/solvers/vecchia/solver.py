@@ -9,9 +9,9 @@ import numpy as np
 from gpframe.data import as_count
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
-from gpframe.linalg import Array, NotPositiveDefinite
+from gpframe.linalg import Array, NotPositiveDefinite, chunks
 from gpframe.memory import require_memory
-from gpframe.parallel import one_thread
+from gpframe.parallel import one_thread, workers_for
 from gpframe.solvers.base import Factor, Plan, Process, Solver
 from gpframe.solvers.dense import JITTERS
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 PATCH = 200_000  # entries of the blocks in one patch; its distinct pairs then fit in the cache
 TASK = 8  # patches
-THREADS_PAY_FROM = 0.03  # seconds of work
+THREADS_PAY_FROM = 0.02  # seconds of work: joblib looks for results every 0.01
 
 
 class Vecchia(Solver):
@@ -30,14 +30,15 @@ class Vecchia(Solver):
 
     p(y) ≈ Πᵢ p(yᵢ | the `neighbors` nearest rows before i), with the rows in max-min order and
     distances in lengthscales (Vecchia, 1988; Guinness, 2018). A prediction is conditioned exactly
-    on about ten times as many rows: all the nearest, and ever sparser ones further out.
+    on five to fifteen times as many rows: all the nearest, and ever sparser ones further out.
 
     >>> from gpframe import Model
     >>> from gpframe.kernels import Matern32
-    >>> X = np.random.default_rng(0).uniform(0, 3, (1000, 2))
-    >>> posterior = Model(Matern32(), solver=Vecchia()).fit(X, np.sin(X[:, 0] * X[:, 1]))
-    >>> posterior.latent([[1.0, 1.5]]).mean.round(3)
-    array([0.997])
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 3, (1000, 2))
+    >>> y = np.sin(X[:, 0] * X[:, 1]) + rng.normal(0, 0.1, 1000)
+    >>> round(Model(Matern32(), solver=Vecchia()).fit(X, y).parameters["noise_sd"], 2)
+    0.1
     """
 
     approximate: ClassVar = True
@@ -69,6 +70,15 @@ class VecchiaPlan(Plan):
             "Use fewer neighbors, or InducingPoints.",
         )
         self.units = column_units(kernel, X, solver.neighbors)
+
+    def __eq__(self, other: object) -> bool:
+        """Parameters that differ a little give equal plans, of which one need be built."""
+        return (
+            isinstance(other, VecchiaPlan)
+            and self.solver == other.solver
+            and np.array_equal(self.units, other.units)
+            and np.array_equal(self.X, other.X)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: self.__dict__[name] for name in ("solver", "X", "size", "units")}
@@ -120,13 +130,13 @@ class VecchiaPlan(Plan):
         """function(*task) for each patch, in threads, or wherever `joblib.parallel_config` says."""
         import joblib
 
+        groups = [tasks[some] for some in chunks(len(tasks), TASK)]
+        n_jobs = workers_for(len(groups), np.inf) if self.seconds > THREADS_PAY_FROM else 1
         with one_thread:
-            if self.seconds < THREADS_PAY_FROM:
+            if n_jobs == 1:
                 yield from _run(function, tasks)
                 return
-            n_jobs = joblib.parallel.get_active_backend()[1] or -1
             pool = joblib.Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
-            groups = (tasks[i : i + TASK] for i in range(0, len(tasks), TASK))
             for results in pool(joblib.delayed(_run)(function, group) for group in groups):
                 yield from results
 
