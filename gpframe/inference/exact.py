@@ -128,12 +128,13 @@ class GaussianObjective(Objective):
             step = self._least_squares(factor, trend, residual)
             values[trend.places] += step
             residual = residual - trend.basis @ step
-        quadratic = factor.quadratic(residual) + merged.quadratic / unit
+        weights = NOTHING if gradient is None else factor.solve(residual)
+        quadratic = factor.quadratic(residual) if gradient is None else float(residual @ weights)
+        quadratic += merged.quadratic / unit
         log_det = factor.log_det + merged.log_det + (merged.count - len(residual)) * np.log(unit)
         rescale = len(solved) and len(self.scale_places) and solved[-1] == self.scale_places[-1]
         value, scale = self.log_density(quadratic, log_det, merged.count, bool(rescale))
         if gradient is not None:
-            weights = factor.solve(residual)
             noise_gradient = factor.gradient(
                 residual if scale == 1 else residual / scale, residual, gradient
             )

@@ -13,9 +13,10 @@ from cupyx.scipy.linalg import solve_triangular
 from gpframe.kernels.pairs import Columns, Grid
 from gpframe.linalg import Array, chunks
 from gpframe.memory import require_memory
+from gpframe.solvers import cublas
 from gpframe.solvers.cpu import Cpu
 
-WHOLE = 8192  # rows that cuSOLVER factors in one call
+MOST_ENTRIES = 2**30  # that one call to cuSOLVER may span
 
 _distance = cupy.ElementwiseKernel(
     "raw float64 X, raw float64 Zt, raw float64 weights, int32 columns, int32 width",
@@ -43,9 +44,12 @@ _subtract_outer = cupy.ElementwiseKernel(
 
 class CudaGrid(Grid):
     def squared_distance(self, columns: Columns, weights: Any) -> Any:
-        X, Zt = self.X[:, list(columns)].copy(), self.Z[:, list(columns)].T.copy()
+        every = columns == tuple(range(self.X.shape[1]))
+        X, Z = (points if every else points[:, list(columns)] for points in (self.X, self.Z))
         each = cupy.asarray(np.full(len(columns), weights))
-        return _distance(X, Zt, each, len(columns), len(self.Z), cupy.empty(self.shape))
+        return _distance(
+            X.ravel(), Z.T.ravel(), each, len(columns), len(self.Z), cupy.empty(self.shape)
+        )
 
     def distance_gradient(self, columns: Columns, G: Any) -> Array:
         return cupy.asnumpy(super().distance_gradient(columns, G))
@@ -69,8 +73,7 @@ class Cuda(Cpu):
 
     def require(self, numbers: float, what: str, cure: str) -> None:
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-        # Products of blocks need up to half as much again, and a kernel's formula some tiles.
-        needed = 1.5 * numbers + 12 * min(self.tile, numbers)
+        needed = numbers + 24 * min(self.tile, numbers)  # with a formula's temporaries
         require_memory(needed, f"{what}, on the GPU,", cure, free)
 
     def array(self, values: Array) -> Any:
@@ -86,36 +89,45 @@ class Cuda(Cpu):
         return CudaGrid(X, Z)
 
     def cholesky(self, A: Any) -> bool:
-        for block in chunks(len(A), WHOLE if len(A) <= WHOLE else 2048):
-            done, rest = slice(0, block.start), slice(block.stop, None)
-            if block.start:
-                A[block, block.start :] -= A[done, block].T @ A[done, block.start :]
-            L = cupy.linalg.cholesky(A[block, block].T)  # NaN where it is not positive definite
-            if not (L.diagonal() > 0).all():
+        for block in chunks(len(A), MOST_ENTRIES // len(A)):
+            if not cublas.cholesky(A[block, block]):
                 return False
-            A[block, block] = L.T
-            if block.stop < len(A):
-                A[block, rest] = solve_triangular(L, A[block, rest], lower=True)
+            if (rest := slice(block.stop, len(A))).start < len(A):
+                cublas.whiten(A[block, block], A[block, rest])
+                cublas.subtract_gram(A[block, rest], A[rest, rest])
         return True
 
     def whiten(self, U: Any, B: Any) -> Any:
-        return solve_triangular(U.T, B, lower=True)
+        if B.ndim == 1:
+            return solve_triangular(U.T, B, lower=True)
+        B = cupy.ascontiguousarray(B)
+        cublas.whiten(U, B)
+        return B
 
     def solve(self, U: Any, B: Any) -> Any:
-        return solve_triangular(U.T, self.whiten(U, B), lower=True, trans="T")
+        return solve_triangular(U.T, solve_triangular(U.T, B, lower=True), lower=True, trans="T")
 
     def invert_triangle(self, U: Any) -> None:
-        for block in _blocks(U):  # Gauss–Jordan elimination
-            done, rest = slice(0, block.start), slice(block.stop, None)
-            inverse = solve_triangular(U[block, block], cupy.eye(block.stop - block.start))
-            U[block, block], U[block, rest] = inverse, inverse @ U[block, rest]
-            U[done, rest] -= U[done, block] @ U[block, rest]
-            U[done, block] = U[done, block] @ -inverse
+        """Gauss–Jordan elimination. The diagonal blocks are inverted first, all at once."""
+        blocks = _blocks(U)
+        identities = cupy.tile(cupy.eye(blocks[0].stop), (len(blocks), 1, 1))
+        corners = identities.copy()
+        for block, corner in zip(blocks, corners, strict=True):
+            corner[: block.stop - block.start, : block.stop - block.start] = U[block, block]
+        inverses = cupy.ascontiguousarray(solve_triangular(corners, identities))
+        for block, padded in zip(blocks, inverses, strict=True):
+            done, rest, size = slice(0, block.start), slice(block.stop, None), len(U[block])
+            U[block, block] = inverse = padded[:size, :size]
+            cublas.multiply(1, inverse, U[block, rest].copy(), 0, U[block, rest])
+            cublas.multiply(-1, U[done, block], U[block, rest], 1, U[done, rest])
+            cublas.multiply(-1, U[done, block].copy(), inverse, 0, U[done, block])
 
     def invert(self, U: Any) -> None:
         self.invert_triangle(U)
         for block in _blocks(U):
-            U[: block.stop, block] = U[: block.stop, block.start :] @ U[block, block.start :].T
+            rows, column = U[: block.stop, block.start :], U[: block.stop, block]
+            product = cupy.empty(column.shape)
+            column[...] = cublas.multiply(1, rows, rows[block], 0, product, turn_b=True)
             U[block, block] = cupy.triu(U[block, block])
 
     def subtract_outer(self, A: Any, u: Any, v: Any) -> None:
@@ -126,5 +138,5 @@ class Cuda(Cpu):
 
 
 def _blocks(A: Any) -> list[slice]:
-    size = 1024 if len(A) <= WHOLE else 2048
+    size = min(len(A), 512 if len(A) < 8192 else 1024)
     return [slice(first, min(first + size, len(A))) for first in range(0, len(A), size)]

@@ -161,7 +161,7 @@ class DenseFactor(Factor):
 
     def _solve(self, B: Array) -> Array:
         last = self.last_solve  # the evidence and its gradient ask for the same residual
-        if last is None or last[0].shape != B.shape or not np.array_equal(last[0], B):
+        if last is None or not np.array_equal(last[0], B):
             last = self.last_solve = B.copy(), self.device.solve(self.U, self.device.array(B))
         return last[1].copy()
 
