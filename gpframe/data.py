@@ -1,156 +1,15 @@
 """The one door for users' data: checked, copied, and encoded as float64."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 
+from gpframe.columns import Claim, Column, Key, is_number, labels_of, list_some, refuse_missing
 from gpframe.linalg import Array, read_only
-from gpframe.tables import Table, Values, days_between, in_days, read_table
-
-Key = int | str
-Kind = Literal["number", "time", "duration", "category"]
-_KINDS: dict[str, Kind] = {"f": "number", "M": "time", "m": "duration", "O": "category"}
-_HOLDS = {"number": "numbers", "time": "dates", "duration": "durations", "category": "text"}
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A kernel's word that a column holds numbers within `limits`, or else categories.
-
-    The key None means the only column. With no `levels`, they are those that occur.
-    """
-
-    key: Key | None
-    levels: tuple[Any, ...] = ()
-    limits: tuple[float, float] | None = None
-    meaning: str = ""
-
-
-@dataclass(frozen=True)
-class Column:
-    """How one column is encoded: times as days from `origin`, categories as their level's place."""
-
-    position: int
-    name: str | None = None
-    kind: Kind = "number"
-    origin: np.datetime64 | None = None
-    time_zone: str | None = None
-    levels: tuple[Any, ...] = ()
-    claimed: bool = False  # by a categorical kernel, so that kernels of all the columns pass it by
-    limits: tuple[float, float] | None = None
-    meaning: str = ""
-
-    @classmethod
-    def of(
-        cls,
-        values: Values,
-        position: int,
-        name: str | None,
-        argument: str,
-        claims: Sequence[Claim] = (),
-    ) -> Self:
-        column = cls(position, name, _KINDS[values.array.dtype.kind])
-        _refuse_missing(values.array, column.place(argument))
-        for claim in claims:
-            if claim.limits:
-                column = replace(column, limits=claim.limits, meaning=claim.meaning)
-            else:
-                levels = column.levels or claim.levels
-                column = replace(column, kind="category", levels=levels, claimed=True)
-        if column.kind == "time":
-            return replace(column, origin=values.array.min(), time_zone=values.time_zone)
-        if column.kind == "category" and not column.levels:
-            found = set(_labels(values.array))
-            numbers = all(isinstance(level, Real) for level in found)
-            return replace(column, levels=tuple(sorted(found, key=None if numbers else str)))
-        return column
-
-    @property
-    def label(self) -> Key:
-        return self.position if self.name is None else self.name
-
-    @property
-    def in_days(self) -> bool:
-        return self.kind in ("time", "duration")
-
-    def place(self, argument: str = "X") -> str:
-        return f"column {self.label!r} of {argument}" if argument in ("X", "Z") else argument
-
-    def require_numeric(self, user: str, argument: str = "X") -> None:
-        if self.claimed:
-            raise ValueError(
-                f"{user} needs numbers, but {self.place(argument)} is categorical. "
-                "Choose other columns."
-            )
-        if self.kind == "category":
-            shown = next((level for level in self.levels if not _is_number(level)), self.levels[0])
-            raise ValueError(
-                f"{user} needs numbers, but {self.place(argument)} holds text such as {shown!r}. "
-                "Convert it to numbers or dates, or choose other columns with columns=. "
-                f"If it holds categories, multiply by Categorical(columns={self.label!r})."
-            )
-
-    def encode(self, values: Values, argument: str) -> Array:
-        array, place = values.array, self.place(argument)
-        _refuse_missing(array, place)
-        if len(array) == 0:
-            return np.zeros(0)
-        if self.kind == "category":
-            codes = {level: code for code, level in enumerate(self.levels)}
-            try:
-                return np.array([codes[item] for item in _labels(array)], float)
-            except KeyError as error:
-                raise ValueError(
-                    f"The level {error.args[0]!r} in {place} is unknown to the model, whose levels "
-                    f"are {_some(self.levels)}. Refit with it, or list it in Categorical(levels=)."
-                ) from None
-        if _KINDS[array.dtype.kind] != self.kind:
-            raise ValueError(
-                f"Expected {_HOLDS[self.kind]} in {place}, as in fitting, but found "
-                f"{_HOLDS[_KINDS[array.dtype.kind]]} such as {_labels(array[:1])[0]!r}."
-                + " Convert it with pandas.to_datetime."
-                * (self.kind == "time")
-            )
-        if (values.time_zone is None) != (self.time_zone is None):
-            raise ValueError(
-                f"The times in {place} had {'a' if self.time_zone else 'no'} time zone in fitting. "
-                "Give them a zone in both places, or in neither."
-            )
-        if self.origin is not None:
-            return days_between(self.origin, array)
-        if self.in_days:
-            return in_days(array)
-        if self.limits:
-            low, high = self.limits
-            rule = f"{self.meaning}, from {low:g} to {high:g}"
-            require_all((low <= array) & (array <= high), array, f"Each value in {place}", rule)
-        return array
-
-    def encode_origin(self, origin: float | str) -> float:
-        """A place that a user names: a number, or for times an ISO date."""
-        if isinstance(origin, str) != (self.origin is not None):
-            wanted = "a number" if self.origin is None else 'a date, such as "2020-01-31"'
-            raise ValueError(f"For {self.place()}, origin must be {wanted}: got {origin!r}.")
-        if self.origin is None:
-            return float(origin)
-        return float(days_between(self.origin, np.datetime64(str(origin))))
-
-    def decode_origin(self, encoded: float) -> float | str:
-        if self.origin is None:
-            return float(encoded)
-        return str(np.datetime_as_string(self.decode(np.array(encoded)), "auto"))
-
-    def decode(self, encoded: Array) -> Array:
-        """Encoded values as the user knows them; times with a zone come back in UTC."""
-        if self.kind == "category":
-            return np.array(self.levels, dtype=object)[encoded.astype(int)]
-        if not self.in_days:
-            return encoded
-        elapsed = np.round(encoded * 86_400e6).astype("timedelta64[us]")
-        return elapsed if self.origin is None else self.origin.astype("datetime64[us]") + elapsed
+from gpframe.tables import Table, Values, is_row, read_table
 
 
 @dataclass(frozen=True)
@@ -189,6 +48,8 @@ class Schema:
         """New rows, encoded as the first were. Frames are matched by name, arrays by position."""
         if isinstance(X, Encoded):
             return X.rows
+        if is_row(X, [column.name for column in self.columns]):
+            X = X.to_dict()
         table = read_table(X, argument)
         places = zip(self.columns, self._match(table, argument), strict=True)
         return read_only(np.column_stack([c.encode(table.column(j), argument) for c, j in places]))
@@ -202,7 +63,7 @@ class Schema:
             for key in (column.label, column.position, column.position - self.width):
                 places[key] = index
         if unknown := [key for key in keys if key not in places]:
-            labels = _some([column.label for column in self.columns])
+            labels = list_some([column.label for column in self.columns])
             raise ValueError(f"The model uses no column {unknown[0]!r}. It uses {labels}.")
         return tuple(places[key] for key in keys)
 
@@ -216,7 +77,8 @@ class Schema:
         return places
 
     def _match(self, table: Table, argument: str) -> Sequence[int]:
-        if table.is_frame and self.columns[0].name is not None:
+        by_name = table.is_frame or (table.names and self.width > 1)
+        if by_name and self.columns[0].name is not None:
             return [_position(c.label, table.names, table.width, argument) for c in self.columns]
         if table.width == self.width:
             return [column.position for column in self.columns]
@@ -280,9 +142,9 @@ def read_numbers(values: Any, argument: str, rows: int) -> Array:
     column, _ = read_column(values, argument)
     array = np.repeat(column.array, rows) if np.ndim(values) == 0 else column.array
     require_rows(array, argument, rows)
-    _refuse_missing(array, argument)
+    refuse_missing(array, argument)
     if array.dtype != float:
-        row = next((i for i, item in enumerate(array) if not _is_number(item)), 0)
+        row = next((i for i, item in enumerate(array) if not is_number(item)), 0)
         raise ValueError(f"{argument} must hold numbers, but row {row} is {array[row]!r}.")
     return read_only(array)
 
@@ -316,60 +178,29 @@ def as_keys(columns: Any) -> tuple[Key, ...] | None:
     return tuple(str(key) if isinstance(key, str) else int(key) for key in keys)
 
 
-def as_levels(levels: Any) -> tuple[Any, ...]:
-    """A `levels=` argument as a tuple, which is empty if it was left out."""
+def as_levels(levels: Any) -> Any:
+    """A `levels=` argument as a tuple, unless it was left out."""
     if levels is None:
-        return ()
+        return None
     array = read_column(levels, "levels")[0].array
-    _refuse_missing(array, "levels")
-    if np.ndim(levels) != 1 or len(set(labels := _labels(array))) < max(len(array), 1):
+    refuse_missing(array, "levels")
+    if np.ndim(levels) != 1 or len(set(labels := labels_of(array))) < max(len(array), 1):
         raise ValueError(f"levels must be a list of distinct labels: got {levels!r}.")
     return tuple(labels)
-
-
-def _labels(array: Array) -> list[Any]:
-    """Values as levels: whole numbers are integers, and times are text in any resolution."""
-    if array.dtype.kind == "M":
-        return np.datetime_as_string(array, "auto").tolist()
-    items = (in_days(array) if array.dtype.kind == "m" else array).tolist()
-    return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
 def _position(key: Key, names: tuple[str, ...] | None, width: int, argument: str = "X") -> int:
     if isinstance(key, int):
         if -width <= key < width:
             return key % width
-        raise ValueError(f"columns asks for column {key}, but {argument} has only {width}.")
+        raise ValueError(
+            f"columns asks for column {key}, but {argument} has only {width}. "
+            "A number is a position; write a name as text."
+        )
     if names is None:
         raise ValueError(
             f"columns asks for {key!r}, but {argument} has no names. Use a frame or positions."
         )
     if key not in names:
-        raise ValueError(f"{argument} has no column {key!r}. It has {_some(names)}.")
+        raise ValueError(f"{argument} has no column {key!r}. It has {list_some(names)}.")
     return names.index(key)
-
-
-def _refuse_missing(array: Array, place: str) -> None:
-    if array.dtype == object:
-        missing = np.array([item is None or item != item for item in array], dtype=bool)
-    else:
-        missing = ~np.isfinite(array)
-    if missing.any():
-        row, count = int(np.argmax(missing)), int(missing.sum())
-        raise ValueError(
-            f"Row {row} of {place} is {array[row]}"
-            + (f", the first of {count} values that are missing or infinite" * (count > 1))
-            + ". Drop or fill such rows."
-        )
-
-
-def _is_number(item: Any) -> bool:
-    try:
-        float(item)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _some(items: Sequence[Any]) -> str:
-    return ", ".join(map(repr, items[:12])) + ", …" * (len(items) > 12)

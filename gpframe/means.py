@@ -122,7 +122,7 @@ class LevelMeans(Mean):
     def resolve(self, layout: Layout, scales: Scales, reach: float) -> Self:
         (index,) = scales.schema.locate(self.columns)
         levels, defaults = scales.schema.columns[index].levels, []
-        if self.levels not in ((), levels):
+        if self.levels not in (None, levels):
             raise ValueError("The mean and the kernel must list the same levels, in one order.")
         for code, level in enumerate(levels):
             own = scales.signal[scales.X[:, index] == code]

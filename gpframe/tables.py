@@ -2,7 +2,7 @@
 
 import datetime
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,8 +37,8 @@ def read_table(data: Any, argument: str) -> Table:
     if not isinstance(data, np.ndarray | list | tuple | range):
         import narwhals
 
-        if hasattr(data, "to_series") and not hasattr(data, "columns"):  # an index of pandas
-            data = data.to_frame() if getattr(data, "nlevels", 1) > 1 else data.to_series()
+        if hasattr(data, "nlevels") and not hasattr(data, "columns"):  # an index of pandas
+            data = data.to_frame() if data.nlevels > 1 else data.to_series()
         wrapped = narwhals.from_native(data, allow_series=True, pass_through=True)
         if isinstance(wrapped, narwhals.LazyFrame):
             raise TypeError(f"{argument} is a lazy frame. Collect it first.")
@@ -55,6 +55,12 @@ def read_table(data: Any, argument: str) -> Table:
             return Table(1, lambda _: _from_series(wrapped, argument), name)
     array = _as_matrix(data, argument)
     return Table(array.shape[1], lambda j: _from_array(array[:, j], argument))
+
+
+def is_row(data: Any, names: Sequence[str | None]) -> bool:
+    """Whether it is a pandas series that runs across these columns, as `frame.iloc[0]` does."""
+    is_series = hasattr(data, "iloc") and data.ndim == 1
+    return is_series and all(name is not None and name in data.index for name in names)
 
 
 def days_between(origin: Any, times: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from strategies import assert_same_distribution
 
@@ -31,6 +32,7 @@ frames = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
         lambda a: np.asfortranarray(a[::-1])[::-1],
         lambda a: np.ma.masked_array(a),
         lambda a: np.vectorize(decimal.Decimal)(a),
+        xr.DataArray,
         pd.DataFrame,
         lambda a: pd.DataFrame(a).astype("Int64"),
         lambda a: pd.DataFrame(a).astype("category"),
@@ -73,6 +75,15 @@ def test_pandas_polars_and_arrays_mix():
     index = pd.MultiIndex.from_arrays([X[:, 1], X[:, 0]], names=["dose", "age"])
     for rows in (pl.DataFrame(COLUMNS)["dose", "age"], X, index):
         assert_array_equal(posterior.latent(rows).mean, expected)
+
+
+def test_a_series_is_a_named_column_or_a_row_of_the_frame():
+    table = pd.DataFrame(COLUMNS)
+    posterior = Model(Matern32(1, 2, columns="age"), Gaussian(0.3)).fit(table, y)
+    assert_array_equal(posterior.latent(table.age).mean, posterior.latent(table).mean)
+    assert_array_equal(posterior.latent(table.iloc[3]).mean, posterior.latent(table[3:4]).mean)
+    with pytest.raises(ValueError, match="no column 'age'"):
+        posterior.latent(table.dose)
 
 
 def test_a_dictionary_is_a_frame_in_which_one_value_stands_for_a_column():
@@ -254,6 +265,7 @@ def test_a_fitted_model_on_dates_does_not_depend_on_which_row_is_first():
             lambda: Model(Matern32(isotropic=True)).fit(pd.DataFrame({"t": UTC, "x": y}), y),
             "same units",
         ),
+        (lambda: Periodic(1, 1, isotropic=True)({"t": UTC, "x": y}), "same units"),
     ],
 )
 def test_mistakes_with_times_are_named(attempt, message):

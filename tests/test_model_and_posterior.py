@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from strategies import assert_same_distribution
 
-from gpframe import Learned, Model
+from gpframe import Learned, Model, load
 from gpframe.kernels import Categorical, Geographic, Linear, Matern32, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
 from gpframe.means import LevelMeans
@@ -52,6 +52,15 @@ def test_models_and_posteriors_pickle():
     copy = pickle.loads(pickle.dumps(posterior))
     assert_array_equal(copy.predictive(FRAME).interval(), posterior.predictive(FRAME).interval())
     assert str(copy) == str(posterior)
+
+
+def test_places_dates_and_categories_of_any_type_are_saved(tmp_path):
+    frame = FRAME.assign(kind=pd.cut(FRAME.lat, 2))
+    posterior = MODEL.fit(frame, y)
+    posterior.save(tmp_path / "posterior")
+    loaded = load(tmp_path / "posterior")
+    assert loaded.model == posterior.model
+    assert_array_equal(loaded.latent(frame[:3]).interval(), posterior.latent(frame[:3]).interval())
 
 
 def test_fitting_leaves_the_model_unchanged():

@@ -107,7 +107,7 @@ class Categorical(Elementary):
 
     def adapt(self, scales: Scales) -> Self:
         (column,) = self.own_columns(scales)
-        if self.levels not in ((), column.levels):
+        if self.levels not in (None, column.levels):
             raise ValueError(f"Two kernels give different levels for {column.place()}.")
         kernel = self.replace(levels=column.levels)
         priors = {
@@ -139,9 +139,6 @@ class Categorical(Elementary):
             return []
         shown = (f"{self.levels[a]} and {self.levels[b]} {R[a, b]:.3f}" for a, b in pairs)
         return [f"correlations in {self.label}: {', '.join(shown)}"]
-
-    def arguments(self) -> dict[str, Any]:
-        return {n: v for n, v in super().arguments().items() if n != "levels" or self.levels}
 
     def _cells(self, pairs: Pairs) -> Array:
         last = len(self.levels) - 1  # a solver that measures distances may step beyond it

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gpframe.data import Column
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import STEP, Elementary
 from gpframe.kernels.pairs import Pairs, total
@@ -139,15 +140,17 @@ class Stationary(Elementary):
         ]
         if not self.isotropic:
             return {"lengthscale": each, **super().defaults(scales)}
-        if len({column.in_days for column in columns}) > 1:
-            raise ValueError(
-                "isotropic=True needs columns in the same units, not times and numbers."
-            )
+        require_same_units(columns)
         varied = [d for d, j in zip(each, self.active, strict=True) if np.ptp(scales.X[:, j])]
         widest = max(varied or each, key=lambda default: default.typical)
         lower = min(default.bounds[0] for default in varied or each)
         shared = widest.but(bounds=(lower, widest.bounds[1]))
         return {"lengthscale": shared, **super().defaults(scales)}
+
+
+def require_same_units(columns: list[Column]) -> None:
+    if len({column.in_days for column in columns}) > 1:
+        raise ValueError("isotropic=True needs columns in the same units, not times and numbers.")
 
 
 def lengthscale_default(values: Array, spread: float, dimensions: int) -> Default:

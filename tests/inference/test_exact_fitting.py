@@ -161,7 +161,7 @@ def test_the_better_optimum_is_found_by_default(seed):
     assert found.parameters["noise_sd"] < 0.3
 
 
-@pytest.mark.parametrize("kernel", [SE(), Linear() + Constant()])
+@pytest.mark.parametrize("kernel", [SE(), Matern52(), Linear() + Constant()])
 def test_a_line_without_noise_fits_and_names_the_bound(kernel):
     x = np.linspace(0, 1, 30)
     posterior = Model(kernel).fit(x, 2 * x + 1)

@@ -53,9 +53,14 @@ def test_a_lengthscale_is_recovered_across_the_date_line():
 def test_swapped_or_projected_coordinates_are_refused():
     with pytest.raises(ValueError, match="column 'lon' of X must be a latitude"):
         Geographic(Matern32(1, 1), longitude="lat", latitude="lon")(GLOBE)
-    posterior = Model(on_globe(Matern32())).fit(GLOBE, GLOBE.lat)
+    posterior = Model(on_globe(Matern32())).fit(GLOBE, np.cos(GLOBE.lat / 50))
     with pytest.raises(ValueError, match=r"a longitude in degrees.*row 0 is 500000"):
         posterior.latent(GLOBE.assign(lon=5e5))
+
+
+def test_dates_are_no_coordinates():
+    with pytest.raises(ValueError, match="a longitude in degrees in column 'lon'"):
+        on_globe(Matern32(1, 1))(GLOBE.assign(lon=pd.Timestamp("2020")))
 
 
 def test_it_takes_one_stationary_kernel_with_one_lengthscale():

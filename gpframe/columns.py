@@ -1,0 +1,196 @@
+"""How one column of the user's data is encoded as float64, and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from gpframe.linalg import Array
+from gpframe.tables import Values, days_between, in_days
+
+Key = int | str
+Kind = Literal["number", "time", "duration", "category"]
+_KINDS: dict[str, Kind] = {"f": "number", "M": "time", "m": "duration", "O": "category"}
+_HOLDS = {"number": "numbers", "time": "dates", "duration": "durations", "category": "text"}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A kernel's word that a column holds numbers within `limits`, or else categories.
+
+    The key None means the only column. With no `levels`, they are those that occur.
+    """
+
+    key: Key | None
+    levels: tuple[Any, ...] | None = None
+    limits: tuple[float, float] | None = None
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column is encoded: times as days from `origin`, categories as their level's place."""
+
+    position: int
+    name: str | None = None
+    kind: Kind = "number"
+    origin: np.datetime64 | None = None
+    time_zone: str | None = None
+    levels: tuple[Any, ...] = ()
+    claimed: bool = False  # by a categorical kernel, so that kernels of all the columns pass it by
+    limits: tuple[float, float] | None = None
+    meaning: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        values: Values,
+        position: int,
+        name: str | None,
+        argument: str,
+        claims: Sequence[Claim] = (),
+    ) -> Self:
+        column = cls(position, name, _KINDS[values.array.dtype.kind])
+        refuse_missing(values.array, column.place(argument))
+        for claim in claims:
+            if claim.limits:
+                column = replace(column, limits=claim.limits, meaning=claim.meaning)
+            else:
+                levels = column.levels or claim.levels or ()
+                column = replace(column, kind="category", levels=levels, claimed=True)
+        if column.limits and column.in_days:
+            raise ValueError(f"Expected {column.meaning} in {column.place()}, but found times.")
+        if column.kind == "time":
+            return replace(column, origin=values.array.min(), time_zone=values.time_zone)
+        if column.kind == "category" and not column.levels:
+            found = set(labels_of(values.array))
+            numbers = all(isinstance(level, Real) for level in found)
+            return replace(column, levels=tuple(sorted(found, key=None if numbers else str)))
+        return column
+
+    @property
+    def label(self) -> Key:
+        return self.position if self.name is None else self.name
+
+    @property
+    def in_days(self) -> bool:
+        return self.kind in ("time", "duration")
+
+    def place(self, argument: str = "X") -> str:
+        return f"column {self.label!r} of {argument}" if argument in ("X", "Z") else argument
+
+    def require_numeric(self, user: str, argument: str = "X") -> None:
+        if self.claimed:
+            raise ValueError(
+                f"{user} needs numbers, but {self.place(argument)} is categorical. "
+                "Choose other columns."
+            )
+        if self.kind == "category":
+            shown = next((level for level in self.levels if not is_number(level)), self.levels[0])
+            raise ValueError(
+                f"{user} needs numbers, but {self.place(argument)} holds text such as {shown!r}. "
+                "Convert it to numbers or dates, or choose other columns with columns=. "
+                f"If it holds categories, multiply by Categorical(columns={self.label!r})."
+            )
+
+    def encode(self, values: Values, argument: str) -> Array:
+        array, place = values.array, self.place(argument)
+        refuse_missing(array, place)
+        if len(array) == 0:
+            return np.zeros(0)
+        if self.kind == "category":
+            codes = {level: code for code, level in enumerate(self.levels)}
+            try:
+                return np.array([codes[item] for item in labels_of(array)], float)
+            except KeyError as error:
+                raise ValueError(
+                    f"The level {error.args[0]!r} in {place} is unknown to the model, whose levels "
+                    f"are {list_some(self.levels)}. Refit with it, or give Categorical(levels=)."
+                ) from None
+        if _KINDS[array.dtype.kind] != self.kind:
+            raise ValueError(
+                f"Expected {_HOLDS[self.kind]} in {place}, as in fitting, but found "
+                f"{_HOLDS[_KINDS[array.dtype.kind]]} such as {labels_of(array[:1])[0]!r}."
+                + " Convert it with pandas.to_datetime."
+                * (self.kind == "time")
+            )
+        if (values.time_zone is None) != (self.time_zone is None):
+            raise ValueError(
+                f"The times in {place} had {'a' if self.time_zone else 'no'} time zone in fitting. "
+                "Give them a zone in both places, or in neither."
+            )
+        if self.origin is not None:
+            return days_between(self.origin, array)
+        if self.in_days:
+            return in_days(array)
+        if self.limits and (beyond := array != array.clip(*self.limits)).any():
+            raise ValueError(
+                f"Each value in {place} must be {self.meaning}, from {self.limits[0]:g} to "
+                f"{self.limits[1]:g}, but row {beyond.argmax()} is {array[beyond][0]:g}."
+            )
+        return array
+
+    def encode_origin(self, origin: float | str) -> float:
+        """A place that a user names: a number, or for times an ISO date."""
+        if isinstance(origin, str) != (self.origin is not None):
+            wanted = "a number" if self.origin is None else 'a date, such as "2020-01-31"'
+            raise ValueError(f"For {self.place()}, origin must be {wanted}: got {origin!r}.")
+        if self.origin is None:
+            return float(origin)
+        return float(days_between(self.origin, np.datetime64(str(origin))))
+
+    def decode_origin(self, encoded: float) -> float | str:
+        if self.origin is None:
+            return float(encoded)
+        return str(np.datetime_as_string(self.decode(np.array(encoded)), "auto"))
+
+    def decode(self, encoded: Array) -> Array:
+        """Encoded values as the user knows them; times with a zone come back in UTC."""
+        if self.kind == "category":
+            return np.array(self.levels, dtype=object)[encoded.astype(int)]
+        if not self.in_days:
+            return encoded
+        elapsed = np.round(encoded * 86_400e6).astype("timedelta64[us]")
+        return elapsed if self.origin is None else self.origin.astype("datetime64[us]") + elapsed
+
+
+def labels_of(array: Array) -> list[Any]:
+    """Values as levels, which are numbers or text. Times give the same text in any resolution."""
+    if array.dtype.kind == "M":
+        return np.datetime_as_string(array, "auto").tolist()
+    items = (in_days(array) if array.dtype.kind == "m" else array).tolist()
+    return [item if type(item) is str else _label(item) for item in items]
+
+
+def _label(item: Any) -> float | str:
+    if not isinstance(item, Real):
+        return str(item)
+    return int(float(item)) if float(item).is_integer() else float(item)
+
+
+def refuse_missing(array: Array, place: str) -> None:
+    if array.dtype == object:
+        missing = np.array([item is None or item != item for item in array], dtype=bool)
+    else:
+        missing = ~np.isfinite(array)
+    if missing.any():
+        row, count = int(np.argmax(missing)), int(missing.sum())
+        raise ValueError(
+            f"Row {row} of {place} is {array[row]}"
+            + (f", the first of {count} values that are missing or infinite" * (count > 1))
+            + ". Drop or fill such rows."
+        )
+
+
+def is_number(item: Any) -> bool:
+    try:
+        float(item)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def list_some(items: Sequence[Any]) -> str:
+    return ", ".join(map(repr, items[:12])) + ", …" * (len(items) > 12)
