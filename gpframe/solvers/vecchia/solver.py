@@ -126,6 +126,11 @@ class VecchiaPlan(Plan):
         """(n, size): the rows in each block. Padding is some row, and gets a weight of 0."""
         return np.concatenate([patch.columns() for patch in self.patches], dtype=np.int32)
 
+    def split(self, entries: Array) -> list[Array]:
+        """Views, one for each patch, of an array with an entry for each of `columns`."""
+        ends = np.cumsum([patch.blocks for patch in self.patches])
+        return np.split(entries.reshape(-1, self.size), ends[:-1])
+
     def each(self, function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> Iterator[Any]:
         """function(*task) for each patch, in threads, or wherever `joblib.parallel_config` says."""
         import joblib
@@ -171,7 +176,9 @@ class VecchiaFactor(Factor):
         self.plan, self.kernel, self.noise, self.jitter = plan, kernel, noise, jitter
         self.nugget = noise + jitter * kernel.variance(plan.X) if jitter else noise
         tasks = [(patch, kernel, self.nugget[patch.rows]) for patch in plan.patches]
-        u = np.concatenate(list(plan.each(Patch.whiten, tasks)))
+        u = np.empty(plan.columns.shape)
+        for own, found in zip(plan.split(u), plan.each(Patch.whiten, tasks), strict=True):
+            own[:] = found
         self.log_det = -2 * float(np.log(u[:, -1]).sum())
         starts = np.arange(0, u.size + 1, plan.size, dtype=np.int32)
         self.W = csr_array((u.ravel(), plan.columns.ravel(), starts), shape=(len(u), len(u)))
@@ -189,12 +196,9 @@ class VecchiaFactor(Factor):
         from gpframe.solvers.vecchia.blocks import Patch
 
         plan, sides = self.plan, np.array([self.nugget, left, right])
-        ends = np.cumsum([patch.blocks for patch in plan.patches])
         tasks = [
             (patch, self.kernel, u, sides[:, patch.rows], len(out))
-            for patch, u in zip(
-                plan.patches, np.split(self.W.data.reshape(-1, plan.size), ends[:-1]), strict=True
-            )
+            for patch, u in zip(plan.patches, plan.split(self.W.data), strict=True)
         ]
         noise_gradient = np.zeros(len(left))
         for patch, (own, by_row) in zip(
