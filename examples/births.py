@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from gpframe import Learned, Model, plots
+from gpframe import Learned, Model, load, plots
 from gpframe.kernels import Periodic, SquaredExponential
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -22,7 +22,11 @@ arguments = parser.parse_args()
 Path("figures").mkdir(exist_ok=True)
 
 year, week = timedelta(days=365.25), timedelta(weeks=1)
-table = pd.read_csv(arguments.path, parse_dates=["date"], date_format="ISO8601")
+table = pd.read_csv(
+    arguments.path, skipinitialspace=True, parse_dates=["date"], date_format="ISO8601"
+)
+if table.date.dtype.kind != "M" or table.date.isna().any() or "births" not in table:
+    parser.error("every row needs a date, written as 1969-01-31, and a number of births")
 last = table.date.max()
 recent = table[table.date > last - arguments.years * year]
 past, future = recent[recent.date <= last - 13 * week], recent[recent.date > last - 13 * week]
@@ -39,7 +43,10 @@ print(posterior)
 plots.parts(posterior)
 plt.savefig("figures/births_parts.png")
 
-forecast = posterior.predictive(future.date)
+posterior.save("figures/births.gpframe")
+restored = load("figures/births.gpframe")  # as another process would, with no refitting
+
+forecast = restored.predictive(future.date)
 lower, upper = forecast.interval(0.95)
 error = np.sqrt(np.mean((forecast.mean - future.births) ** 2))
 coverage = np.mean((lower < future.births) & (future.births < upper))
@@ -47,6 +54,7 @@ print(f"\nThe last 13 weeks, held out: RMS error {error:.0f}, {coverage:.0%} ins
 
 figure, ax = plt.subplots(figsize=(9, 4), layout="constrained")
 ax.plot(future.date, future.births, ".", color="tab:orange", zorder=3, label="held out")
-plots.bands(posterior, pd.date_range(last - 20 * week, last), ax=ax)
+plots.bands(restored, pd.date_range(last - 20 * week, last), ax=ax)
+ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
 figure.savefig("figures/births_forecast.png")
-print("Saved figures/births_*.png")
+print("Saved figures/births_*.png, and the posterior as figures/births.gpframe")

@@ -145,6 +145,9 @@ def test_births(run, tmp_path):
     pd.DataFrame({"date": days, "births": births}).to_csv(tmp_path / "days.csv", index=False)
     example = run("births", "days.csv", figures=2)
     assert example.error < 125
+    np.testing.assert_array_equal(
+        example.restored.predictive(days).mean, example.posterior.predictive(days).mean
+    )
     for name, truth in {"weekly": weekly, "yearly": yearly}.items():
         assert np.std(example.posterior.latent(days, part=name).mean - truth) < 30
 

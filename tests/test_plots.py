@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from gpframe import Model, plots
 from gpframe.inference import MCMC, Laplace
-from gpframe.kernels import Periodic, SquaredExponential
+from gpframe.kernels import Periodic, SquaredExponential, White
 from gpframe.likelihoods import BernoulliProbit, Binomial, Gaussian, Poisson
 
 X = np.linspace(0, 5, 12)
@@ -137,6 +137,25 @@ def test_a_centred_part_has_the_band_of_its_departures_from_its_average():
     scores = (np.array(band(plots.part(posterior, "short", GRID), "95% credible")) - mean) / sd
     # The 2.5% point of 1,000 normal draws has a standard error of 0.085.
     np.testing.assert_allclose(scores, np.outer([-1.96, 1.96], np.ones(30)), atol=0.35)
+
+
+def test_a_part_on_a_column_of_groups_has_an_interval_for_each(table):
+    table = table.assign(group=["$a_$", "b"] * 20)
+    kernel = SquaredExponential(1, 1, columns="a") + White(1, columns="group", name="effect")
+    posterior = Model(kernel, Gaussian(0.3)).fit(table, table.y)
+    ax = plots.part(posterior, "effect", centred=False)
+    ax.figure.canvas.draw()
+    expected = posterior.latent(table[:2], part="effect").interval(0.95)
+    np.testing.assert_allclose(np.array(drawn(ax, "95% credible").get_segments()).T[1], expected)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["$a_$", "b"]
+
+
+def test_durations_are_ticked_in_a_unit_that_suits_them():
+    elapsed = pd.Series(pd.to_timedelta(5 * np.arange(12), "min"), name="elapsed")
+    ax = plots.bands(Model(SquaredExponential(), Gaussian(0.3)).fit(elapsed, Y))
+    assert ax.get_xlabel() == "elapsed (minutes)"
+    ticks = {tick.get_text(): tick.get_position()[0] for tick in ax.get_xticklabels()}
+    assert ticks["30"] == pytest.approx(30 / 1440)
 
 
 def test_residuals_are_standardised_by_refits_without_each_row():

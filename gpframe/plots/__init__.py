@@ -3,18 +3,24 @@
 from gpframe.plots.curves import bands, draws, part, parts
 from gpframe.plots.diagnostics import calibration, residuals
 from gpframe.plots.maps import mean_map, probability_map, variance_map
+from gpframe.plots.mixtures import clusters, coclustering, density, geweke, table_sizes
 from gpframe.plots.sampled import marginal, traces
 
 __all__ = [
     "bands",
     "calibration",
+    "clusters",
+    "coclustering",
+    "density",
     "draws",
+    "geweke",
     "marginal",
     "mean_map",
     "part",
     "parts",
     "probability_map",
     "residuals",
+    "table_sizes",
     "traces",
     "variance_map",
 ]

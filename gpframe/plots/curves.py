@@ -6,7 +6,7 @@ import numpy as np
 
 from gpframe.data import Data, Key, Schema, Training
 from gpframe.distributions import Distribution
-from gpframe.kernels import Periodic
+from gpframe.kernels import Constant, Periodic
 from gpframe.linalg import Array, Seed
 from gpframe.model import Model
 from gpframe.plots import style
@@ -43,12 +43,12 @@ def bands(
     ).mean
     ax = style.axes_or_new(ax)
     _draw_data(ax, section, outcome)
-    _draw_band(ax, x, mean, credible, level)
+    _draw_band(ax, section, mean, credible, level)
     noisy = getattr(outcome.likelihood, "noise_sd", None) != 0 or bool(known)
     if noisy and not outcome.classes and (known or not outcome.known):
         predictive = per_unit(np.array(posterior.predictive(rows, **known).interval(level)), known)
-        options = {"color": style.PALE_BLUE, "linewidth": 0, "zorder": 0.5}
-        ax.fill_between(x, *predictive, label=f"{100 * level:g}% predictive", **options)
+        text = f"{100 * level:g}% predictive"
+        _fill(ax, section, predictive, text, color=style.PALE_BLUE, zorder=0.5)
     _finish(ax, section, outcome.name)
     style.legend(ax)
     return ax
@@ -84,9 +84,8 @@ def draws(
     ax = style.axes_or_new(ax)
     for index, line in enumerate(ax.plot(x, curves.T, linewidth=1)):
         line.set_label(None if index else "prior draws" if outcome is None else "posterior draws")
-    lower, upper = np.array(f.interval(level))[:, order]
-    options = {"color": "0.9", "linewidth": 0, "zorder": 0.5}
-    ax.fill_between(x, lower, upper, label=f"{100 * level:g}% band", **options)
+    interval = np.array(f.interval(level))[:, order]
+    _fill(ax, section, interval, f"{100 * level:g}% band", color="0.9", zorder=0.5)
     if outcome and outcome.is_f_plus_noise:
         _draw_data(ax, section, outcome)
     _finish(ax, section, outcome.name if outcome and outcome.is_f_plus_noise else "f")
@@ -118,9 +117,9 @@ def part(
     term = posterior.model.kernel.part(name)
     own = set(training.schema.locate(term.used_columns()))
     if along is None and len(own) == 1:
-        column = training.schema.columns[min(own)]
-        along = None if column.kind == "category" else column.label
+        along = training.schema.columns[min(own)].label
     section = Section(training, [grid], along, at)
+    centred &= not isinstance(term, Constant)
     if grid is None and isinstance(term, Periodic) and np.ndim(term.period) == 0:
         first, last = section.grids[0][0], training.data.X[:, section.places[0]].max()
         section.grids = [np.linspace(max(first, last - 2 * term.period), last, 300)]
@@ -132,7 +131,7 @@ def part(
     else:
         mean, interval = f.mean, np.array(f.interval(level))
     ax = style.axes_or_new(ax)
-    _draw_band(ax, section.ticks[0], mean, interval, level)
+    _draw_band(ax, section, mean, interval, level)
     _finish(ax, section, name + ", centred" * centred, say_held=not own.isdisjoint(section.held))
     style.legend(ax, ncols=2)
     return ax
@@ -152,10 +151,18 @@ def parts(posterior: Posterior, grid: Any = None, *, axes: Any = None, **options
     return axes
 
 
-def _draw_band(ax: Axes, x: Array, mean: Array, interval: Array, level: float) -> None:
-    ax.plot(x, mean, color=style.BLUE, linewidth=1.5 if len(x) < 600 else 0.8, label="mean")
-    options = {"color": style.BLUE, "alpha": 0.3, "linewidth": 0}
-    ax.fill_between(x, *interval, label=f"{100 * level:g}% credible", **options)
+def _draw_band(ax: Axes, section: Section, mean: Array, interval: Array, level: float) -> None:
+    (x,), marks = section.ticks, "D" if section.has_levels else "-"
+    width = 1.5 if len(x) < 600 else 0.8
+    ax.plot(x, mean, marks, color=style.BLUE, linewidth=width, label="mean")
+    _fill(ax, section, interval, f"{100 * level:g}% credible", color=style.BLUE, alpha=0.3)
+
+
+def _fill(ax: Axes, section: Section, interval: Array, label: str, **options: Any) -> None:
+    if section.has_levels:
+        ax.vlines(*section.ticks, *interval, label=label, linewidth=12, **options)
+    else:
+        ax.fill_between(*section.ticks, *interval, label=label, linewidth=0, **options)
 
 
 def _draw_data(ax: Axes, section: Section, outcome: Outcome) -> None:
@@ -164,10 +171,11 @@ def _draw_data(ax: Axes, section: Section, outcome: Outcome) -> None:
         return
     if "error_sd" in outcome.known:
         ax.errorbar(x, y, outcome.known["error_sd"][section.on], fmt="none", color="0.4", lw=0.6)
-    ax.scatter(x, y, color=style.INK, alpha=0.7, label="data", **style.dots(len(y)))
+    ax.scatter(x, y, label="data", **style.data_dots(len(y)))
 
 
 def _finish(ax: Axes, section: Section, y_name: str, say_held: bool = True) -> None:
     section.label(ax, say_held)
     style.label(ax.yaxis, y_name)
-    ax.set_xlim(*section.ticks[0][[0, -1]])
+    ends = section.ticks[0][[0, -1]]
+    ax.set_xlim(*(np.add(ends, [-0.5, 0.5]) if section.has_levels else ends))

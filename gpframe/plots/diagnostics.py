@@ -33,9 +33,9 @@ def residuals(
     else:
         x = style.shown(schema.columns[place], X[:, place])
         style.label_column(ax.xaxis, schema.columns[place], schema.width)
-    ax.axhspan(-1.96, 1.96, color=style.PALE_BLUE, linewidth=0, label="95% expected here")
+    ax.axhspan(-1.96, 1.96, color=style.PALE_BLUE, linewidth=0, label="95% expected here", zorder=0)
     ax.axhline(0, color=style.BLUE, linewidth=1)
-    ax.scatter(x, scores, color=style.INK, alpha=0.7, **style.dots(len(scores)))
+    ax.scatter(x, scores, **style.data_dots(len(scores)))
     style.label(ax.yaxis, "leave-one-out residual (sd)")
     style.legend(ax)
     return ax

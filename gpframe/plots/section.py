@@ -30,6 +30,7 @@ class Section:
         given = {self.schema.locate([key])[0]: value for key, value in (at or {}).items()}
         self.places = self._choose(len(grids), along, given)
         self.columns = [self.schema.columns[place] for place in self.places]
+        self.has_levels = self.columns[0].kind == "category"
         self.grids = [
             _even_grid(column, X[:, place], size) if grid is None else _read_grid(column, grid)
             for grid, place, column in zip(grids, self.places, self.columns, strict=True)
@@ -87,7 +88,8 @@ class Section:
         columns = self.schema.columns
         free = [j for j, c in enumerate(columns) if c.kind != "category" and j not in given]
         places = free if along is None else self.schema.locate(as_keys(along))
-        if len(places) != count or not set(places) <= set(free):
+        allowed = set(range(len(columns)) if count == 1 else free) - set(given)
+        if len(places) != count or not set(places) <= allowed:
             labels = [columns[place].label for place in free]
             wanted = "one column" if count == 1 else "two columns"
             example = labels[0] if count == 1 and labels else labels[:count]
@@ -101,6 +103,8 @@ class Section:
 
 def _even_grid(column: Column, values: Array, size: int | None) -> Array:
     """From just below the data to just above them."""
+    if column.kind == "category":
+        return np.arange(len(column.levels), dtype=float)
     margin = (0.03 if size is None else 0.1) * np.ptp(values) or 1.0
     size = size or int(np.clip(2 * len(np.unique(values)), 300, 4000))
     low, high = column.limits or (-np.inf, np.inf)

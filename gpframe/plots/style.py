@@ -26,7 +26,10 @@ def label(axis: Any, text: str) -> None:
 
 
 def legend(ax: Axes, loc: str = "best", **options: Any) -> None:
-    for text in ax.legend(loc=loc, fontsize="small", framealpha=0.85, **options).get_texts():
+    handles, labels = ax.get_legend_handles_labels()
+    distinct = dict(zip(labels, handles, strict=True))  # an axes may be drawn in twice
+    options |= {"loc": loc, "fontsize": "small", "framealpha": 0.85}
+    for text in ax.legend(distinct.values(), distinct.keys(), **options).get_texts():
         text.set_parse_math(False)
 
 
@@ -43,14 +46,36 @@ def label_column(axis: Any, column: Column, width: int) -> None:
     """Name an axis after a column of a table that has `width` of them, and set its ticks."""
     from matplotlib import dates
 
-    unit = "days" if column.kind == "duration" else column.time_zone
+    unit = _tick_durations(axis) if column.kind == "duration" else column.time_zone
     label(axis, column_name(column, width) + (f" ({unit})" if unit else ""))
     if column.kind == "category":
         axis.set_ticks(range(len(column.levels)), [*map(str, column.levels)], parse_math=False)
     if column.kind == "time":
-        locator = dates.AutoDateLocator(tz=column.time_zone, minticks=4, maxticks=9)
+        locator = dates.AutoDateLocator(tz=column.time_zone, minticks=3, maxticks=8)
         axis.set_major_locator(locator)
         axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=column.time_zone))
+
+
+def _tick_durations(axis: Any) -> str:
+    """Tick an axis of days in the unit that suits what is drawn on it, and return that unit."""
+    from matplotlib import ticker
+
+    low, high = axis.get_data_interval()
+    units = {"days": 1, "hours": 1 / 24, "minutes": 1 / 1440, "seconds": 1 / 86400}
+    unit = next((unit for unit, days in units.items() if high - low > 3 * days), "seconds")
+    days = units[unit]
+    first, second, *_ = ticker.MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(
+        low / days, high / days
+    )
+    axis.set_major_locator(ticker.MultipleLocator((second - first) * days))
+    axis.set_major_formatter(lambda value, _: f"{value / days:g}")
+    return unit
+
+
+def data_dots(count: int) -> dict[str, Any]:
+    """`dots` for data beside a curve. A crowd of them is paler, and lies beneath the curve."""
+    look = {"color": "0.55", "zorder": 0.8} if count > 2000 else {"color": INK, "alpha": 0.7}
+    return dots(count) | look
 
 
 def dots(count: int) -> dict[str, Any]:
