@@ -12,9 +12,14 @@ from gpframe.solvers.state_space.chain import input_columns, summands, without_s
 STATE_SPACE_FROM = (3000, 1200, 900, 500)
 
 
+def has_states(kernel: Kernel) -> bool:
+    """Whether StateSpace() can take this resolved kernel."""
+    return not without_states(kernel) and len(input_columns(kernel)) <= 1
+
+
 def fastest_exact(kernel: Kernel, X: Array) -> Solver:
     """For a resolved kernel. It never depends on what this process has already loaded."""
-    if len(X) < min(STATE_SPACE_FROM) or without_states(kernel) or len(input_columns(kernel)) > 1:
+    if len(X) < min(STATE_SPACE_FROM) or not has_states(kernel):
         return Dense()
     learned = sum(len(term.free) for term in summands(kernel))
     return StateSpace() if len(X) >= STATE_SPACE_FROM[min(learned, 3)] else Dense()

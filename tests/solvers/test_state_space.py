@@ -205,8 +205,8 @@ def test_sites_equal_dense(likelihood, inference):
 
 def test_mcmc_agrees_with_quadrature_on_the_dense_evidence():
     t, y = series(60)
-    ours, dense = both(Matern32(1, LogNormal(0, 1)), Gaussian(0.3), MCMC(500, 200, 2), mean=0)
-    posterior = ours.fit(t, y, rng=0)
+    kernel, inference = Matern32(1, LogNormal(0, 1)), MCMC(500, 200, 2)
+    posterior = Model(kernel, Gaussian(0.3), inference, mean=0, solver=StateSpace()).fit(t, y, rng=0)
     logs, grid = np.linspace(-1, 2.5, 60), [5.0, 31.0]
     fits = [Model(Matern32(1, np.exp(v)), Gaussian(0.3), mean=0).fit(t, y) for v in logs]
     weights = np.exp([fit.log_marginal_likelihood for fit in fits] - logs**2 / 2)

@@ -56,9 +56,10 @@ class Basis:
         """
         rows, size = len(by_row[0]), len(self.Z)
         count = -(-rows * size // max(TASK, 16 * size**2))
+        count += count % 2 * (count > 1)  # cores come in pairs
         tasks = [
             (self, *(array[some] for array in by_row), *shared)
-            for some in chunks(rows, -(-rows // (count + (count > 1) * count % 2)))
+            for some in chunks(rows, -(-rows // count))
         ]
         return spread(function, tasks, PASSES_AHEAD * seconds(rows, size, products), 8 * size**2)
 

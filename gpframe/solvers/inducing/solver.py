@@ -82,8 +82,8 @@ class EveryRowPlan(DensePlan):
     def __reduce__(self) -> tuple[Any, ...]:
         return EveryRowPlan, (self.solver, self.X)
 
-    def factor(self, kernel: Kernel, noise: Array) -> DenseFactor:
-        dense = super().factor(kernel, noise)
+    def factor(self, kernel: Kernel, noise: Array, packed: Array | None = None) -> DenseFactor:
+        dense = super().factor(kernel, noise, packed)
         return EveryRowFactor(self, kernel, noise, dense.U, dense.jitter)
 
 

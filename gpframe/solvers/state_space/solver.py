@@ -87,12 +87,15 @@ class StateSpacePlan(Plan):
         restored[self.order] = values
         return restored
 
-    def factor(self, kernel: Kernel, noise: Array) -> "StateSpaceFactor":
+    def factor_for_gradient(self, kernel: Kernel, noise: Array) -> "StateSpaceFactor":
+        return self.factor(kernel, noise, keep=True)
+
+    def factor(self, kernel: Kernel, noise: Array, keep: bool = False) -> "StateSpaceFactor":
         chain, ordered = build_chain(kernel, self.gaps), self.sort(noise)
         scale = sum(term.amplitude**2 for term in summands(kernel))
         least = scale * (LEAST_ALONE if len(chain.rates) == 1 else EPSILON)
         for jitter in JITTERS:
-            kalman = Kalman(chain, ordered + jitter * scale if jitter else ordered, least)
+            kalman = Kalman(chain, ordered + jitter * scale if jitter else ordered, least, keep)
             if math.isfinite(kalman.log_det):
                 return StateSpaceFactor(self, kernel, noise, kalman, jitter)
         raise NotPositiveDefinite(
@@ -132,7 +135,9 @@ class StateSpaceFactor(Factor):
         return self.plan.unsort(self.kalman.fitted_variance())
 
     def gradient(self, left: Array, right: Array, out: Array) -> Array:
-        kalman = Kalman(self.kalman.chain, self.kalman.noise, 0.0, keep=True)
+        kalman = self.kalman
+        if not len(kalman.covariances):
+            kalman = Kalman(kalman.chain, kalman.noise, 0.0, keep=True)
         in_noise, *in_terms = kalman.gradient(self.plan.sort(left), self.plan.sort(right))
         in_jitter = 2 * self.jitter * in_noise.sum() if self.jitter else 0.0
         for term, amplitude, lengthscale in zip(summands(self.kernel), *in_terms, strict=True):
