@@ -22,7 +22,7 @@ exposure = np.diff(edges)
 
 models = {
     "Laplace": Model(Matern32(), Poisson()),
-    "MCMC": Model(Matern32(), Poisson(), MCMC()),
+    "MCMC": Model(Matern32(), Poisson(), MCMC(draws=500, warmup=300)),
 }
 figure, axes = plt.subplots(1, 2, figsize=(11, 3.8), sharey=True, layout="constrained")
 posteriors, rates, years = {}, {}, [1860, 1885, 1910, 1935, 1960]

@@ -9,13 +9,20 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from scipy import stats
+
+pytestmark = pytest.mark.filterwarnings("error::gpframe.samplers.SamplingWarning")
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
+    # Figures are drawn and saved, but small and with no layout, which would take most of the time.
+    monkeypatch.setitem(plt.rcParams, "savefig.dpi", 30)
+    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
+
     def run(name, *arguments, figures):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
