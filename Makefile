@@ -8,8 +8,10 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.core
 	$(BIN)/python examples/wages.py
 
+# All but births and satellite, which need the path of their data.
 examples: $(VENV)/.core
-	for name in draws wages recovery classification coal updating temperature co2; do \
+	for name in draws wages recovery classification coal updating temperature co2 \
+			restaurant clustering galaxies long_series; do \
 		$(BIN)/python examples/$$name.py || exit; done
 
 # Each worker keeps to one BLAS thread, since the workers already fill the cores.
