@@ -185,7 +185,7 @@ def against_peers(kind, n):
     for name, (prepare, packages) in peers.items():
         warm_up = name in ("GPyTorch", "tinygp")  # the others evaluate once as they are built
         contenders[name] = Contender(partial(prepare, kind, n), packages, warm_up=warm_up)
-    title, rounds = f"{KERNELS[kind]}, n = {n:,}", 5 if n < 3000 else 3
+    title, rounds = f"{KERNELS[kind]}, n = {n:,}", 5 if n < 3000 else 2
     return Case(f"{kind}-{n}", title, contenders, at_least=3, rounds=rounds, check=close(1e-6))
 
 

@@ -90,6 +90,6 @@ if __name__ == "__main__":
                 scikit_learn=conditioning_with_sklearn,
             ),
             memory("learned", whole, at_most=1.3, gpframe=learning),
-            Case("import", "`import gpframe`", imports, rounds=7),
+            Case("import", "`import gpframe`", imports, at_most=1.5, rounds=7),
         ]
     )

@@ -75,6 +75,7 @@ class Contender:
     packages: Sequence[str] = ()  # whose versions are recorded
     environment: Mapping[str, str] = field(default_factory=dict)
     warm_up: bool = True  # call once before timing
+    warm_for: float = 0.0  # seconds of further calls, for workers that start only with steady use
     fresh: bool = False  # time the first call in a new process, every round
     rounds: int | None = None  # fewer than the case's, for a slow peer
     limit: float | None = None  # seconds, after which it is stopped and a bound is reported
@@ -189,6 +190,16 @@ def _versions(name: str, contender: Contender) -> dict[str, str]:
     return {package: version(package) for package in (*ours, *contender.packages)}
 
 
+def _others_seconds() -> float:
+    """The processor time used so far by everything but this run."""
+    machine, me = psutil.cpu_times(), psutil.Process()
+    used = machine.user + machine.nice + machine.system
+    for member in [me, *me.children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            used -= sum(member.cpu_times()[:4])
+    return used
+
+
 class _Workers:
     """A process for each contender, kept from case to case, since imports take seconds."""
 
@@ -210,7 +221,10 @@ class _Workers:
         try:
             line.send((case.key, name))
             line.recv()  # it is prepared, and the clock is about to start
+            start, before = time.perf_counter(), _others_seconds()
             summary = line.recv() if line.poll(contender.limit) else None
+            if _others_seconds() - before > 0.05 + 0.2 * (time.perf_counter() - start):
+                print(f"Other programs were busy during {name}'s turn: rerun it.", file=sys.stderr)
         except (EOFError, ConnectionError):
             sys.exit(f"{name} failed in {case.key}: see above.")
         if summary is None or contender.fresh:
@@ -247,6 +261,9 @@ def _serve(line: Connection, cases: Mapping[str, Case]) -> None:
             prepared, call = key, contender.prepare()
             if contender.warm_up and not contender.fresh:
                 call()
+                until = time.perf_counter() + contender.warm_for
+                while time.perf_counter() < until:
+                    call()
             gc.collect()
         time.sleep(PAUSE)
         line.send(None)

@@ -3,8 +3,8 @@
 Figures are effective draws a second: the least bulk or tail ESS of any parameter, over the wall
 time of 4 chains of 500 warm-up and 1,000 kept draws. That time, for the last round, is in brackets.
 The kernel is SE, the mean is 0 and f is integrated out. Stan and NumPyro use a dense metric, PyMC
-uses nutpie, and each runs its chains in parallel on one BLAS thread apiece. gpframe runs three
-times and each peer once. Every parameter's mean and its 10% and 90% points must agree with
+uses nutpie, and each runs its chains in parallel on one BLAS thread apiece. gpframe runs five
+times (three on concrete) and each peer once. Every parameter's mean and its 10% and 90% points must agree with
 gpframe's within five Monte Carlo standard errors.
 
 | Data | amplitude | lengthscale | noise_sd |
@@ -14,10 +14,11 @@ gpframe's within five Monte Carlo standard errors.
 | Concrete, 500 random rows of 8 columns, standardised | LogNormal(0, 1) | LogNormal(1, 1) | LogNormal(−1, 1) |
 
 A peer's whole run on concrete takes many minutes, and `--full` asks for it. Without that flag the
-peer has a "short run", which favours it, so the ratio understates gpframe's lead. It starts at
+peer has a "short run", which is built to favour it. It starts at
 posterior draws with the posterior covariance as its metric, and tunes its step size for 50
 iterations, all free of charge. Then 100 draws of one chain on each of two cores are timed, and
-credited with their bulk ESS alone. gpframe still pays for its whole warm-up.
+credited with their bulk ESS alone. gpframe still pays for its whole warm-up. An ESS from so few
+draws is rough: allow a third either way.
 
 The last rows time the credible and predictive 95% bands on 200 points, beside the sampling.
 """  # noqa: E501
@@ -174,13 +175,14 @@ def timing(read, stage):
 def against_peers(read, title, at_least):
     peers = {"Stan": with_stan, "NumPyro": with_numpyro, "PyMC": with_pymc}
     peers = {name: partial(prepare, read) for name, prepare in peers.items()}
-    return sampling_case(read.__name__, title, at_least, partial(with_gpframe, read), peers)
+    ours = partial(with_gpframe, read)
+    return sampling_case(read.__name__, title, at_least, ours, peers, slow=read is concrete)
 
 
 def bands(read, title):
     contenders = {
-        "gpframe": Contender(partial(timing, read, "bands")),
-        "its sampling": Contender(partial(timing, read, "sampling")),
+        "gpframe": Contender(partial(timing, read, "bands"), warm_for=2),
+        "its sampling": Contender(partial(timing, read, "sampling"), warm_for=2),
     }
     key = f"bands-{read.__name__}"
     return Case(key, f"{title}: both bands", contenders, at_most=1, rounds=3, summarise=dict)

@@ -114,7 +114,9 @@ def case(key, title, link, sampled):
     peers = {"Stan": with_stan, "NumPyro": with_numpyro}
     peers = {name: partial(prepare, link, sampled) for name, prepare in peers.items()}
     ours = partial(with_gpframe, link, sampled)
-    return sampling_case(key, title, 30 if sampled else 5, ours, peers, 1 if sampled else 3)
+    if sampled:
+        return sampling_case(key, title, 30, ours, peers, slow=True)
+    return sampling_case(key, title, 5, ours, peers, peer_rounds=5)
 
 
 if __name__ == "__main__":

@@ -73,18 +73,21 @@ def verdict(case: Record) -> str:
     return f"{goal}{unit}: {'met' if met else '**missed**'}"
 
 
+def label_of(name: str) -> str:
+    return "" if name == OURS else f"{name.removeprefix(OURS).strip(', ')}: "
+
+
 def write_table(cases: list[Record]) -> str:
     lines = ["| Case | gpframe | Peers | Against the best | Target |", "|---|---|---|---|---|"]
     for case in cases:
         ours, peers, ratios = [], [], []
         for name, entry in case["contenders"].items():
-            label = name.removeprefix(OURS).strip(", ")
-            label = f"{label}: " if label else ""
+            label = label_of(name)
             (ours if name.startswith(OURS) else peers).append(label + figure(entry, case["unit"]))
             if name.startswith(OURS) and (ratio := compare(case, name)[0]):
                 ratios.append(label + ratio)
         for name in case["missing"]:
-            (ours if name.startswith(OURS) else peers).append(f"{name}: not run")
+            (ours if name.startswith(OURS) else peers).append(label_of(name) + "not run")
         cells = [case["title"], *map("<br>".join, (ours, peers, ratios)), verdict(case)]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

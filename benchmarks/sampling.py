@@ -78,6 +78,14 @@ def compile_stan(name: str) -> Any:
     return CmdStanModel(stan_file=copy, stanc_optimizations=True)
 
 
+@cached
+def stan_step_sizes(name: str, options: dict[str, Any]) -> list[float]:
+    """The last window of Stan's warm-up, in which it leaves the metric alone."""
+    windows = {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": SHORT_WARMUP}
+    lengths = {"iter_warmup": SHORT_WARMUP, "iter_sampling": 1}
+    return compile_stan(name).sample(**options, **windows, **lengths, seed=0).step_size.tolist()
+
+
 def run_stan(
     name: str, data: dict[str, Any], names: list[str], dense: bool, start: HeadStart | None = None
 ) -> Callable[[], Draws]:
@@ -87,10 +95,8 @@ def run_stan(
     if start:
         common |= {"chains": SHORT_CHAINS, "inv_metric": start.metric(dense)}
         common |= {"inits": [start.point(chain, logs=False) for chain in range(SHORT_CHAINS)]}
-        windows = {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": SHORT_WARMUP}
-        tuned = model.sample(**common, **windows, iter_warmup=SHORT_WARMUP, iter_sampling=1, seed=0)
+        common |= {"step_size": stan_step_sizes(name, common)}
         options = {"iter_warmup": 0, "adapt_engaged": False, "iter_sampling": SHORT_DRAWS}
-        common |= {"step_size": tuned.step_size.tolist()}
 
     def run() -> Draws:
         began = time.perf_counter()
@@ -210,6 +216,7 @@ def sampling_case(
     gpframe: Callable[[], Any],
     peers: dict[str, Callable[[], Any]],
     peer_rounds: int = 1,
+    slow: bool = False,
 ) -> Case:
     devices = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={CHAINS}"}
     settings = {
@@ -218,14 +225,14 @@ def sampling_case(
         "PyMC": (["pymc", "nutpie"], ONE_THREAD),
     }
     contenders = {
-        "gpframe": Contender(gpframe),
-        "gpframe, first call": Contender(gpframe, fresh=True),
+        "gpframe": Contender(gpframe, warm_for=0 if slow else 3),
+        "gpframe, first call": Contender(gpframe, fresh=True, rounds=1 if slow else 3),
     }
     for name, prepare in peers.items():
         turns = {"warm_up": peer_rounds > 1, "rounds": peer_rounds}
         contenders[name] = Contender(prepare, *settings[name], **turns)
-    options = {"rounds": 3, "summarise": score, "check": same_posterior, "unit": "/s"}
-    return Case(key, title, contenders, at_least, **options)
+    options = {"summarise": score, "check": same_posterior, "unit": "/s"}
+    return Case(key, title, contenders, at_least, rounds=3 if slow else 5, **options)
 
 
 if __name__ == "__main__":
