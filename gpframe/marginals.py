@@ -36,10 +36,12 @@ class Marginals(ABC):
 
     def quantile(self, q: Any) -> Array:
         """The least value at which the cdf reaches q."""
+        return (self._bisect if self.discrete else self._newton)(q, *self.rough_quantile(q))
+
+    def rough_quantile(self, q: Any) -> tuple[Array, Array]:
+        """Where to start the search, and how far off that may be."""
         centre, width = self.rough_location()
-        width = np.where(np.isfinite(width), width, 1 + np.abs(centre))
-        search = self._bisect if self.discrete else self._newton
-        return search(q, centre + special.ndtri(q) * width, width)
+        return centre + special.ndtri(q) * width, width
 
     def _newton(self, q: Any, x: Array, width: Array) -> Array:
         """Newton's method on the cdf's normal score, which is nearly linear, kept in a bracket."""
@@ -49,6 +51,7 @@ class Marginals(ABC):
             if done.all():
                 break
             probability = self.cdf(x)
+            done |= abs(probability - q) < 1e-12 * np.minimum(q, 1 - q)
             lower, upper = np.where(probability < q, (x, upper), (lower, x))
             with np.errstate(all="ignore"):
                 score = special.ndtri(probability)
@@ -159,11 +162,26 @@ class MixedMarginals(Marginals):
     def rough_location(self) -> tuple[Array, Array]:
         return self._location
 
+    def rough_quantile(self, q: Any) -> tuple[Array, Array]:
+        guess, width = super().rough_quantile(q)
+        centres, own = self._components_location
+        # A row of spikes has a staircase for a cdf, and the quantile lies at one of them.
+        if np.ndim(q) == 0 and (spiky := own < 1e-3 * width).any():
+            weights = np.broadcast_to(self.weights, centres.shape)[:, spiky]
+            steps = np.quantile(centres[:, spiky], q, 0, weights=weights, method="inverted_cdf")
+            guess[spiky], width = steps, np.where(spiky, own, width)
+        return guess, width
+
+    @cached_property
+    def _components_location(self) -> tuple[Array, Array]:
+        centres, widths = self.components.rough_location()
+        return centres, np.sqrt(self._average(widths * widths))
+
     @cached_property
     def _location(self) -> tuple[Array, Array]:
-        centres, widths = self.components.rough_location()
+        centres, own = self._components_location
         centre = self._average(centres)
-        return centre, np.sqrt(self._average(widths**2 + (centres - centre) ** 2))
+        return centre, np.sqrt(own**2 + self._average(np.square(centres - centre)))
 
     def log_density(self, values: Array) -> Array:
         return special.logsumexp(self.components.log_density(values), axis=0, b=self.weights)

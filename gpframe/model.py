@@ -53,7 +53,7 @@ class Model(Immutable):
                 f"The second argument is the likelihood. Write inference={likelihood!r}."
             )
         self.likelihood = _require(likelihood, Likelihood, "likelihood", "Gaussian()")
-        chosen = _default_inference(likelihood) if inference is None else inference
+        chosen = _default_inference(likelihood, solver) if inference is None else inference
         self.inference = _require(chosen, Inference, "inference", "Exact()")
         self.mean = as_mean(mean)
         self.solver = solver if solver is None else _require(solver, Solver, "solver", "Dense()")
@@ -103,10 +103,11 @@ class Model(Immutable):
         return Problem.of(*parts, schema, data, y_name)
 
 
-def _default_inference(likelihood: Likelihood) -> Inference:
+def _default_inference(likelihood: Likelihood, solver: Solver | None) -> Inference:
     if isinstance(likelihood, Gaussian):
         return Exact()
-    return EP() if isinstance(likelihood, BernoulliLogit | BernoulliProbit) else Laplace()
+    binary = isinstance(likelihood, BernoulliLogit | BernoulliProbit)
+    return EP() if binary and "EP" in getattr(solver, "serves", Solver.serves) else Laplace()
 
 
 def _require(value: Value, kind: type, argument: str, example: str) -> Value:

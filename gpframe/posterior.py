@@ -110,7 +110,7 @@ class Posterior:
 
     def _report(self) -> Report:
         model, problem = self._source, self._problem
-        solver = problem.plan.solver
+        solver = self._fit.solver
         title = (
             f"Posterior given {len(problem.data):,} row{'s' * (len(problem.data) != 1)}: "
             f"{model.kernel.outline()}, {type(model.likelihood).__name__}, "

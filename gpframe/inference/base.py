@@ -178,6 +178,10 @@ class Fit(ABC):
     def notes(self) -> list[str]:
         """What else a printed posterior should say."""
 
+    @property
+    def solver(self) -> Solver:
+        return self.problem.plan.solver
+
     @cached_property
     def kernel(self) -> Kernel:
         return self.problem.kernel.bind(self.values)

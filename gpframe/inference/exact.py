@@ -14,6 +14,7 @@ from gpframe.inference.optimiser import maximise, refuse_jeffreys
 from gpframe.inference.point import PointFit
 from gpframe.kernels import Kernel
 from gpframe.kernels.derivative import Part
+from gpframe.kernels.pairs import Pairs
 from gpframe.likelihoods import Gaussian, Likelihood
 from gpframe.linalg import LOG_2PI, Array
 from gpframe.marginals import Marginals, NormalMarginals, StudentMarginals
@@ -23,6 +24,10 @@ from gpframe.problem import Problem, Trend
 from gpframe.repeats import Merged, Repeats
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Factor, Process
+
+# While parameters are learned, noise counts as at least this share of the prior variance. Below
+# it the evidence is mostly rounding error, which no optimiser or sampler can follow.
+RESOLUTION = 1e-13
 
 
 class Exact(Inference):
@@ -53,7 +58,14 @@ class Exact(Inference):
         return (ScaleFreeObjective if self.integrate_scale else GaussianObjective)(problem)
 
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit:
-        values = problem.layout.values(maximise(self.objective(problem)))
+        objective, layout = self.objective(problem), problem.layout
+        values = layout.values(maximise(objective))
+        if len(problem.data) <= len(problem.trend.places):
+            # The mean passes through every row, and a scale of 0 would claim certainty from that.
+            idle = [
+                place for place in objective.scale_places if layout.entries[place].is_unconstrained
+            ]
+            values[idle] = layout.start_values[idle]
         fit = self.restore(problem.planned_at(values), {"values": values})
         fit.belief  # noqa: B018 (a covariance that cannot be factored fails here, not later)
         return fit
@@ -86,6 +98,9 @@ class GaussianObjective(Objective):
         self.scales_noise = self.noise_place is not None and not problem.data.known
         self.merged = merge(problem, Gaussian(1.0) if self.scales_noise else problem.likelihood)
         self.merged.check()
+        variance = problem.kernel.variance(problem.distinct)
+        self.widest = problem.distinct[None, np.argmax(variance)]
+        self.faint = 1e6 * RESOLUTION * variance.max()  # noise from which the floor may be near
 
     @cached_property
     def scale_places(self) -> Array:
@@ -116,7 +131,10 @@ class GaussianObjective(Objective):
         elif self.noise_place is not None:
             merged = merge(problem, problem.likelihood.bind(values))
         factor = problem.plan.factor_for_gradient if for_gradient else problem.plan.factor
-        return factor(problem.kernel.bind(values), unit * merged.noise), merged, unit
+        kernel, noise = problem.kernel.bind(values), unit * merged.noise
+        if self.layout.learned and noise.min() < self.faint:
+            noise = np.maximum(noise, RESOLUTION * kernel.variance(self.widest)[0])
+        return factor(kernel, noise), merged, unit
 
     def evidence(
         self, values: Array, gradient: Array | None = None, solved: Array = NOTHING
@@ -138,6 +156,10 @@ class GaussianObjective(Objective):
             noise_gradient = factor.gradient(
                 residual if scale == 1 else residual / scale, residual, gradient
             )
+            if (floored := factor.noise > unit * merged.noise).any():
+                pull_back = factor.kernel.differentiate(Pairs(self.widest, self.widest))[1]
+                pull_back(np.array([RESOLUTION * noise_gradient[floored].sum()]), gradient)
+                noise_gradient[floored] = 0.0
             gradient[trend.places] = weights @ trend.basis / scale
             if self.noise_place is not None:
                 rows = merged.noise_gradient(noise_gradient * unit, weights * unit, scale * unit)
@@ -222,7 +244,8 @@ class ExactFit(PointFit):
 
     def left_out(self) -> tuple[Array, Array]:
         weights = self.factor.solve(self.residual)
-        return self.merged.leave_one_out(weights, self.factor.inverse_diagonal())
+        mean, variance = self.merged.leave_one_out(weights, self.factor.inverse_diagonal())
+        return mean, variance + self.factor.unmodelled_variance()[self.merged.repeats.group]
 
     def loo(self) -> Callable[[slice], Marginals]:
         mean, variance = self.left_out()

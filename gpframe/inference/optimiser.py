@@ -7,7 +7,7 @@ import numpy as np
 
 from gpframe.inference.climb import SAME_PLACE, climb, near
 from gpframe.inference.objective import Objective, Point
-from gpframe.inference.starts import candidates, start_ranges, telling_rows
+from gpframe.inference.starts import FEW_COLUMNS, candidates, start_ranges, telling_rows
 from gpframe.kernels import Kernel
 from gpframe.layout import Component
 from gpframe.linalg import Array, NotPositiveDefinite
@@ -54,6 +54,7 @@ def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
             aim = tolerance if stage is objective else ROUGH
             guide, stage = (one.planned_at(found[0].vector) for one in (guide, stage))
             best = _screen(stage, np.array([point.vector for point in found]), 3, CONTENDER)
+            best += _finer_scales(stage, best[0])
             found = [climb(stage, _loosened(stage, s), aim, (), guide, bar.update) for s in best]
             found = _distinct(objective, found)
         final = objective.planned_at(found[0].vector)
@@ -69,11 +70,11 @@ def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
 def _stages(objective: Objective) -> list[Objective]:
     """The objective on ever more of the rows, ending with all."""
     problem, stages = objective.problem, [objective]
-    size = len(problem.distinct)
-    while size > 1.5 * SCREENING_ROWS:
-        size = max(size // GROWTH, SCREENING_ROWS)
-        groups = telling_rows(problem.distinct, size)
-        stages.insert(0, objective.on_rows(np.flatnonzero(np.isin(problem.repeats.group, groups))))
+    sizes = [len(problem.distinct)]
+    while sizes[-1] > 1.5 * SCREENING_ROWS:
+        sizes.append(max(sizes[-1] // GROWTH, SCREENING_ROWS))
+    for chosen in telling_rows(problem.distinct, sizes[1:]):
+        stages.insert(0, objective.on_rows(np.flatnonzero(chosen[problem.repeats.group])))
     return stages
 
 
@@ -89,6 +90,22 @@ def _screen(objective: Objective, starts: Array, keep: int, within: float = np.i
         return [starts[0]]
     chosen = [point for point in chosen if point.value > chosen[0].value - within]
     return [np.clip(point.vector, *objective.layout.bounds) for point in chosen]
+
+
+def _finer_scales(stage: Objective, start: Array) -> list[Array]:
+    """Denser rows can show a scale that fewer did not: a second peak, at a shorter lengthscale."""
+    if stage.problem.distinct.shape[1] > FEW_COLUMNS:
+        return []
+    search, solved = stage.for_search(1.0), stage.closed_forms(strict=False)
+    low, owners = start_ranges(stage.layout)[0], [entry.parameter for entry in stage.layout.learned]
+    peaks = []
+    for name in dict.fromkeys(name for name in owners if name.endswith("lengthscale")):
+        own = np.equal(owners, name)
+        drops = np.arange(0, (start - low)[own].min(), 1.2)
+        ladder = [search.evaluate(start - drop * own, solved=solved) for drop in drops]
+        rises = [two for one, two in pairwise(ladder[1:]) if two.value > one.value]
+        peaks += [max(rises, key=lambda point: point.value).vector] if rises else []
+    return [np.clip(peak, *stage.layout.bounds) for peak in peaks]
 
 
 def _loosened(objective: Objective, start: Array) -> Array:

@@ -7,7 +7,7 @@ from gpframe.inference.base import Belief, Conditional, Fit
 from gpframe.layout import Entry
 from gpframe.linalg import Array
 from gpframe.priors import Prior
-from gpframe.solvers.base import Factor
+from gpframe.solvers.base import Factor, Solver
 
 
 class PointFit(Fit):
@@ -23,6 +23,10 @@ class PointFit(Fit):
     @cached_property
     def belief(self) -> Belief:
         return Conditional(self.factor.condition(self.residual), self.mean, self.likelihood)
+
+    @property
+    def solver(self) -> Solver:
+        return self.factor.plan.solver
 
     def table(self) -> list[list[str]]:
         entries = zip(self.problem.layout.entries, self.values, strict=True)

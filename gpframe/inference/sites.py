@@ -86,8 +86,10 @@ class Approximation:
     def cavity(self) -> tuple[Array, Array]:
         """The mean and variance of each row's f without its own site."""
         precision, shift = self.sites
-        variance = self.variance / np.maximum(1 - precision * self.variance, 1e-15)
-        return self.mean - variance * (shift - precision * self.mean), variance
+        apart = self.factor.unmodelled_variance()[self.problem.repeats.group]
+        variance = self.variance - apart
+        variance /= np.maximum(1 - precision * variance, 1e-15)
+        return self.mean - variance * (shift - precision * self.mean), variance + apart
 
     def likelihood_slopes(self, function: Callable[[Likelihood], float], gradient: Array) -> None:
         """Add the central difference of `function` in the log of each likelihood parameter."""

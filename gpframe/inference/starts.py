@@ -1,9 +1,13 @@
 """Where the search begins: a spread of starting points, and the rows to try them on."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from gpframe.layout import Layout
 from gpframe.linalg import Array
+
+FEW_COLUMNS = 3  # in more, even the nearest rows are far apart
 
 
 def start_ranges(layout: Layout) -> Array:
@@ -42,18 +46,22 @@ def candidates(layout: Layout, count: int) -> Array:
     return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
 
 
-def telling_rows(X: Array, count: int) -> Array:
-    """`count` rows that show structure at every scale: half scattered, half in tight clusters."""
+def telling_rows(X: Array, counts: Sequence[int]) -> Iterator[Array]:
+    """For each count, a mask of rows that show every scale: half scattered, half in clusters."""
+    if not counts:
+        return
     spread = X.std(axis=0)
     scaled = (X - X[0]) / np.where(spread > 0, spread, 1)
     order = np.argsort(_even_points(len(X), 1)[:, 0])
-    chosen = np.zeros(len(X), dtype=bool)
-    if X.shape[1] <= 3:  # in more columns even the nearest rows are far apart
-        for centre in order[:4]:
-            distance = np.where(chosen, np.inf, np.square(scaled - scaled[centre]).sum(axis=1))
+    centres = order[:4] if X.shape[1] <= FEW_COLUMNS else []
+    distances = [np.square(scaled - scaled[centre]).sum(axis=1) for centre in centres]
+    for count in counts:
+        chosen = np.zeros(len(X), dtype=bool)
+        for distance in distances:
             chosen[np.argpartition(distance, count // 8)[: count // 8]] = True
-    chosen[order[~chosen[order]][: count - chosen.sum()]] = True
-    return np.flatnonzero(chosen)
+        scattered = order[:count]
+        chosen[scattered[~chosen[scattered]][: count - chosen.sum()]] = True
+        yield chosen
 
 
 def _even_points(count: int, dimensions: int) -> Array:

@@ -59,7 +59,8 @@ class Stationary(Elementary):
     def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
         """Both, the slope finite. Built-in kernels share work here; a new profile undoes that."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.profile(r2), np.where(r2 < COINCIDENT, 0.0, self.profile_slope(r2))
+            least = COINCIDENT if np.ndim(self.lengthscale) else 1e-200
+            return self.profile(r2), np.where(r2 < least, 0.0, self.profile_slope(r2))
 
     def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
         """∂K / ∂ log(shape), given K. Unless overridden, a central difference."""

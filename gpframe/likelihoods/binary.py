@@ -10,6 +10,7 @@ from gpframe.data import read_column, require_all
 from gpframe.likelihoods.base import Likelihood
 from gpframe.likelihoods.links import LINKS, Link, Logit, Probit
 from gpframe.likelihoods.observed import Observed
+from gpframe.likelihoods.quadrature import Integrals, average, integrate
 from gpframe.linalg import Array
 from gpframe.marginals import Marginals
 
@@ -121,6 +122,13 @@ class BernoulliLogit(_Bernoulli):
     """
 
     curve = Logit
+
+    def predictive_moments(self, mean: Array, variance: Array, **_: Any) -> tuple[Array, Array]:
+        def compute(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
+            return [average(Logit.probability(nodes), log_weights)]
+
+        p = integrate(compute, Integrals(self, np.ones(()), mean, variance, {}), False)[0]
+        return p, p * (1 - p)
 
 
 class BernoulliProbit(_Bernoulli):

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 REACH = 7.0  # standard deviations, beyond which there is no mass to speak of
 TRAPEZOIDS = (22, 32, 48, 72, 110, 180)
-_HERMITE, _LEGENDRE = hermite_e.hermegauss(7), legendre.leggauss(8)
+# Each Gauss–Hermite rule, after the width of likelihood, in standard deviations, that it needs.
+_HERMITE = [(width, hermite_e.hermegauss(count)) for width, count in ((6, 7), (50, 3), (1000, 2))]
+_LEGENDRE = legendre.leggauss(8)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def integrate(compute: Compute, whole: Integrals, tilted: bool) -> Array:
     whole = whole.map(lambda values: np.broadcast_to(values, shape).reshape(-1, 1))
     pieces, places = [], []
     with np.errstate(all="ignore"):  # far nodes overflow, to a density of 0
-        for block in chunks(len(whole.y), 1024):
+        for block in chunks(len(whole.y), 2**14):
             for rows, part, nodes, log_weights in _rules(whole.take(block), tilted):
                 pieces.append(compute(part, nodes, log_weights))
                 places.append(block.start + rows)
@@ -79,20 +81,25 @@ def _rules(block: Integrals, tilted: bool) -> Iterator[tuple[Array, Integrals, A
     edge, width = (edge - block.mean) / sd, width / sd
     peak, spread = _peak(block, sd, edge, width) if tilted else (0 * sd, 1 + 0 * sd)
     needed = 2 * REACH / np.minimum(0.8 * spread, 0.6 * width)
-    narrow = (width > 8) & (spread > 0.99)
-    tiers = np.where(narrow, -1, np.searchsorted(TRAPEZOIDS, needed)).ravel()
+    tiers = np.searchsorted(TRAPEZOIDS, needed).ravel()
+    for tier, (least_width, _) in enumerate(_HERMITE, 1):
+        tiers[((width > least_width) & (spread > 0.99)).ravel()] = -tier
     for tier in np.unique(tiers):
-        rows = np.flatnonzero(tiers == tier)
-        if tier < 0:
-            z = peak[rows] + spread[rows] * _HERMITE[0]
-            log_steps = np.log(spread[rows] * _HERMITE[1]) + _HERMITE[0] ** 2 / 2
-        elif tier < len(TRAPEZOIDS):
-            grid, step = np.linspace(-REACH, REACH, TRAPEZOIDS[tier] + 1, retstep=True)
-            z, log_steps = (peak[rows] if tilted else 0.0) + grid[None], np.log(step)
-        else:
-            z, log_steps = _panels(peak[rows], spread[rows], edge[rows], width[rows])
-        part = block.take(rows)
-        yield rows, part, part.mean + sd[rows] * z, log_steps - 0.5 * (z * z + LOG_2PI)
+        members = np.flatnonzero(tiers == tier)
+        count = 7 if tier < 0 else (*TRAPEZOIDS, 350)[tier]
+        for rows in (members[piece] for piece in chunks(len(members), 2**16 // count)):
+            if tier < 0:
+                grid, weights = _HERMITE[-tier - 1][1]
+                z, log_steps = grid[None], np.log(weights) + grid**2 / 2
+                if tilted:
+                    z, log_steps = peak[rows] + spread[rows] * z, log_steps + np.log(spread[rows])
+            elif tier < len(TRAPEZOIDS):
+                grid, step = np.linspace(-REACH, REACH, count + 1, retstep=True)
+                z, log_steps = (peak[rows] if tilted else 0.0) + grid[None], np.log(step)
+            else:
+                z, log_steps = _panels(peak[rows], spread[rows], edge[rows], width[rows])
+            part = block.take(rows)
+            yield rows, part, part.mean + sd[rows] * z, log_steps - 0.5 * (z * z + LOG_2PI)
 
 
 def _peak(block: Integrals, sd: Array, edge: Array, width: Array) -> tuple[Array, Array]:
@@ -145,4 +152,5 @@ def tilt(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
 
 def average(values: Array, log_weights: Array) -> Array:
     weights = np.exp(log_weights)
-    return np.vecdot(weights, values) / weights.sum(axis=1)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return values @ weights[0] if len(weights) == 1 else np.vecdot(weights, values)

@@ -40,6 +40,10 @@ class Sampler(Immutable, ABC):
     def retune(self, walkers: Sequence[Any], window: Draws, last: bool) -> None:
         """Learn from a window of warm-up, pooled over the chains."""
 
+    def reconsider(self, walkers: Sequence[Any], draws: Draws) -> bool:
+        """Whether the draws showed that warm-up was too short, and the walkers are now better."""
+        return False
+
     def run(
         self,
         target: Target,
@@ -53,7 +57,7 @@ class Sampler(Immutable, ABC):
         starts = [start_apart(target, origins[i % len(origins)], s) for i, s in enumerate(streams)]
         self.survey(target, starts)
         walkers = [self.walker(target, *pair) for pair in zip(starts, streams, strict=True)]
-        return schedule.run(walkers, self.retune, numbers)
+        return schedule.run(walkers, self.retune, numbers, self.reconsider)
 
     def survey(self, target: Target, starts: Sequence[Array]) -> None:
         """Find out what the sampler must know of the target before it starts."""

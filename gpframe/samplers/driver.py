@@ -43,6 +43,9 @@ class Chain(ABC):
 
 # retune(chains, the last window's records, whether warm-up is now over) may change the chains.
 Retune = Callable[[Sequence[Any], Draws, bool], None]
+# reconsider(chains, the draws) is True if those draws should count as more warm-up, and be redone.
+Reconsider = Callable[[Sequence[Any], Draws], bool]
+MOST_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,11 @@ class Schedule:
         return np.random.default_rng(rng.integers(2**63, size=4)).spawn(self.chains)
 
     def run(
-        self, chains: Sequence[Chain], retune: Retune | None = None, numbers: float = 0
+        self,
+        chains: Sequence[Chain],
+        retune: Retune | None = None,
+        numbers: float = 0,
+        reconsider: Reconsider | None = None,
     ) -> Draws:
         """Warm up, then draw. A chain needs room for `numbers` float64 values.
 
@@ -74,14 +81,21 @@ class Schedule:
                 window = _join(run.advance(int(count), True, []), axis=1)
                 if retune:
                     retune(run.chains, window, end == self.warmup)
+            draws: Draws = {}
             try:
-                run.advance(self.draws, False, blocks)
+                draws = _join(run.advance(self.draws, False, blocks), axis=1)
+                for _ in range(MOST_REPEATS if self.warmup else 0):
+                    if not (reconsider and reconsider(run.chains, draws)):
+                        break
+                    run.remaining, bar.total = self.draws, bar.n + self.draws
+                    draws = _join(run.advance(self.draws, False, []), axis=1)
             except KeyboardInterrupt:
                 if not blocks:
                     raise
-                kept = self.draws - run.remaining
+                draws = draws or _join(blocks, axis=1)
+                kept = next(iter(draws.values())).shape[1]
                 warn_user(f"Interrupted: keeping {kept} draws of each chain.")
-        return _join(blocks, axis=1)
+        return draws
 
 
 class _Run:

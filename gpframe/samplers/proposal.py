@@ -10,11 +10,10 @@ import numpy as np
 from gpframe.linalg import Array
 from gpframe.samplers.target import Mode
 
-DOF = 8.0
+DOF = 6.0
 EXPLORING, SETTLED = (0.7, 5.0), (0.2, 3.0)  # the flattened target's share, and how flat it is
-WIDE, WIDE_SHARE = 2.5, 0.04  # some proposals are this much wider, to find what was missed
+STRETCH, STRETCHED_SHARE = 3.0, 0.2  # posteriors tend to have a long tail in one parameter
 LEAST_SHARE = 0.02
-MOST_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -32,16 +31,18 @@ class StudentMixture:
         return cls(shares / shares.sum(), centres, 1.4 * roots)
 
     @cached_property
-    def _inverse(self) -> tuple[Array, Array]:
-        return np.linalg.inv(self.roots), np.log(self.shares) - np.linalg.slogdet(self.roots)[1]
+    def _prepared(self) -> tuple[Array, Array, Array]:
+        log_weights = np.log(self.shares) - np.linalg.slogdet(self.roots)[1]
+        return np.linalg.inv(self.roots), log_weights, np.square(self.roots).sum(axis=2)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         parts, steps = self.steps(count, rng)
-        widths = np.where(rng.random(count) < WIDE_SHARE, WIDE, 1.0)
-        return (
-            self.centres[parts]
-            + steps * (widths * np.sqrt(DOF / rng.chisquare(DOF, count)))[:, None]
-        )
+        # Stretch the step along one coordinate, the others following as they are correlated.
+        rows, axes = np.arange(count), rng.integers(steps.shape[1], size=count)
+        covariances = (self.roots @ self.roots.mT)[parts, axes]
+        stretch = (STRETCH - 1) * (rng.random(count) < STRETCHED_SHARE)
+        steps += covariances * (stretch * steps[rows, axes] / covariances[rows, axes])[:, None]
+        return self.centres[parts] + steps * np.sqrt(DOF / rng.chisquare(DOF, (count, 1)))
 
     def steps(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Random parts, and a centred Gaussian step of the shape of each."""
@@ -57,17 +58,17 @@ class StudentMixture:
 
     def _log_parts(self, points: Array) -> tuple[Array, Array]:
         """Each part's weighted log density, and each point's squared distance from it: (k, n)."""
-        inverses, log_weights = self._inverse
-        white = inverses @ (points.T - self.centres[:, :, None])
-        distances, size = np.einsum("kdn,kdn->kn", white, white), points.shape[1]
-        power, near = -(DOF + size) / 2, DOF + distances
-        wide = WIDE_SHARE * WIDE**-size * np.exp(power * np.log((DOF + distances / WIDE**2) / near))
-        return log_weights[:, None] + power * np.log(near) + np.log(
-            1 - WIDE_SHARE + wide
-        ), distances
+        inverses, log_weights, variances = self._prepared
+        offsets = points.T - self.centres[:, :, None]
+        distances = np.square(inverses @ offsets).sum(axis=1)
+        power, near = -(DOF + points.shape[1]) / 2, DOF + distances
+        nearer = 1 - (1 - STRETCH**-2) * offsets**2 / (variances[:, :, None] * near[:, None])
+        stretched = np.exp(power * np.log(nearer)).mean(axis=1) / STRETCH
+        tails = np.log(1 + STRETCHED_SHARE * (stretched - 1))
+        return log_weights[:, None] + power * np.log(near) + tails, distances
 
     def refit(
-        self, points: Array, log_target: Array, log_source: Array, explore: bool
+        self, points: Array, log_target: Array, log_source: Array, explore: bool, new_parts: int
     ) -> "StudentMixture":
         """Fit to importance-weighted points by EM, with new parts where the target outweighs it.
 
@@ -80,11 +81,9 @@ class StudentMixture:
         weights += share * _tempered(
             log_target / (1 + heat / size**0.5) - log_source, 10 + 5 * size
         )
-        count = 1 / (weights @ weights)
-        room = min(MOST_PARTS, int(count / (20 + size * (size + 3))))
-        kept = weights > 1e-3 / len(weights)
+        count, kept = 1 / (weights @ weights), weights > 1e-3 / len(weights)
         points, log_target, weights, mixture = points[kept], log_target[kept], weights[kept], self
-        for _ in range(min(2, room - len(self.shares))):
+        for _ in range(new_parts):
             worst = np.argmax(log_target - mixture.log_density(points))
             mixture = mixture._with_part(points[worst])
         for _ in range(5):
@@ -116,7 +115,8 @@ class StudentMixture:
 
 def _tempered(log_weights: Array, least: float) -> Array:
     """Normalised weights, flattened as far as it takes for `least` points to count."""
-    log_weights = log_weights - log_weights.max()
+    cap = np.sort(log_weights)[-1 - len(log_weights) // 500]  # lone spikes would rule the fit
+    log_weights = np.minimum(log_weights - cap, 0)
     for power in 0.8 ** np.arange(40):
         weights = np.exp(power * log_weights)
         weights /= weights.sum()

@@ -40,14 +40,15 @@ class SliceWalker(Walker):
 
     def step(self, warming: bool) -> dict[str, Any]:
         self.tuned += warming
-        for index, direction in enumerate(self.root.T):
-            distance = self._slide(self.widths[index] * direction)
+        for index in range(len(self.widths)):
+            distance = self.slide(index)
             if warming:  # a slice is about three times as wide as the mean move within it
                 self.widths[index] *= 1 + (3 * distance - 1) / min(self.tuned + 1, 30)
         return self.record()
 
-    def _slide(self, width: Array) -> float:
-        """One update along a line. Returns the distance moved, in widths."""
+    def slide(self, index: int) -> float:
+        """One update along one direction. Returns the distance moved, in widths."""
+        width = self.widths[index] * self.root[:, index]
         origin, value, rng = self.position, self.target.value, self.rng
         level = self.lp - rng.exponential()
         left = -rng.random()

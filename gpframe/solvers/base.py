@@ -147,6 +147,10 @@ class Factor(ABC):
             variance[vague] = self.condition(0 * variance).moments(self.plan.X[vague])[1]
         return np.maximum(variance, 0.0)
 
+    def unmodelled_variance(self) -> Array:
+        """The share of `fitted_variance` that C leaves out, and so no row can reduce."""
+        return np.zeros(len(self.noise))
+
     def _vague(self) -> Array:
         return self.noise > VAGUE * self.kernel.variance(self.plan.X)
 

@@ -1,6 +1,6 @@
 """The dense solver: one n × n array, filled, factored and inverted in place."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,12 @@ from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.pairs import Pairs
 from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, chunks, mirror
-from gpframe.parallel import THREADS_PAY_FROM, one_thread, spread, threads_for
+from gpframe.parallel import THREADS_PAY_FROM, in_threads, one_thread, spread, threads_for
 from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_memory
 from gpframe.solvers.cpu import Cpu
 
 JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))
+TILES_IN_THREADS_FROM = 1500  # rows
 CURE = (
     "Use solver=Vecchia() for a few columns or InducingPoints(500) for many, which approximate. "
     "For one column, a Matérn kernel is exact at any size."
@@ -77,9 +78,19 @@ class DensePlan(Plan):
             return None
         return Pairs(self.X, self.X, *np.triu_indices(size))
 
-    def upper_tiles(self) -> Iterator[tuple[tuple[slice, slice], Pairs]]:
-        for rows, columns in tiles(len(self.X), len(self.X), True, self.device.tile):
-            yield (rows, columns), self.device.grid(self.rows[rows], self.rows[columns])
+    def over_tiles(self, function: Callable[[slice, slice, Pairs], Any]) -> list[Any]:
+        """function(rows, columns, their pairs) for each tile of the upper triangle."""
+        threaded = self.device.shares_work and len(self.X) >= TILES_IN_THREADS_FROM
+        places = list(tiles(len(self.X), len(self.X), True, self.device.tile * (1 + threaded)))
+
+        def run(piece: slice) -> list[Any]:
+            grid, X = self.device.grid, self.rows
+            return [function(i, j, grid(X[i], X[j])) for i, j in places[piece]]
+
+        if not threaded:
+            with one_thread:
+                return run(slice(None))
+        return [result for some in in_threads(run, chunks(len(places), 4)) for result in some]
 
     def fill(self, kernel: Kernel, packed: Array | None = None) -> Array:
         """K's upper triangle. `packed` is the kernel at `triangle`, if that is known."""
@@ -88,19 +99,30 @@ class DensePlan(Plan):
             packed = kernel.evaluate(self.triangle) if packed is None else packed
             return lapack.dtpttr(size, packed, uplo="L")[0].T
         K = self.device.zeros(size, size)
-        for (rows, columns), pairs in self.upper_tiles():
+
+        def write(rows: slice, columns: slice, pairs: Pairs) -> None:
             K[rows, columns] = kernel.evaluate(pairs)
             if columns.start == rows.start:
                 K[rows, rows] = np.triu(K[rows, rows])
+
+        self.over_tiles(write)
         return K
 
-    def pull_back(self, kernel: Kernel, G: Array, out: Array, kept: PullBack | None) -> None:
-        """Add the gradient of Σ G ∘ K, over the upper triangle."""
+    def pull_back(self, kernel: Kernel, G: Array, size: int, kept: PullBack | None) -> Array:
+        """The gradient of Σ G ∘ K over the upper triangle, among `size` values."""
+
+        def pulled(pull: PullBack, weights: Array) -> Array:
+            pull(weights, gradient := np.zeros(size))
+            return gradient
+
         if self.triangle:
-            (kept or kernel.differentiate(self.triangle)[1])(lapack.dtrttp(G.T, uplo="L")[0], out)
-            return
-        for place, pairs in self.upper_tiles():
-            kernel.differentiate(pairs)[1](G[place].copy(), out)
+            with one_thread:
+                pull = kept or kernel.differentiate(self.triangle)[1]
+                return pulled(pull, lapack.dtrttp(G.T, uplo="L")[0])
+        shares = self.over_tiles(
+            lambda i, j, at: pulled(kernel.differentiate(at)[1], G[i, j].copy())
+        )
+        return np.sum(shares, axis=0)
 
     def cross(self, kernel: Kernel, X: Array) -> Array:
         """The covariance of the training rows, down, with other points, across."""
@@ -116,7 +138,8 @@ class DensePlan(Plan):
         return K
 
     def factor_for_gradient(self, kernel: Kernel, noise: Array) -> "DenseFactor":
-        packed, kept = kernel.differentiate(self.triangle) if self.triangle else (None, None)
+        with one_thread:
+            packed, kept = kernel.differentiate(self.triangle) if self.triangle else (None, None)
         factor = self.factor(kernel, noise, packed)
         factor.kept = kept
         return factor
@@ -124,13 +147,13 @@ class DensePlan(Plan):
     def factor(self, kernel: Kernel, noise: Array, packed: Array | None = None) -> "DenseFactor":
         size = len(self.X)
         for jitter in JITTERS:
-            C = self.fill(kernel, packed)
-            diagonal = C.reshape(-1)[:: size + 1]
-            if jitter:
-                diagonal *= 1 + jitter
-            diagonal += self.device.array(noise)
-            least = diagonal * EPSILON
             with threads_for(size):
+                C = self.fill(kernel, packed)
+                diagonal = C.reshape(-1)[:: size + 1]
+                if jitter:
+                    diagonal *= 1 + jitter
+                diagonal += self.device.array(noise)
+                least = diagonal * EPSILON
                 factored = self.device.cholesky(C)
             # LAPACK also passes NaN, and pivots that are nothing but rounding error.
             if factored and (diagonal * diagonal > least).all():
@@ -186,14 +209,11 @@ class DenseFactor(Factor):
         del self.U
         with threads_for(len(A)):
             self.device.invert(A)
-        with one_thread:
             self.device.subtract_outer(A, u, v)
-            diagonal = A.reshape(-1)[:: len(A) + 1]
-            noise_gradient = self.device.host(-0.5 * diagonal)
-            diagonal *= 0.5 * (1 + self.jitter)  # each entry off it stands for two
-            descent = np.zeros_like(out)
-            self.plan.pull_back(self.kernel, A, descent, self.kept)
-        out -= descent
+        diagonal = A.reshape(-1)[:: len(A) + 1]
+        noise_gradient = self.device.host(-0.5 * diagonal)
+        diagonal *= 0.5 * (1 + self.jitter)  # each entry off it stands for two
+        out -= self.plan.pull_back(self.kernel, A, len(out), self.kept)
         return noise_gradient
 
     def condition(self, residual: Array) -> "DenseProcess":

@@ -17,7 +17,10 @@ from gpframe.linalg import Array
 from gpframe.problem import Problem
 from gpframe.samplers import FittedProposal, Sampler
 from gpframe.samplers.driver import Schedule
-from gpframe.solvers import Dense, Solver
+from gpframe.solvers import Dense, Solver, StateSpace
+from gpframe.solvers.choice import has_states
+
+STATE_SPACE_FROM = 200  # rows: with thousands of factorisations to do, it pays early
 
 
 class MCMC(Inference):
@@ -75,18 +78,26 @@ class MCMC(Inference):
 
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit:
         sampler = self.sampler or FittedProposal()
+        problem = self._with_solver(problem)
         fit: SampledFit
         if self.samples_f(problem.likelihood):
-            dense = replace(problem, solver=Dense())
-            fit = sample_latent(dense, sampler, self.latent_sampler, self.schedule, rng)
+            fit = sample_latent(problem, sampler, self.latent_sampler, self.schedule, rng)
         else:
             fit = sample_parameters(problem, sampler, self.schedule, rng)
         fit.diagnostics.warn(*fit.limits_reached())
         return fit
 
     def restore(self, problem: Problem, state: dict[str, Array]) -> Fit:
+        problem = self._with_solver(problem)
         draws = {name.removeprefix(DRAWS): v for name, v in state.items() if name.startswith(DRAWS)}
         if self.samples_f(problem.likelihood):
-            dense = replace(problem, solver=Dense())
-            return LatentFit(dense, draws, int(state["seed"]), state["anchors"])
+            return LatentFit(problem, draws, int(state["seed"]), state["anchors"])
         return CollapsedFit(problem, draws, int(state["seed"]))
+
+    def _with_solver(self, problem: Problem) -> Problem:
+        if self.samples_f(problem.likelihood):
+            return replace(problem, solver=Dense(), latest=[])
+        many = problem.layout.learned and len(problem.distinct) >= STATE_SPACE_FROM
+        if problem.solver is None and many and has_states(problem.kernel):
+            return replace(problem, solver=StateSpace(), latest=[])
+        return problem
