@@ -4,13 +4,11 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from pickle import PicklingError
 from typing import Any, TypeVar
-
-import numpy as np
 
 from gpframe.memory import ALWAYS_FITS, free_bytes
 
@@ -59,22 +57,6 @@ _in_task = ContextVar("in_task", default=False)  # a task starts no workers of i
 def threads_for(rows: int) -> AbstractContextManager[None]:
     """BLAS's threads where they pay for matrices of this many rows, and one thread elsewhere."""
     return one_thread if rows < THREADS_PAY_FROM else nullcontext()
-
-
-def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    """function(item) for each item, on as many threads as BLAS has. For NumPy's own loops."""
-    settings, outermost = np.geterr(), one_thread.depth == 0
-
-    def run(item: Any) -> Result:
-        with np.errstate(**settings):
-            return function(item)
-
-    with one_thread:
-        threads = min(max(one_thread.before, default=1), MOST_WORKERS) if outermost else 1
-        if threads == 1:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(run, items))
 
 
 def workers_for(tasks: int, seconds: float, numbers: float = 0) -> int | None:

@@ -45,7 +45,7 @@ class Exact(Inference):
         if not isinstance(likelihood, Gaussian):
             raise ValueError(
                 f"Exact() needs Gaussian noise, not {type(likelihood).__name__}. "
-                "Leave the inference out, to get one that suits the likelihood."
+                "Use Laplace() or EP() if it is log-concave, and MCMC() for any."
             )
         if not self.integrate_scale:
             refuse_jeffreys(kernel, likelihood)

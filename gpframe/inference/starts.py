@@ -40,7 +40,7 @@ def candidates(layout: Layout, count: int) -> Array:
     points = low + shares * (high - low)
     for index, entry in enumerate(layout.learned):
         if entry.default.guesses and not entry.has_start:
-            guesses = np.log(np.clip(entry.default.guesses, *entry.bounds))
+            guesses = np.log(np.clip((*entry.default.guesses, *entry.anchors), *entry.bounds))
             points[:, index] = guesses[(len(guesses) * own[:, index] ** 2).astype(int)]
     points = np.vstack([layout.start, points])
     return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]

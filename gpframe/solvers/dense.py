@@ -11,12 +11,11 @@ from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.pairs import Pairs
 from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, chunks, mirror
-from gpframe.parallel import THREADS_PAY_FROM, in_threads, one_thread, spread, threads_for
+from gpframe.parallel import THREADS_PAY_FROM, one_thread, spread, threads_for
 from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_memory
 from gpframe.solvers.cpu import Cpu
 
 JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))
-TILES_IN_THREADS_FROM = 1500  # rows
 CURE = (
     "Use solver=Vecchia() for a few columns or InducingPoints(500) for many, which approximate. "
     "For one column, a Matérn kernel is exact at any size."
@@ -80,17 +79,10 @@ class DensePlan(Plan):
 
     def over_tiles(self, function: Callable[[slice, slice, Pairs], Any]) -> list[Any]:
         """function(rows, columns, their pairs) for each tile of the upper triangle."""
-        threaded = self.device.shares_work and len(self.X) >= TILES_IN_THREADS_FROM
-        places = list(tiles(len(self.X), len(self.X), True, self.device.tile * (1 + threaded)))
-
-        def run(piece: slice) -> list[Any]:
-            grid, X = self.device.grid, self.rows
-            return [function(i, j, grid(X[i], X[j])) for i, j in places[piece]]
-
-        if not threaded:
-            with one_thread:
-                return run(slice(None))
-        return [result for some in in_threads(run, chunks(len(places), 4)) for result in some]
+        grid, X = self.device.grid, self.rows
+        with one_thread:
+            places = tiles(len(X), len(X), True, self.device.tile)
+            return [function(i, j, grid(X[i], X[j])) for i, j in places]
 
     def fill(self, kernel: Kernel, packed: Array | None = None) -> Array:
         """K's upper triangle. `packed` is the kernel at `triangle`, if that is known."""

@@ -1,0 +1,197 @@
+"""MCMC on the latent values."""
+
+import warnings
+
+import joblib
+import numpy as np
+import pytest
+from monte_carlo import assert_mean, assert_moments
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpframe import Model, datasets
+from gpframe.inference import MCMC
+from gpframe.inference.mcmc import joint
+from gpframe.inference.mcmc.space import Space
+from gpframe.inference.mcmc.whitening import Roots, Whitened
+from gpframe.inference.sites import Sites
+from gpframe.kernels import Matern32, SquaredExponential
+from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Poisson, StudentT
+from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal
+from gpframe.samplers import NUTS, EllipticalSlice, FittedProposal, SamplingWarning, Slice
+from gpframe.samplers.split import SplitWalker
+from gpframe.samplers.step_size import StepSize
+from gpframe.samplers.target import Mode
+from gpframe.testing import geweke
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
+
+
+def ripley():
+    table = datasets.ripley().to_numpy(float)
+    return table[:, :2], table[:, 2]
+
+
+def draws_of(posterior, name):
+    return posterior.inference_data["posterior"][name].values
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+@pytest.mark.parametrize(
+    "inference",
+    [MCMC(), MCMC(latent_sampler=EllipticalSlice()), MCMC(300, 100, latent_sampler=NUTS())],
+    ids=repr,
+)
+def test_ripley_matches_stan(shared, link, inference):
+    stan, (X, y) = shared("ripley_stan_reference"), ripley()
+    likelihood = BernoulliLogit() if link == "logit" else BernoulliProbit()
+    posterior = Model(SquaredExponential(1, 0.5), likelihood, inference, mean=0).fit(X, y, rng=0)
+    f = draws_of(posterior, "f")
+    for row in range(0, 250, 10):
+        assert_moments(f[..., row], stan[f"mean_{link}"][row], stan[f"sd_{link}"][row], 0.003)
+    assert_allclose(posterior.latent(X).mean, f.mean(axis=(0, 1)), atol=1e-5)
+    assert_allclose(posterior.latent(X).sd, f.std(axis=(0, 1)), atol=1e-5)
+
+
+def test_ripley_with_its_parameters_sampled():
+    kernel = SquaredExponential(LogNormal(1, 1), LogNormal(-0.5, 1), isotropic=True)
+    posterior = Model(kernel, BernoulliLogit(), MCMC(300, 150), mean=0).fit(*ripley(), rng=0)
+    assert_moments(np.log(draws_of(posterior, "amplitude")), 1.656, 0.374)
+    assert_moments(np.log(draws_of(posterior, "lengthscale")), -0.777, 0.223)
+
+
+def test_posteriordb_gp_pois_regr(shared):
+    table, summary = shared("posteriordb_gp_pois_regr"), shared("posteriordb_reference_summary")
+    kernel = SquaredExponential(HalfNormal(2), Gamma(25, 4))
+    posterior = Model(kernel, Poisson(), MCMC(500, 200), mean=0).fit(table.x, table.k, rng=0)
+    f = np.moveaxis(draws_of(posterior, "f"), 2, 0)
+    found = [draws_of(posterior, "lengthscale"), draws_of(posterior, "amplitude"), *f]
+    for draws, row in zip(
+        found, summary[summary.model == "gp_pois_regr"].itertuples(), strict=True
+    ):
+        assert_moments(draws, row.mean, row.sd, row.mcse_mean)
+
+
+def test_sampling_f_agrees_with_integrating_it_out():
+    x = np.repeat(np.linspace(0, 4, 8), 2)
+    y = np.sin(x) + 0.3 * np.random.default_rng(0).normal(size=16)
+    kernel, likelihood = Matern32(LogNormal(0, 0.5), 2), Gaussian(LogNormal(-1, 0.5))
+    sampled = Model(kernel, likelihood, MCMC(400, 200, latent_sampler=EllipticalSlice()))
+    found, exact = (m.fit(x, y, rng=0) for m in (sampled, Model(kernel, likelihood, MCMC())))
+    for name in ("amplitude", "noise_sd", "mean"):
+        expected = draws_of(exact, name)
+        assert_moments(draws_of(found, name), expected.mean(), expected.std(), expected.std() / 50)
+    latent, grid = exact.latent([1.1, 6.0]), found.predictive([1.1, 6.0]).sample(1000, rng=0)
+    assert_mean([grid[:, 1]], latent.mean[1], latent.sd[1] / 30)
+    assert_allclose(found.latent([1.1, 6.0]).sd, latent.sd, rtol=0.1)
+
+
+@pytest.mark.parametrize("amplitude", [30, 1000])
+def test_separable_classes_match_rejection_sampling_with_no_tuning(amplitude):
+    x = np.linspace(-2, 2, 10)
+    model = Model(SquaredExponential(amplitude, 1.5), BernoulliProbit(), MCMC(300, 100), mean=0)
+    f = model.prior(x).sample(200_000, rng=0)
+    kept = f[np.all((f + np.random.default_rng(1).normal(size=f.shape) > 0) == (x > 0), axis=1)]
+    found = draws_of(model.fit(x, x > 0, rng=0), "f")
+    for row in (0, 5):
+        sd = kept[:, row].std()
+        assert_moments(found[..., row], kept[:, row].mean(), sd, sd / len(kept) ** 0.5)
+
+
+def test_student_t_noise_ignores_an_outlier_with_no_warning():
+    x = np.linspace(-3, 3, 40)
+    y = np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=40) + 8 * (np.arange(40) == 7)
+    with warnings.catch_warnings(action="error", category=SamplingWarning):
+        posterior = Model(SquaredExponential(), StudentT(), MCMC()).fit(x, y, rng=0)
+    assert abs(posterior.latent(x).mean - np.sin(x)).max() < 0.2
+
+
+def test_joint_draws_do_not_depend_on_the_workers():
+    model, found = Model(Matern32(), Poisson(), MCMC(30, 50)), []
+    for workers in (1, 2):
+        with joblib.parallel_config(n_jobs=workers):
+            found.append(draws_of(model.fit(range(6), [0, 1, 4, 2, 7, 3], rng=0), "f"))
+    assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("options", [{"sampler": NUTS()}, {"latent_sampler": FittedProposal()}])
+def test_samplers_that_cannot_serve_are_refused_when_built(options):
+    with pytest.raises(ValueError, match="Leave"):
+        Model(Matern32(), Poisson(), MCMC(**options))
+
+
+# Geweke's check. The sites are fixed and poor on purpose: no draw may depend on how good they are.
+POINTS = np.array([0.0, 0.7, 0.7, 2.0])
+SITES = Sites(np.full(4, 0.4), np.array([0.3, -0.2, 0.0, 0.5]))
+
+
+def problem_of(model):
+    problem = model.objective(POINTS, [0, 1, 1, 0]).problem
+    return lambda y: problem.with_data(type(problem.data)(problem.data.X, y))
+
+
+@pytest.mark.parametrize(
+    ("sampler", "planted_error"),
+    [(None, False), (EllipticalSlice(), False), (NUTS(), False), (None, True)],
+    ids=["split", "elliptical", "NUTS", "planted error"],
+)
+def test_geweke_for_the_latent_samplers(sampler, planted_error):
+    model = Model(Matern32(2, 1), BernoulliLogit(), mean=0.5)
+    given, root = (
+        problem_of(model),
+        Roots(problem := problem_of(model)(np.zeros(4)), problem.kernel),
+    )
+    values, trend, L = problem.layout.start_values, 0.5, root.at(problem.kernel)
+
+    def transition(v, y, rng):
+        target = Whitened(given(1 - y if planted_error else y), root, SITES, values)
+        if sampler is None:
+            walker = SplitWalker(target, target.z(v)[None], rng, 8)
+        else:
+            walker = sampler.walker(target, target.z(v), rng)
+            walker.step_size = StepSize(0.6, 0.8)  # not one chosen for this starting point
+        return target.v(walker.step(False)["position"].ravel())
+
+    def f(v):
+        return (trend + L @ v)[problem.repeats.group]
+
+    result = geweke(
+        lambda rng: rng.normal(size=3),
+        lambda v, rng: model.likelihood.draw(f(v), rng),
+        transition,
+        lambda v, y: {"f": f(v), "square": f(v) ** 2, "agreement": f(v) @ (2 * y - 1)},
+        draws=2500,
+        rng=0,
+    )
+    assert result.passed != planted_error, result
+
+
+@pytest.mark.parametrize("given_v", [False, True], ids=["given z", "given z and v"])
+def test_geweke_for_the_joint_chain(given_v):
+    priors = LogNormal(0, 0.4), LogNormal(0, 0.6), Normal(0, 0.5)
+    model = Model(Matern32(*priors[:2]), BernoulliProbit(), mean=priors[2])
+    given = problem_of(model)
+    problem = given(np.zeros(4))
+    layout, space, roots = problem.layout, Space(problem.layout), Roots(problem, problem.kernel)
+
+    def f(state):
+        values, v = state
+        return (values[2] + roots.at(problem.kernel.bind(values)) @ v)[problem.repeats.group]
+
+    def transition(state, y, rng):
+        modes = [Mode(np.zeros(3), 0.5 * np.eye(3))]
+        setting = joint.Setting(given(y), space, roots, modes, Slice(), None)
+        chain = joint.JointChain(setting, SITES, space.position(layout.unconstrain(state[0])), rng)
+        chain._settle(chain.here, chain.here.z(state[1]))
+        chain.strides = [StepSize(0.5, 0.4) for _ in range(3)] * given_v
+        record = chain.step(False)
+        return record["values"], record["white"]
+
+    result = geweke(
+        lambda rng: (np.hstack([prior.sample(1, rng) for prior in priors]), rng.normal(size=3)),
+        lambda state, rng: model.likelihood.draw(f(state), rng),
+        transition,
+        lambda state, y: {"values": state[0], "squares": state[0] ** 2, "f": f(state)},
+        draws=1500,
+        rng=0,
+    )
+    assert result.passed, result
