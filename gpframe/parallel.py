@@ -49,14 +49,14 @@ class _OneThread:
                     pool.set_num_threads(count)
 
 
-one_thread = _OneThread()
+one_thread, _AS_IT_IS = _OneThread(), nullcontext()
 _forgone = 0.0  # seconds of work that could have been shared, but ran here
 _in_task = ContextVar("in_task", default=False)  # a task starts no workers of its own
 
 
 def threads_for(rows: int) -> AbstractContextManager[None]:
     """BLAS's threads where they pay for matrices of this many rows, and one thread elsewhere."""
-    return one_thread if rows < THREADS_PAY_FROM else nullcontext()
+    return one_thread if rows < THREADS_PAY_FROM and not _in_task.get() else _AS_IT_IS
 
 
 def workers_for(tasks: int, seconds: float, numbers: float = 0) -> int | None:
@@ -103,7 +103,7 @@ def spread(
     for task in tasks[done:]:
         began = time.perf_counter()
         result = _on_one_thread(function, task)
-        _forgone += (time.perf_counter() - began) / 2 * (seconds > WORKERS_PAY_FROM)
+        _forgone += (time.perf_counter() - began) * (seconds > WORKERS_PAY_FROM)
         yield result
 
 

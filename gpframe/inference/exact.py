@@ -100,7 +100,8 @@ class GaussianObjective(Objective):
         self.merged.check()
         variance = problem.kernel.variance(problem.distinct)
         self.widest = problem.distinct[None, np.argmax(variance)]
-        self.faint = 1e6 * RESOLUTION * variance.max()  # noise from which the floor may be near
+        self.faint = 1e6 * RESOLUTION * float(variance.max())  # the floor may be near below this
+        self.least_noise = float(self.merged.noise.min()) if not problem.data.known else 0.0
 
     @cached_property
     def scale_places(self) -> Array:
@@ -127,12 +128,12 @@ class GaussianObjective(Objective):
         """The factor, the merged rows, and the variance that their noise is in units of."""
         problem, merged, unit = self.problem, self.merged, 1.0
         if self.scales_noise:
-            unit = float(values[self.noise_place]) ** 2
+            unit = float(values[self.noise_place] ** 2)
         elif self.noise_place is not None:
             merged = merge(problem, problem.likelihood.bind(values))
         factor = problem.plan.factor_for_gradient if for_gradient else problem.plan.factor
         kernel, noise = problem.kernel.bind(values), unit * merged.noise
-        if self.layout.learned and noise.min() < self.faint:
+        if self.layout.learned and unit * self.least_noise < self.faint:
             noise = np.maximum(noise, RESOLUTION * kernel.variance(self.widest)[0])
         return factor(kernel, noise), merged, unit
 
@@ -149,7 +150,11 @@ class GaussianObjective(Objective):
         weights = NOTHING if gradient is None else factor.solve(residual)
         quadratic = factor.quadratic(residual) if gradient is None else float(residual @ weights)
         quadratic += merged.quadratic / unit
-        log_det = factor.log_det + merged.log_det + (merged.count - len(residual)) * np.log(unit)
+        log_det = (
+            factor.log_det
+            + merged.log_det
+            + (merged.count - len(residual)) * math.log(unit or math.nan)
+        )
         rescale = len(solved) and len(self.scale_places) and solved[-1] == self.scale_places[-1]
         value, scale = self.log_density(quadratic, log_det, merged.count, bool(rescale))
         if gradient is not None:

@@ -51,6 +51,8 @@ def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
                 "Check that the kernel is valid and that the priors allow such values."
             )
         for guide, stage in pairwise(stages):
+            if stage.problem.plan.seconds > CHEAP:  # equal heights are mirror images, or one ridge
+                found = found[:1] + [b for a, b in pairwise(found) if a.value - b.value > ROUGH]
             aim = tolerance if stage is objective else ROUGH
             guide, stage = (one.planned_at(found[0].vector) for one in (guide, stage))
             best = _screen(stage, np.array([point.vector for point in found]), 3, CONTENDER)
@@ -58,7 +60,7 @@ def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
             found = [climb(stage, _loosened(stage, s), aim, (), guide, bar.update) for s in best]
             found = _distinct(objective, found)
         final = objective.planned_at(found[0].vector)
-        if len(stages) > 1 and len(layout.learned) > 5 and plan.seconds < CHEAP:
+        if len(stages) > 1 and layout.positive.sum() > 5 and plan.seconds < CHEAP:
             # With many parameters, all the rows can have optima that no subset shows.
             found.append(climb(final, layout.start, ROUGH, found, tick=bar.update))
         if len(stages) == 1 or found[-1].value > found[0].value:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from gpframe.linalg import Array
 
@@ -87,7 +86,13 @@ class Grid(Pairs):
             squares *= squares
             squares *= weights
             return squares
+        from scipy.spatial.distance import cdist
+
         X, Z = self.X.take(columns, axis=1), self.Z.take(columns, axis=1)
+        if X.size and Z.size:  # scaling first is faster, and as exact within a few lengthscales
+            near_X, near_Z = ((points - X[0]) * np.sqrt(weights) for points in (X, Z))
+            if np.abs(near_X).max() < 16:
+                return cdist(near_X, near_Z, "sqeuclidean")
         return cdist(X, Z, "sqeuclidean", w=np.full(len(columns), weights))
 
     def distance_gradient(self, columns: Columns, G: Array) -> Array:

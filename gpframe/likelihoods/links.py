@@ -71,6 +71,8 @@ class Probit(Link):
 
     @staticmethod
     def slope(f: Array) -> Array:
+        if np.size(f) and np.min(f) > -5:  # twice as fast, and as exact until Φ gets small
+            return np.exp(-0.5 * f * f) / (special.ndtr(f) * (2 * np.pi) ** 0.5)
         return (2 / np.pi) ** 0.5 / special.erfcx(f * -(0.5**0.5))
 
     @staticmethod

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from gpframe.likelihoods.base import Likelihood
 
 CURE = "Predict at fewer points, or give the likelihood its own moments() and cdf()."
-_NODES, _WEIGHTS = legendre.leggauss(64)
 
 
 def infer_support(likelihood: "Likelihood") -> str:
@@ -38,6 +37,7 @@ def tabulate(likelihood: "Likelihood", f: Array, upto: Any, **known: Array) -> t
         mass = np.nan_to_num(np.exp(likelihood.log_density(y, f, **known)), posinf=1)
         # A formula may go on past the greatest count that it was meant for.
         return y, np.diff(np.minimum(mass.cumsum(axis=0), 1), axis=0, prepend=0) * (y <= upto)
+    nodes, weights = legendre.leggauss(64)
     positive = likelihood.support == "positive"
     if positive:
         draws, upto = np.log(np.maximum(draws, 1e-300)), np.log(np.maximum(upto, 1e-300))
@@ -47,8 +47,8 @@ def tabulate(likelihood: "Likelihood", f: Array, upto: Any, **known: Array) -> t
     end = np.clip(np.arcsinh((upto - centre) / width), -reach, reach)
     ends = np.minimum(np.reshape([-reach, -1, 1, reach], (4, *[1] * f.ndim)), end)
     halves, axis = np.diff(ends, axis=0)[:, None] / 2, (-1, *[1] * f.ndim)
-    t = (ends[:-1, None] + halves * (1 + _NODES.reshape(axis))).reshape(-1, *f.shape)
-    steps = (halves * _WEIGHTS.reshape(axis)).reshape(t.shape) * width * np.cosh(t)
+    t = (ends[:-1, None] + halves * (1 + nodes.reshape(axis))).reshape(-1, *f.shape)
+    steps = (halves * weights.reshape(axis)).reshape(t.shape) * width * np.cosh(t)
     y = centre + width * np.sinh(t)
     if positive:
         y = np.exp(np.clip(y, -300, 300))

@@ -34,7 +34,8 @@ class Chain(ABC):
 
     def advance(self, count: int, warming: bool) -> Draws:
         """The records of `count` steps, each of shape (rows, steps, ...)."""
-        steps = [self.step(warming) for _ in range(count)]
+        with np.errstate(all="ignore"):  # a wild proposal is rejected, and a NaN is an error
+            steps = [self.step(warming) for _ in range(count)]
         records = {name: np.array([step[name] for step in steps]) for name in steps[0]}
         if self.rows is None:
             return {name: values[None] for name, values in records.items()}
@@ -110,7 +111,7 @@ class _Run:
         while count:
             ahead = self.pace * self.remaining if self.steps > 1 else 0.0  # step one may compile
             if workers_for(len(self.chains), ahead, self.numbers) == 1:
-                size = min(count, 1 + self.steps, 25, 1 + int(0.1 / (self.pace or 1)))
+                size = min(count, 1 + self.steps, 50, 1 + int(0.1 / (self.pace or 1)))
             else:
                 size = min(count, 1 + int(1.0 / (self.pace or 1)))
             tasks = [(chain, size, warming) for chain in self.chains]

@@ -55,7 +55,7 @@ class FittedProposal(Sampler):
             if last and not walker.nuts:  # enough tries that few draws repeat the one before
                 tries = math.log(0.1) / math.log1p(-min(max(rate, 0.01), 0.85))
                 walker.tries = min(math.ceil(tries), MOST_TRIES)
-            walker.local_every = 1 if rate < POOR else 3 if rate < 0.45 else 10
+            walker.local_every = 1 if rate < POOR else 3 if rate < 2 * POOR else 12
 
     def reconsider(self, walkers: Sequence[Any], draws: Draws) -> bool:
         """Chains stick where the proposal is too thin. If they did, it learns those places too.
@@ -101,7 +101,7 @@ class FittedWalker(Walker):
         self.slices: SliceWalker | None = None
         self.nuts: NutsWalker | None = None
         # A proposal in more dimensions takes more points to fit.
-        self.tries, self.local_every, self.steps = min(max(1, len(position) // 2), MOST_TRIES), 2, 0
+        self.tries, self.local_every, self.steps = min(max(1, len(position) // 2), MOST_TRIES), 3, 0
         self.adopt(self.mixture)
         if len(position) > MANY:
             self.enlist_nuts()
@@ -126,7 +126,9 @@ class FittedWalker(Walker):
             self.tries = 2
 
     def step(self, warming: bool) -> dict[str, Any]:
-        accepted = sum([self._jump() for _ in range(self.tries)]) / self.tries
+        accepted = 0.0
+        for _ in range(self.tries):
+            accepted += self._jump() / self.tries
         self.steps += 1
         if self.nuts:
             if accepted:

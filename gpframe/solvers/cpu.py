@@ -20,7 +20,7 @@ np.empty(2**21)
 
 
 class Cpu:
-    tile = TILE  # pairs that a kernel evaluates at once
+    tile = 2 * TILE  # pairs that a kernel evaluates at once
     block = 2**21  # entries of a cross-covariance that are solved for at once
     packed = 2**20  # the most squared differences that are worth keeping
     flops = 3e10

@@ -55,7 +55,7 @@ class DensePlan(Plan):
 
     def __init__(self, solver: Dense, X: Array) -> None:
         self.solver, self.X, self.device = solver, X, solver.primitives()
-        self.rows = self.device.array(X)
+        self.rows, self.ones = self.device.array(X), self.device.array(np.ones(len(X)))
         self.device.require(1.1 * len(X) ** 2, f"A dense GP on {len(X):,} rows", CURE)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -119,7 +119,7 @@ class DensePlan(Plan):
     def cross(self, kernel: Kernel, X: Array) -> Array:
         """The covariance of the training rows, down, with other points, across."""
         points = self.device.array(X)
-        if self.triangle and self.X.size * len(X) <= 4 * self.device.tile:
+        if self.triangle and self.X.size * len(X) <= 2 * self.device.tile:
             pairs = self._recent  # MCMC asks for the same points once for each draw
             if pairs is None or pairs.Z is not X:
                 pairs = self._recent = Pairs(self.X, X, np.s_[:, None], np.s_[None, :])
@@ -145,18 +145,22 @@ class DensePlan(Plan):
                 if jitter:
                     diagonal *= 1 + jitter
                 diagonal += self.device.array(noise)
-                least = diagonal * EPSILON
-                factored = self.device.cholesky(C)
-            # LAPACK also passes NaN, and pivots that are nothing but rounding error.
-            if factored and (diagonal * diagonal > least).all():
-                return DenseFactor(self, kernel, noise, C, jitter)
-            if not np.isfinite(least).all():
+                before = diagonal.copy()
+                if self.device.cholesky(C) and _are_pivots(diagonal, before):
+                    return DenseFactor(self, kernel, noise, C, jitter)
+            if not np.isfinite(before).all():
                 break
             del C, diagonal
         raise NotPositiveDefinite(
             f"The covariance matrix is not positive definite, even with a jitter of {jitter:g} of "
             f"its diagonal, for {kernel!r}. Add noise, or check that the kernel is valid."
         )
+
+
+def _are_pivots(roots: Array, diagonal: Array) -> bool:
+    """LAPACK also passes NaN, and pivots that are nothing but rounding error."""
+    shares = roots * roots / diagonal
+    return bool(shares[shares.argmin()] > EPSILON)  # a fifth of the cost of min(), when small
 
 
 class DenseFactor(Factor):
@@ -169,7 +173,7 @@ class DenseFactor(Factor):
     def __init__(self, plan: DensePlan, kernel: Kernel, noise: Array, U: Array, jitter: float):
         self.plan, self.kernel, self.noise, self.U, self.jitter = plan, kernel, noise, U, jitter
         self.device = plan.device
-        self.log_det = 2 * float(np.log(U.diagonal()).sum())
+        self.log_det = 2 * float(np.log(U.diagonal()).dot(plan.ones))
 
     def solve(self, B: Array) -> Array:
         return self.device.host(self._solve(B))
@@ -182,7 +186,7 @@ class DenseFactor(Factor):
 
     def quadratic(self, residual: Array) -> float:
         white = self.device.whiten(self.U, self.device.array(residual))
-        return float(white @ white)
+        return float(white.dot(white))
 
     def inverse_diagonal(self) -> Array:
         size = len(self.U)
@@ -218,11 +222,11 @@ class DenseFactor(Factor):
         corner = self.plan.solver.plan(self.kernel, X).fill(self.kernel)
         diagonal = corner.reshape(-1)[:: len(X) + 1]
         diagonal += self.jitter * diagonal + device.array(noise)
-        least = diagonal * EPSILON
+        before = diagonal.copy()
         with threads_for(old):
             border = device.whiten(self.U, self.plan.cross(self.kernel, X))
             corner -= device.gram(border)
-            if not (device.cholesky(corner) and (diagonal * diagonal > least).all()):
+            if not (device.cholesky(corner) and _are_pivots(diagonal, before)):
                 return super().extend(X, noise)  # more jitter is needed, on the old rows too
         U = device.zeros(len(plan.X), len(plan.X))
         U[:old, :old], U[:old, old:], U[old:, old:] = self.U, border, corner

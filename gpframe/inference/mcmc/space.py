@@ -124,14 +124,14 @@ class PriorTarget(Target):
         return self.space.prepare(points)
 
     def value(self, x: Array) -> float:
-        return self.value_prepared(self.space.prepare(x))
+        with np.errstate(all="ignore"):  # a wild proposal is rejected, not reported
+            return self.value_prepared(self.space.prepare(x))
 
     def value_prepared(self, row: Array) -> float:
         lp = float(row[0])
         if -np.inf < lp < np.inf:
             try:
-                with np.errstate(all="ignore"):  # a wild proposal is rejected, not reported
-                    lp += self.evidence(row[1:])
+                lp += self.evidence(row[1:])
             except NotPositiveDefinite:
                 return -np.inf
         if lp < np.inf:
