@@ -3,6 +3,7 @@
 from gpframe.mixtures.base import NormalInverseWishart
 from gpframe.mixtures.model import DirichletProcessMixture
 from gpframe.mixtures.posterior import MixturePosterior
+from gpframe.mixtures.posterior import restore as restore
 from gpframe.mixtures.prior import MixtureState
 from gpframe.mixtures.restaurant import chinese_restaurant
 

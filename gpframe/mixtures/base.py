@@ -29,7 +29,7 @@ class NormalInverseWishart(Immutable):
         self.mean_count = one_setting(mean_count, "mean_count")
         self.dof = one_setting(dof, "dof")
         if np.ndim(np.asarray(scale, dtype=object)) == 2:
-            self.scale = _as_matrix(scale)
+            self.scale: Any = _as_matrix(scale)
         else:
             self.scale = _proper(as_setting(scale, "scale"), "scale")
         if self.width:

@@ -34,12 +34,14 @@ class Moves(NamedTuple):
         cost = (n + 100) * (1 + d**2 / 50) + d**3 / 10
         rounds = rounds or int(np.clip(2000 / cost, 1, 6))
         return cls(
-            rounds, splits=1.0 if n < 1000 else 0.5, merges=float(np.clip(n**0.5 / 2, 2, 60))
+            rounds,
+            splits=float(np.clip(1000 / n, 0.25, 1)),
+            merges=float(np.clip(n**0.5 / 3, 4, 40)),
         )
 
     def searching(self) -> "Moves":
         """For warm-up, when there may be many clusters still to find."""
-        return self._replace(splits=1.5, guided_share=0.6)
+        return self._replace(splits=3 * self.splits, guided_share=0.6)
 
 
 class MixtureChain(Chain):
@@ -72,7 +74,7 @@ class MixtureChain(Chain):
         partitions = np.empty((kept.sum(), len(self.X)), np.int32)
         # numba would compile again for arrays that are read-only or in another order.
         X, self.labels, self.theta, priors = (
-            np.require(array, requirements="CW")
+            np.require(array, requirements=["C", "W"])
             for array in (self.X, self.labels, self.theta, priors)
         )
         plan = (*(self.moves.searching() if warming else self.moves), self.rng)

@@ -1,7 +1,11 @@
 """What the data's columns can support: which of them have a density, and how finely."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from gpframe.data import Schema
 from gpframe.linalg import Array
 
 DEPENDENT = 1e-12  # the share of a column's variance below which the others explain all of it
@@ -34,6 +38,12 @@ def embedding(X: Array, kept: Array) -> Array:
         centred, sd = X - X.mean(axis=0), X[:, kept].std(axis=0)
         B[:, others] = np.linalg.lstsq(centred[:, kept] / sd, centred[:, others])[0] / sd[:, None]
     return B
+
+
+def only(schema: Schema, places: Sequence[int]) -> Schema:
+    """The schema of a table that holds just these columns."""
+    columns = tuple(replace(schema.columns[place], position=j) for j, place in enumerate(places))
+    return Schema(columns, len(columns))
 
 
 def scale_floors(X: Array) -> Array:

@@ -85,8 +85,8 @@ def _default(index: int, centre: Array, sd: Array, floors: Array) -> tuple[Prior
     if index == at.CONCENTRATION:
         return Gamma(1, 1), 0, HUGE
     if index == at.MEAN_COUNT:
-        # Two centres are then expected to lie √8 or more of a cluster's sd apart. Without the bound,
-        # any number of identical clusters explain one blob, and chains get lost among them.
+        # Two centres are then expected to lie √8 or more of a cluster's sd apart. Without the
+        # bound, any number of identical clusters explain one blob, and chains get lost in them.
         return Gamma(0.5, 0.5), 0, d / 4
     if index == at.DOF:
         return LogNormal(math.log(d + 3), 1), 0, HUGE

@@ -5,7 +5,7 @@ from scipy import special
 
 from gpframe.linalg import Array, chunks
 
-LOSS_LABELS, LEAST_LOSS_DRAWS = 2_000_000, 100  # the loss is averaged over this much of the sample
+LOSS_LABELS, LEAST_LOSS_DRAWS = 1_000_000, 100  # the loss is averaged over this much of the sample
 MOST_OVERLAPS = 2**25
 CANDIDATES, SEARCHES, ROOM = 24, 3, 2
 

@@ -1,19 +1,19 @@
 """What a user holds after fitting a mixture."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
+from gpframe import storage
 from gpframe.data import Key, Schema, as_count, as_keys
 from gpframe.distributions import Distribution
 from gpframe.linalg import Array, Seed, read_only
 from gpframe.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures import partitions, summary
-from gpframe.mixtures.columns import embedding
+from gpframe.mixtures.columns import embedding, only
 from gpframe.mixtures.components import Clusters
 from gpframe.mixtures.density import density_distribution
 from gpframe.mixtures.hyperpriors import NAMES
@@ -146,13 +146,12 @@ class MixturePosterior:
         if columns is None:
             points = self._encode(X)
         else:
-            chosen = [self.schema.columns[place] for place in places]
-            if idle := [c for c, p in zip(chosen, places, strict=True) if p not in self._kept]:
+            if idle := [self.schema.columns[p] for p in places if p not in self._kept]:
                 raise ValueError(
-                    f"No density was fitted to {idle[0].place()}: print the fit for why."
+                    f"There is no density for {idle[0].place()}, which was set aside as constant "
+                    "or linear in earlier columns."
                 )
-            renumbered = tuple(replace(column, position=j) for j, column in enumerate(chosen))
-            points = Schema(renumbered, len(chosen)).encode(X)
+            points = only(self.schema, places).encode(X)
             clusters = clusters.marginal(np.searchsorted(self._kept, places))
         return density_distribution(clusters, points, np.random.default_rng(rng))
 
@@ -186,6 +185,10 @@ class MixturePosterior:
             if arrays["sampled"][index]:
                 quantities[name] = arrays["theta"][..., index]
         return Diagnostics.of(quantities, {"lp": arrays["lp"]})
+
+    def save(self, path: storage.Location) -> None:
+        """Write the data and the draws to a file that holds no code, for `gpframe.load`."""
+        storage.write(path, "mixture", {"model": self.model, "schema": self.schema}, self._arrays)
 
     def __repr__(self) -> str:
         return summary.report(self).text()
@@ -241,3 +244,23 @@ class MixturePosterior:
             for rows, terms in self._clusters.log_terms(points):
                 result[rows] = special.softmax(terms[counted], axis=0).T @ shares[counted]
         return result
+
+
+def restore(header: dict[str, Any], arrays: dict[str, Array]) -> MixturePosterior:
+    """The posterior that `save` wrote. Compiled loops check no index, so the arrays are checked."""
+    (n, width), d = arrays["X"].shape, len(arrays["kept"])
+    chains, draws = arrays["n_clusters"].shape
+    stored, labels = len(range(0, draws, int(arrays["thin"]))), arrays["partitions"]
+    shapes = {
+        "theta": (chains, draws, at.MEANS + 2 * d),
+        "sampled": (at.MEANS + 2 * d,),
+        "coupling": (d, d),
+        "partitions": (chains, stored, n),
+        **dict.fromkeys(["lp", "splits_and_merges"], (chains, draws)),
+    }
+    if width != len(header["schema"].columns) or any(arrays[k].shape != shapes[k] for k in shapes):
+        raise IndexError("its arrays do not fit together")
+    newest = np.maximum.accumulate(labels, axis=2)
+    if labels.dtype.kind != "u" or labels[..., 0].any() or np.any(np.diff(newest) > 1):
+        raise IndexError("its clusters are not numbered in order")
+    return MixturePosterior(header["model"], header["schema"], arrays)

@@ -1,5 +1,6 @@
 """What a fitted mixture says of itself: its table, and its one warning."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from gpframe.mixtures.posterior import MixturePosterior
 
 MOST_CLUSTERS, MOST_COLUMNS = 12, 4  # in the table
+# With many rows, small clusters come and go slowly, and the log posterior leaps when they do, while
+# no summary moves much. So these two are held to looser limits than the hyperparameters are.
+MOST_PARTITION_RHAT, LEAST_COUNT_ESS = 1.1, 100
 LEAST_TIED = 10  # rows of a cluster that share one value, before that is remarked on
 
 
@@ -36,12 +40,10 @@ def report(fit: "MixturePosterior") -> Report:
             "set aside, as constant or linear in earlier columns: "
             + ", ".join(map(repr, fit.set_aside))
         )
-    ess, rhat = (list(values.values()) for values in (fit.diagnostics.ess, fit.diagnostics.rhat))
-    mixing = f"{fit.diagnostics.chains} chains, {len(fit.partitions):,} partitions stored"
-    if not np.isnan(ess).all():
-        mixing += (
-            f", least effective size {np.nanmin(ess):,.0f}, greatest R-hat {np.nanmax(rhat):.2f}"
-        )
+    ess, rhat = fit.diagnostics.ess["n_clusters"], fit.diagnostics.rhat["n_clusters"]
+    mixing = f"chains: {fit.diagnostics.chains}, stored partitions: {len(fit.partitions):,}"
+    if not np.isnan(ess):
+        mixing += f"; the number of clusters has {ess:,.0f} effective draws, R-hat {rhat:.2f}"
     title = (
         f"Dirichlet-process mixture given {n:,} row{'s' * (n != 1)}: the partition of least loss"
     )
@@ -54,23 +56,39 @@ def warn_of_trouble(fit: "MixturePosterior") -> None:
 
 
 def _troubles(fit: "MixturePosterior") -> list[str]:
-    troubles = fit.diagnostics.problems()
+    found, troubles = fit.diagnostics, []
+    ess, rhat = dict(found.ess), dict(found.rhat)
+    del ess["lp"]
+    if max(np.nan_to_num([rhat.pop("lp"), rhat.pop("n_clusters")])) > MOST_PARTITION_RHAT:
+        troubles.append(
+            "The chains disagree about the partition, so its probabilities cannot be trusted. "
+            "Raise rounds, which sets the moves in each draw."
+        )
+    elif ess["n_clusters"] < LEAST_COUNT_ESS:
+        troubles.append(
+            f"The number of clusters has only {ess['n_clusters']:.0f} effective draws. "
+            "Raise draws or rounds."
+        )
+    del ess["n_clusters"]
+    troubles = troubles or replace(found, ess=ess, rhat=rhat).problems()
+    if column := _tied_column(fit):
+        troubles.append(
+            f"Some clusters are just one repeated value of {column.place()}. If its values are "
+            "codes or coarsely rounded, leave it out or add noise as wide as the rounding; if "
+            "rows were copied, drop the copies."
+        )
+    return troubles
+
+
+def _tied_column(fit: "MixturePosterior") -> Column | None:
+    """A column in which a sizeable cluster of the last draw has a single value."""
     labels = fit.partitions[-1]
     sizes, firsts = np.bincount(labels), np.unique(labels, return_index=True)[1]
     for column, values in zip(fit.schema.columns, fit.X.T, strict=True):
         tied = np.bincount(labels, values != values[firsts][labels]) == 0
-        if (
-            column.label not in fit.set_aside
-            and len(sizes) > 1
-            and np.any(tied & (sizes >= LEAST_TIED))
-        ):
-            return [
-                *troubles,
-                f"Some clusters are just one repeated value of {column.place()}. If its values are "
-                "codes or coarsely rounded, leave it out or add noise as wide as the rounding; if "
-                "rows were copied, drop the copies.",
-            ]
-    return troubles
+        if np.ptp(values) and np.any(tied & (sizes >= LEAST_TIED)):
+            return column
+    return None
 
 
 def _cell(column: Column, mean: float, sd: float) -> str:

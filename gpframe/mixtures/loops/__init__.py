@@ -19,9 +19,10 @@ _OPTIONS: dict[str, Any] = {
 _FOLDER = Path(__file__).parent
 _SOURCES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "layout.py"]
 _VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+_INNER = {**_OPTIONS, "no_cpython_wrapper": True}  # only compiled code may call these
 
-inner: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # only compiled code may call these
-inlined: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+inner: Any = numba.njit(**_INNER)
+inlined: Any = numba.njit(forceinline=True, **_INNER)
 
 
 def entry(function: Callable[..., Any]) -> Any:

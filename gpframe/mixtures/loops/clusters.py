@@ -64,7 +64,7 @@ def count_up(X: Array, labels: Array) -> Array:
                 tally[k, PIVOTS, r] = X[i, r]
         labels[i] = k
         tally[k, NUMBERS, COUNT] += 1
-        if d == 2:
+        if d == 2:  # loops this short cost more than their arithmetic
             u, v = X[i, 0] - tally[k, PIVOTS, 0], X[i, 1] - tally[k, PIVOTS, 1]
             tally[k, MEAN, 0] += u
             tally[k, MEAN, 1] += v
@@ -179,10 +179,6 @@ def lay_table(tally: Array, size: int, theta: Array, known: Array) -> Array:
 def distance(table: Array, k: int, X: Array, i: int, work: Array) -> float:
     """q for row i, by forward substitution."""
     d = X.shape[1]
-    if d == 2:  # loops this short cost more than their arithmetic
-        u = X[i, 0] - table[k, MEAN, 0]
-        v = X[i, 1] - table[k, MEAN, 1] - table[k, TRIANGLE + 1, 0] * u
-        return u * u * table[k, PIVOTS, 0] + v * v * table[k, PIVOTS, 1]
     q = 0.0
     for r in range(d):
         u = X[i, r] - table[k, MEAN, r]

@@ -145,7 +145,7 @@ def _deal(
     once it falls below `needed`.
     """
     d, a, b = X.shape[1], labels[i], labels[j]
-    rows, size = np.zeros(len(X) + 1, np.int32), 2
+    rows, size = np.empty(len(X) + 1, np.intp), 2
     rows[0], rows[1] = i, j
     for row in range(len(X)):
         rows[size] = row
@@ -155,11 +155,16 @@ def _deal(
         rows[place], rows[other] = rows[other], rows[place]
     head = min(size, GUIDE_ROWS + GUIDE_ROWS_PER_COLUMN * d) if guided else 0
     guide = _two_means(X, rows, head, int(2 * d * rng.random()))
+    # Dealt fairly, a piece is as likely to have any size, but the posterior favours small ones. So
+    # i's side has a head start, which is log-uniform and the same whichever way the move goes.
+    start = 0.0 if guided else max(size / 8, 1.0) ** rng.random() - 1
     table, work, log_chance = lay_table(tally[:1], np.intp(3), theta, known), np.zeros((2, d)), 0.0
     for place in range(size):
-        row, second = np.intp(rows[place]), place == 1
+        row, second = rows[place], place == 1
         if place >= 2:
             log_odds = guide[place] if place < head else 0.0  # of j's side
+            if start:
+                log_odds -= math.log(1 + start / table[1, NUMBERS, COUNT])
             for k in range(1, 1 if place < head else 3):
                 z = table[k, NUMBERS, SHRINK] * distance(table, k, X, row, work)
                 score = table[k, NUMBERS, JOIN] - table[k, NUMBERS, EXPONENT] * math.log(1 + z)
@@ -171,7 +176,7 @@ def _deal(
             log_chance -= math.log(total) + (0.0 if second == (log_odds > 0) else abs(log_odds))
             if log_chance < needed:
                 break
-        if head < size:
+        if head < size and not (guided and place > 2 * head):  # a clear gap needs no more rows
             seat(table, 1 + second, X, row, 1.0, theta, known, work)
     return log_chance
 
