@@ -41,7 +41,7 @@ def with_gpytorch(n):
 
     def run():
         with gpytorch.settings.max_cholesky_size(n), gpytorch.settings.debug(False):
-            prior = gpytorch.distributions.MultivariateNormal(0 * y, kernel(X).to_dense())
+            prior = gpytorch.distributions.MultivariateNormal(0 * y, kernel(X))
             value = likelihood(prior).log_prob(y)
             amplitude, lengthscales, noise = torch.autograd.grad(value, raw)
         found = (value.detach(), 2 * amplitude, lengthscales, 2 * noise)
@@ -66,7 +66,7 @@ def case(n, at_least=None):
     contenders = {"gpframe": Contender(partial(with_gpframe, n), packages=["cupy-cuda13x"])}
     if at_least:
         contenders["GPyTorch"] = Contender(partial(with_gpytorch, n), ["gpytorch", "torch"])
-    return Case(f"n-{n}", f"n = {n:,}", contenders, at_least, rounds=3, summarise=summarise)
+    return Case(f"n-{n}", f"n = {n:,}", contenders, at_least, rounds=5, summarise=summarise)
 
 
 if __name__ == "__main__":

@@ -166,7 +166,7 @@ def lengthscale_default(values: Array, spread: float, dimensions: int) -> Defaul
 
 def decay(x: Array) -> Array:
     """exp(x), in place, held above 1e-150: underflow slows exp, and LAPACK after it, tenfold."""
-    if x.size < 2000 or x.ravel()[x.argmin()] < -345:  # on few numbers, looking costs more than doing
+    if x.size < 2000 or x.min() < -345:  # on few numbers, looking costs more than doing
         np.maximum(x, -345.0, out=x)
     return np.exp(x, out=x)
 

@@ -18,18 +18,41 @@ from gpframe.solvers.cpu import Cpu
 
 MOST_ENTRIES = 2**30  # that one call to cuSOLVER may span
 
+# In both, a thread takes one point of Z and a band of rows of X, so that it reads its point once.
+_POINTS = "raw float64 X, raw float64 Zt, int32 height, int32 width, int32 columns"
 _distance = cupy.ElementwiseKernel(
-    "raw float64 X, raw float64 Zt, raw float64 weights, int32 columns, int32 width",
-    "float64 total",
+    f"{_POINTS}, raw float64 weights",
+    "raw float64 out",
     """
-    const int row = (int) i / width, other = (int) i % width;
-    total = 0;
+    const int first = (int) i / width * 8, other = (int) i % width;
+    double totals[8] = {};
     for (int j = 0; j < columns; j++) {
-        const double gap = X[row * columns + j] - Zt[j * width + other];
-        total += weights[j] * gap * gap;
+        const double z = Zt[j * width + other], weight = weights[j];
+        for (int k = 0; k < 8; k++) {
+            const double gap = X[min(first + k, height - 1) * columns + j] - z;
+            totals[k] += weight * gap * gap;
+        }
     }
+    for (int k = 0; k < 8; k++)
+        if (first + k < height) out[(first + k) * width + other] = totals[k];
     """,
     "gpframe_distance",
+)
+_distance_gradient = cupy.ElementwiseKernel(
+    f"{_POINTS}, raw float64 G",
+    "float64 total",
+    """
+    const int other = (int) i % width, j = (int) i / width % columns;
+    const int first = (int) i / width / columns * 128;
+    const double z = Zt[j * width + other];
+    double sum = 0;
+    for (int row = first; row < min(first + 128, height); row++) {
+        const double gap = X[row * columns + j] - z;
+        sum += G[row * width + other] * gap * gap;
+    }
+    total = sum;
+    """,
+    "gpframe_distance_gradient",
 )
 _subtract_outer = cupy.ElementwiseKernel(
     "raw float64 u, raw float64 v, int64 size",
@@ -44,15 +67,20 @@ _subtract_outer = cupy.ElementwiseKernel(
 
 class CudaGrid(Grid):
     def squared_distance(self, columns: Columns, weights: Any) -> Any:
-        every = columns == tuple(range(self.X.shape[1]))
-        X, Z = (points if every else points[:, list(columns)] for points in (self.X, self.Z))
-        each = cupy.asarray(np.full(len(columns), weights))
-        return _distance(
-            X.ravel(), Z.T.ravel(), each, len(columns), len(self.Z), cupy.empty(self.shape)
-        )
+        out, each = cupy.empty(self.shape), cupy.asarray(np.full(len(columns), weights))
+        threads = -(-len(self.X) // 8) * len(self.Z)
+        _distance(*self._points(columns), each, out.ravel(), size=threads)
+        return out
 
     def distance_gradient(self, columns: Columns, G: Any) -> Array:
-        return cupy.asnumpy(super().distance_gradient(columns, G))
+        totals = cupy.empty((-(-len(self.X) // 128), len(columns), len(self.Z)))
+        _distance_gradient(*self._points(columns), G.ravel(), totals)
+        return cupy.asnumpy(totals.sum(axis=2)).sum(axis=0)
+
+    def _points(self, columns: Columns) -> tuple[Any, ...]:
+        every = columns == tuple(range(self.X.shape[1]))
+        X, Z = (points if every else points[:, list(columns)] for points in (self.X, self.Z))
+        return X.ravel(), Z.T.ravel(), len(X), len(Z), len(columns)
 
 
 class Cuda(Cpu):

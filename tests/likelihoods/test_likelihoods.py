@@ -68,6 +68,7 @@ def test_predictions_equal_a_very_fine_grid(name, mean, variance):
     likelihood, known, ys, given = CASES[name]
     sd = variance**0.5
     f = np.union1d(mean + sd * np.linspace(-80, 80, 16001), np.linspace(-40, 40, 20001))
+    f = np.union1d(f, np.linspace(6, 8, 4001))  # where 2,000 counts put a spike
     f = f[np.append(True, np.diff(f) > 1e-9) & (abs(f - mean) <= 80 * sd)]
     log_prior, found = stats.norm.logpdf(f, mean, sd), predict(name, mean, variance)
     for y in ys:
