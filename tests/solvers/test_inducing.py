@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from gpframe import Learned, Model
+from gpframe import Learned, Model, load
 from gpframe.inference import EP, MCMC, Laplace
 from gpframe.kernels import Linear, Matern12, Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import BernoulliLogit, Gaussian, Poisson
@@ -178,7 +178,7 @@ def test_large_classification_finds_the_probabilities():
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 4, (20_000, 2))
     chance = special.expit(3 * np.sin(X[:, 0]) * np.cos(X[:, 1]))
-    model = Model(SquaredExponential(), BernoulliLogit(), Laplace(), solver=InducingPoints(40))
+    model = Model(SquaredExponential(), BernoulliLogit(), solver=InducingPoints(40))
     posterior = model.fit(X, rng.random(len(X)) < chance)
     # About 25 effective parameters leave an error of sd √(25 · 0.2 / 20,000) = 0.016.
     assert np.sqrt(np.mean((posterior.predictive(X[:1000]).mean - chance[:1000]) ** 2)) < 0.025
@@ -232,3 +232,38 @@ def test_refusals():
             Model(Matern32(), likelihood, inference, solver=InducingPoints(10))
     with pytest.raises(MemoryError, match=r"InducingPoints\(900000\) on 1,000,000 rows needs"):
         Model(Matern32(), solver=InducingPoints(900_000)).fit(np.arange(1e6), np.arange(1e6))
+
+
+@pytest.mark.parametrize("likelihood", [Gaussian(0.1), Poisson()])
+def test_leaving_out_counts_the_variance_that_the_points_miss(likelihood):
+    """A row that is no inducing point can be left out by fitting again with the same points."""
+    X, y = surface(300)
+    y = np.exp(4 + y).round() if likelihood == Poisson() else y
+    model = Model(Matern32(1, 1), likelihood, mean=float(np.log(y.mean() + 1)))
+    Z = points_of(model.replace(solver=InducingPoints(20)), X, y)
+
+    class SamePoints(InducingPoints):
+        def plan(self, kernel, X):
+            plan = super().plan(kernel, X)
+            plan.points = Z
+            return plan
+
+    model = model.replace(solver=SamePoints(20))
+    loo, refit = model.fit(X, y).loo(), model.fit(X[1:], y[1:]).predictive(X[:1])
+    assert (loo.mean[0], loo.sd[0]) == pytest.approx((refit.mean[0], refit.sd[0]), rel=1e-3)
+
+
+def test_saving(tmp_path):
+    X, y = surface(200)
+    posterior = Model(Matern32(), solver=InducingPoints(20)).fit(X, y)
+    posterior.save(tmp_path / "fit")
+    np.testing.assert_allclose(load(tmp_path / "fit").latent(X).mean, posterior.latent(X).mean)
+
+
+def test_learning_without_noise_is_not_misled_by_rounding():
+    """y − f is divided by the least noise. Unrefined, that gave false peaks as high as 1e46."""
+    x = np.random.default_rng(0).uniform(0, 10, 80)
+    model = Model(Matern52(), Gaussian(0))
+    ours, dense = (model.replace(solver=s).fit(x, np.sin(x)) for s in (InducingPoints(40), None))
+    assert 0 < ours.log_marginal_likelihood < dense.log_marginal_likelihood
+    np.testing.assert_allclose(ours.latent(x).mean, np.sin(x), atol=1e-3)

@@ -206,7 +206,9 @@ def test_sites_equal_dense(likelihood, inference):
 def test_mcmc_agrees_with_quadrature_on_the_dense_evidence():
     t, y = series(60)
     kernel, inference = Matern32(1, LogNormal(0, 1)), MCMC(500, 200, 2)
-    posterior = Model(kernel, Gaussian(0.3), inference, mean=0, solver=StateSpace()).fit(t, y, rng=0)
+    posterior = Model(kernel, Gaussian(0.3), inference, mean=0, solver=StateSpace()).fit(
+        t, y, rng=0
+    )
     logs, grid = np.linspace(-1, 2.5, 60), [5.0, 31.0]
     fits = [Model(Matern32(1, np.exp(v)), Gaussian(0.3), mean=0).fit(t, y) for v in logs]
     weights = np.exp([fit.log_marginal_likelihood for fit in fits] - logs**2 / 2)
@@ -271,3 +273,11 @@ def test_refusals():
         Model(Matern32(columns=[0, 1]), solver=StateSpace())
     with pytest.raises(ValueError, match="this one reads 2"):
         Model(Matern32(), solver=StateSpace()).fit(np.eye(2), [0, 1])
+
+
+def test_a_fast_wave_that_no_subset_shows_is_found():
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 1000, 20_000)
+    y = np.sin(t) + 2 * np.sin(t / 50) + rng.normal(0, 2, len(t))
+    told = Model(Matern32(1.5, 5), Gaussian(2), mean=0).fit(t, y)
+    assert Model(Matern32()).fit(t, y).log_marginal_likelihood > told.log_marginal_likelihood

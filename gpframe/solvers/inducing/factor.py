@@ -20,21 +20,21 @@ from gpframe.solvers.inducing.basis import Basis, cpu, squares
 from gpframe.solvers.inducing.process import InducingProcess
 
 LEAST_NOISE = 1e-13  # as a share of the prior variance: the bound divides by the noise
-CANCELS = 1e5  # a difference this many times smaller than its terms is found another way
+CANCELS = 1e7  # a difference this many times smaller than its terms is found another way
 
 
 @dataclass
 class Solution:
-    """For some residuals: V Λ⁻¹ r, the mean of the whitened inducing values, and that of f."""
+    """For some residuals: V Λ⁻¹ r, the mean of the whitened inducing values and of f; C⁻¹ r."""
 
     residual: Array
     projection: Array
     white: Array
     fitted: Array | None = None
+    solved: Array | None = None
 
     def times(self, ratio: float) -> "Solution":
-        fitted = None if self.fitted is None else ratio * self.fitted
-        return Solution(ratio * self.residual, ratio * self.projection, ratio * self.white, fitted)
+        return Solution(**{name: ratio * a for name, a in vars(self).items() if a is not None})
 
 
 class InducingFactor(Factor):
@@ -103,22 +103,36 @@ class InducingFactor(Factor):
         self._recent = [solution, *self._recent[:1]]
         return solution
 
-    def _weights(self, solution: Solution) -> Array:
+    def _weights(self, white: Array) -> Array:
         """The mean of f is K(X, Z) times these."""
-        return solve_triangular(self.basis.U, solution.white, check_finite=False)
+        return solve_triangular(self.basis.U, white, check_finite=False)
 
     def _fitted(self, solution: Solution) -> Array:
         if solution.fitted is None:
-            solution.fitted = self.basis.expand(self.plan.X, self._weights(solution))
+            solution.fitted = self.basis.expand(self.plan.X, self._weights(solution.white))
         return solution.fitted
 
+    def _quadratic(self, solution: Solution) -> tuple[Array, bool]:
+        """rᵀΛ⁻¹r less what the inducing values explain, and whether those two nearly cancel."""
+        whole = (solution.residual.T**2 * self.precision).sum(axis=-1)
+        quadratic = whole - (solution.projection * solution.white).sum(axis=0)
+        return quadratic, bool(np.any(whole > CANCELS * quadratic))
+
     def solve(self, B: Array) -> Array:
-        return ((B - self._fitted(self._solution(B))).T * self.precision).T
+        solution = self._solution(B)
+        if solution.solved is None:
+            misfit = B - self._fitted(solution)
+            if self._quadratic(solution)[1]:
+                # Tiny noise magnifies the misfit's rounding error. Refine, so that V C⁻¹ B = white.
+                error = cpu.solve(self.R, self._project(misfit) - solution.white)
+                misfit -= self.basis.expand(self.plan.X, self._weights(error))
+            solution.solved = (misfit.T * self.precision).T
+        return solution.solved.copy()
 
     def quadratic(self, residual: Array) -> float:
-        solution, whole = self._solution(residual), (residual**2 * self.precision).sum()
-        quadratic = whole - solution.projection @ solution.white
-        if whole > CANCELS * quadratic:
+        solution = self._solution(residual)
+        quadratic, cancels = self._quadratic(solution)
+        if cancels:
             misfit = residual - self._fitted(solution)
             quadratic = (misfit**2 * self.precision).sum() + solution.white @ solution.white
         return float(quadratic)
@@ -142,7 +156,9 @@ class InducingFactor(Factor):
         #   in K(Z, X):  T V Λ⁻¹ + ½ (a_left (C⁻¹ right)ᵀ + a_right (C⁻¹ left)ᵀ)
         #   in K(Z, Z):  −½ (a_left a_rightᵀ + U⁻¹ (B − 2I + B⁻¹) U⁻ᵀ)
         basis, X, precision = self.basis, self.plan.X, self.precision
-        weights = np.column_stack([self._weights(self._solution(r)) for r in (right, left)])
+        solved = np.column_stack([self.solve(side) for side in (right, left)])
+        white = np.column_stack([self._solution(side).white for side in (right, left)])
+        weights = self._weights(white)
         gram, R, _ = self._gather()
         with threads_for(len(R)):
             share = np.eye(len(R)) - cho_solve((R, False), np.eye(len(R)), check_finite=False)
@@ -153,18 +169,18 @@ class InducingFactor(Factor):
         G[np.diag_indices_from(G)] *= 1 + basis.nugget
         self.kernel.differentiate(Grid(basis.Z, basis.Z))[1](G, out)
 
-        rows, by_row = (X, precision, np.column_stack([right, left])), []
+        rows, explained = (X, precision, solved), []
         for slopes, found in basis.stream(_pull_back, rows, weights, T, len(out), products=3):
             out += slopes
-            by_row.append(found)
-        product, explained = np.hstack(by_row)
-        in_noise = 0.5 * (product - precision * (1 - precision * (self.prior - explained)))
+            explained.append(found)
+        variance = self.prior - np.concatenate(explained)
+        in_noise = 0.5 * (solved.prod(axis=1) - precision * (1 - precision * variance))
         in_prior = self.raised * LEAST_NOISE * in_noise - 0.5 * precision
         self.kernel.differentiate(Pairs(X, X))[1](in_prior, out)
         return np.where(self.raised, 0.0, in_noise)
 
     def condition(self, residual: Array) -> InducingProcess:
-        weights = self._weights(self._solution(residual))
+        weights = self._weights(self._solution(residual).white)
         return InducingProcess(self.basis, self.R, weights)
 
 
@@ -186,20 +202,19 @@ def _gather(
 
 
 def _pull_back(
-    basis: Basis, X: Array, precision: Array, sides: Array, weights: Array, T: Array, entries: int
+    basis: Basis, X: Array, precision: Array, solved: Array, weights: Array, T: Array, entries: int
 ) -> tuple[Array, Array]:
-    """The gradient through K(Z, X). By row: the sides' product in C⁻¹, and the variance removed."""
-    slopes, by_row = np.zeros(entries), np.empty((2, len(X)))
+    """The gradient through K(Z, X). Also, the variance that the data remove at each row."""
+    slopes, explained = np.zeros(entries), np.empty(len(X))
     for block in basis.blocks(len(X)):
         K, pulls = np.empty((len(basis.Z), block.stop - block.start)), []
         for some in chunks(len(K), TILE // K.shape[1]):
             K[some], pull = basis.kernel.differentiate(Grid(basis.Z[some], X[block]))
             pulls.append((some, pull))
-        solved = (sides[block].T - weights.T @ K) * precision[block]
         G = T @ cpu.whiten(basis.U, K.copy())
-        by_row[:, block] = solved.prod(axis=0), np.einsum("ij,ij->j", G, K)
+        explained[block] = np.einsum("ij,ij->j", G, K)
         G *= precision[block]
-        blas.dgemm(0.5, solved[::-1].T, weights.T, beta=1.0, c=G.T, overwrite_c=1)
+        blas.dgemm(0.5, solved[block, ::-1], weights.T, beta=1.0, c=G.T, overwrite_c=1)
         for some, pull in pulls:
             pull(G[some], slopes)
-    return slopes, by_row
+    return slopes, explained
