@@ -27,8 +27,8 @@ class Marginals(ABC):
     @abstractmethod
     def cdf(self, values: Array) -> Array: ...
 
-    def density(self, values: Array) -> Array:
-        return np.exp(self.log_density(values))
+    def cdf_and_density(self, values: Array) -> tuple[Array, Array]:
+        return self.cdf(values), np.exp(self.log_density(values))
 
     def rough_location(self) -> tuple[Array, Array]:
         """A finite centre and width, from which to search for a quantile."""
@@ -50,12 +50,12 @@ class Marginals(ABC):
         for step in range(200):
             if done.all():
                 break
-            probability = self.cdf(x)
+            probability, density = self.cdf_and_density(x)
             done |= abs(probability - q) < 1e-12 * np.minimum(q, 1 - q)
             lower, upper = np.where(probability < q, (x, upper), (lower, x))
             with np.errstate(all="ignore"):
                 score = special.ndtri(probability)
-                slope = self.density(x) / np.exp(-0.5 * (score**2 + LOG_2PI))
+                slope = density / np.exp(-0.5 * (score**2 + LOG_2PI))
                 proposal = x + (target - score) / slope
                 reach = width * 2.0**step
                 trusted = (lower <= proposal) & (proposal <= upper) & (abs(proposal - x) <= reach)
@@ -115,6 +115,21 @@ class NormalMarginals(Marginals):
     def cdf(self, values: Array) -> Array:
         return special.ndtr(self._standardise(values))
 
+    def cdf_and_density(self, values: Array) -> tuple[Array, Array]:
+        z = values - self.location  # in place from here: a mixture has a million of these
+        z /= self.scale
+        cdf = special.ndtr(z)
+        np.square(np.clip(z, -30, 30, out=z), out=z)
+        z *= -0.5
+        return cdf, np.divide(np.exp(z, out=z), self._normaliser, out=z)
+
+    @cached_property
+    def _normaliser(self) -> Array:
+        return self.scale * np.sqrt(2 * np.pi)
+
+    def rough_location(self) -> tuple[Array, Array]:
+        return self.location, self.scale
+
     def quantile(self, q: Any) -> Array:
         return self.location + special.ndtri(q) * np.sqrt(self.square_scale)
 
@@ -133,6 +148,8 @@ class StudentMarginals(NormalMarginals):
 
     def _standard_log_density(self, z: Array) -> Array:
         return student_log_density(z, self.dof)
+
+    cdf_and_density = Marginals.cdf_and_density
 
     def cdf(self, values: Array) -> Array:
         return special.stdtr(self.dof, self._standardise(values))
@@ -186,8 +203,9 @@ class MixedMarginals(Marginals):
     def log_density(self, values: Array) -> Array:
         return special.logsumexp(self.components.log_density(values), axis=0, b=self.weights)
 
-    def density(self, values: Array) -> Array:
-        return self._average(self.components.density(values))
+    def cdf_and_density(self, values: Array) -> tuple[Array, Array]:
+        cdf, density = map(self._average, self.components.cdf_and_density(values))
+        return cdf, density
 
     def cdf(self, values: Array) -> Array:
         return np.minimum(self._average(self.components.cdf(values)), 1.0)

@@ -49,6 +49,15 @@ class Cpu:
         """U⁻ᵀ B, for a vector, or for a matrix that is overwritten."""
         if B.ndim == 1:
             return blas.dtrsv(U.T, B, lower=1)
+        if 96 < len(U) < 600 and B.flags.c_contiguous and B.shape[1] > 32:
+            # At these sizes a product is twice as fast as a solve, so solve by halves.
+            half = len(U) // 2
+            B[:half] = self.whiten(U[:half, :half], B[:half])
+            blas.dgemm(
+                -1.0, B[:half].T, U[:half, half:].T, 1.0, B[half:].T, trans_b=1, overwrite_c=1
+            )
+            B[half:] = self.whiten(U[half:, half:], B[half:])
+            return B
         return blas.dtrsm(1.0, U.T, B.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
 
     def solve(self, U: Any, B: Any) -> Any:

@@ -1,7 +1,7 @@
 """Knowledge of f as a mixture over posterior draws."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from gpframe.parallel import one_thread, spread
 from gpframe.problem import Problem
 from gpframe.solvers.base import require_joint_memory
 
+PIECES = 8  # that the components are cut into, whatever the number of workers
 HELD = 2**22  # components × points whose moments are held at once
 
 
@@ -37,45 +38,43 @@ class Averaged(Belief):
         """f given these components, which share these values. Their means may be stacked."""
 
     def each(
-        self, compute: Callable[..., Any], components: Array, points: int, *shared: Any
-    ) -> Iterator[Any]:
-        """compute(conditional, its components, *shared) for each run of components of one owner."""
-        runs = self._runs(components)
-        plan = self.problem.plan
-        seconds = 2 * len(runs) * plan.seconds * (1 + points / len(plan.X))
-        pieces = chunks(len(runs), int(len(runs) / min(16, 2 + 2 * seconds)))
-        tasks = [(compute, runs[piece], shared) for piece in pieces]
-        for results in spread(self._compute, tasks, seconds, 2 * plan.footprint):
-            yield from results
+        self, compute: Callable[..., Array], components: Array, points: int, *shared: Any
+    ) -> Array:
+        """compute(conditional, a run of one owner's components, *shared), a row per component."""
+        plan, starts = (
+            self.problem.plan,
+            np.flatnonzero(np.diff(self.owner[components], prepend=-1)),
+        )
+        seconds = len(starts) * plan.seconds * (1 + points / len(plan.X))
+        cuts = [starts[piece.start] for piece in chunks(len(starts), -(-len(starts) // PIECES))]
+        tasks = [(compute, piece, shared) for piece in np.split(components, cuts[1:])]
+        return np.concatenate(list(spread(self._compute, tasks, seconds, 2 * plan.footprint)))
 
     def _runs(self, components: Array) -> list[Array]:
         ends = [0, *(1 + np.flatnonzero(np.diff(self.owner[components]))), len(components)]
         return [components[first:last] for first, last in pairwise(ends)]
 
     def _compute(
-        self, compute: Callable[..., Any], runs: list[Array], shared: tuple[Any, ...]
-    ) -> list[Any]:
-        return [
-            compute(self.conditional(self.values[self.owner[run[0]]], run), run, *shared)
-            for run in runs
-        ]
+        self, compute: Callable[..., Array], components: Array, shared: tuple[Any, ...]
+    ) -> Array:
+        return np.concatenate(
+            [
+                compute(self.conditional(self.values[self.owner[run[0]]], run), run, *shared)
+                for run in self._runs(components)
+            ]
+        )
 
     def integrate(self, marginals: Marginals) -> Marginals:
         return MixedMarginals(marginals, self.weights[:, None])
 
     def moments(self, X: Array, part: Part) -> tuple[Array, Array]:
-        everything = np.arange(len(self.owner))
-        mean, variance = np.empty((2, len(everything), len(X)))
-        for run, moments in self.each(_moments, everything, len(X), X, part):
-            mean[run], variance[run] = moments
-        return mean, variance
+        moments = self.each(_moments, np.arange(len(self.owner)), len(X), X, part)
+        return moments[:, 0], moments[:, 1]
 
     def mean(self, X: Array, part: Part) -> Array:
-        everything, mean = np.arange(len(self.owner)), np.zeros(len(X))
-        for rows in chunks(len(X), self.most_rows or 1):
-            for run, means in self.each(_mean, everything, len(X[rows]), X[rows], part):
-                mean[rows] += self.weights[run] @ means
-        return mean
+        everything, pieces = np.arange(len(self.owner)), chunks(len(X), self.most_rows or 1)
+        means = (self.each(_mean, everything, len(X[rows]), X[rows], part) for rows in pieces)
+        return np.hstack([np.einsum("s,sp->p", self.weights, each) for each in means])
 
     def covariance(self, X: Array, part: Part) -> Array:
         """The mean of the covariances, plus the covariance of the means."""
@@ -100,16 +99,18 @@ class Averaged(Belief):
         """One joint draw from each of these components."""
         order, draws = np.argsort(components, kind="stable"), np.empty((len(components), len(X)))
         sample = partial(_sample, seed=int(rng.integers(2**63)))
-        draws[order] = np.vstack(list(self.each(sample, components[order], len(X), X, part, known)))
+        draws[order] = self.each(sample, components[order], len(X), X, part, known)
         return draws
 
 
-def _moments(conditional: Conditional, run: Array, X: Array, part: Part) -> tuple[Array, Any]:
-    return run, conditional.moments(X, part)
+def _moments(conditional: Conditional, run: Array, X: Array, part: Part) -> Array:
+    moments = np.empty((len(run), 2, len(X)))
+    moments[:, 0], moments[:, 1] = conditional.moments(X, part)
+    return moments
 
 
-def _mean(conditional: Conditional, run: Array, X: Array, part: Part) -> tuple[Array, Array]:
-    return run, np.atleast_2d(conditional.mean(X, part))
+def _mean(conditional: Conditional, run: Array, X: Array, part: Part) -> Array:
+    return np.atleast_2d(conditional.mean(X, part))
 
 
 def _sample(
