@@ -32,6 +32,9 @@ class Model(Immutable):
     likelihood, and the solver is the fastest exact one. `mean` may be a number, a prior, "linear",
     a `Mean`, or a function of X.
 
+    That inference is Exact for Gaussian noise, EP for binary outcomes, and otherwise Laplace,
+    which gives way to EP where it turns out poor, as among many counts of 0.
+
     >>> from gpframe.kernels import SquaredExponential
     >>> model = Model(SquaredExponential(amplitude=1, lengthscale=1), Gaussian(noise_sd=1), mean=0)
     >>> model.fit([0.0], [3.0]).latent([0.0]).mean.round(6)
@@ -55,15 +58,16 @@ class Model(Immutable):
         self.likelihood = _require(likelihood, Likelihood, "likelihood", "Gaussian()")
         chosen = _default_inference(likelihood, solver) if inference is None else inference
         self.inference = _require(chosen, Inference, "inference", "Exact()")
+        self._may_change_inference = inference is None
         self.mean = as_mean(mean)
         self.solver = solver if solver is None else _require(solver, Solver, "solver", "Dense()")
+        self.inference.check(self.kernel, self.likelihood, self.solver)
         if self.solver is not None:
             self.solver.check(self.kernel)
-            self.inference.check_solver(self.solver)
-        self.inference.check(self.kernel, self.likelihood, self.solver)
+            self.inference.check_solver(self.solver, self.likelihood)
 
     def _repr_html_(self) -> str:
-        rows = [[name, repr(part)] for name, part in self.__dict__.items() if part is not None]
+        rows = [[name, repr(part)] for name, part in self.arguments().items()]
         return Report("Model", [["part", ""], *rows], []).html()
 
     def prior(self, X: Any) -> LatentDistribution:
@@ -78,7 +82,11 @@ class Model(Immutable):
     def fit(self, X: Any, y: Any, *, rng: Seed = None, **known: Any) -> Posterior:
         """The posterior given y at the rows of X. `known` is values per row, such as error_sd."""
         model, problem = self._read(X, y, known)
-        return Posterior(model, self.inference.fit(problem, np.random.default_rng(rng)))
+        generator = np.random.default_rng(rng)
+        fit = self.inference.fit(problem, generator)
+        if self._may_change_inference and _serves_ep(self.solver) and fit.is_poor_laplace():
+            model, fit = model.replace(inference=EP()), EP().fit(problem, generator)
+        return Posterior(model.replace(_may_change_inference=False), fit)
 
     def objective(self, X: Any, y: Any, **known: Any) -> Objective:
         """What the optimiser maximises: the log marginal likelihood plus the log priors."""
@@ -107,7 +115,11 @@ def _default_inference(likelihood: Likelihood, solver: Solver | None) -> Inferen
     if isinstance(likelihood, Gaussian):
         return Exact()
     binary = isinstance(likelihood, BernoulliLogit | BernoulliProbit)
-    return EP() if binary and "EP" in getattr(solver, "serves", Solver.serves) else Laplace()
+    return EP() if binary and _serves_ep(solver) else Laplace()
+
+
+def _serves_ep(solver: Solver | None) -> bool:
+    return "EP" in getattr(solver, "serves", Solver.serves)
 
 
 def _require(value: Value, kind: type, argument: str, example: str) -> Value:

@@ -142,10 +142,10 @@ def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -
 
 
 def _scales(
-    likelihood: Likelihood, schema: Schema, X: Array, signal: Array, fallback: float = 1.0
+    likelihood: Likelihood, schema: Schema, X: Array, signal: Array, fallback: float = 0.0
 ) -> Scales:
     spread, offset = likelihood.latent_spread(signal), abs(float(np.mean(signal)))
     size = float(np.hypot(spread, offset))
     if size < 1e-15 * fallback or size == 0:  # y equals its mean, to rounding
-        size, spread = fallback, 0.0
+        size, spread = fallback or 1.0, 0.0
     return Scales(schema, X, signal, size, spread or size)

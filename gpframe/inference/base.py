@@ -13,7 +13,7 @@ from gpframe.immutable import Immutable
 from gpframe.inference.objective import Objective
 from gpframe.kernels import Kernel
 from gpframe.kernels.derivative import Part
-from gpframe.likelihoods import Likelihood
+from gpframe.likelihoods import Gaussian, Likelihood
 from gpframe.linalg import Array
 from gpframe.marginals import Marginals, NormalMarginals
 from gpframe.means import Mean
@@ -30,11 +30,14 @@ class Inference(Immutable, ABC):
     def check(self, kernel: Kernel, likelihood: Likelihood, solver: Solver | None) -> None:
         """Raise a ValueError, naming a combination that works, if this one cannot."""
 
-    def check_solver(self, solver: Solver) -> None:
+    def check_solver(self, solver: Solver, likelihood: Likelihood) -> None:
         if not any(kind.__name__ in solver.serves for kind in type(self).__mro__):
+            gaussian = isinstance(likelihood, Gaussian)
+            others = [f"{name}()" for name in solver.serves if gaussian or name == "Laplace"]
             raise ValueError(
-                f"{type(solver).__name__} does not serve {type(self).__name__}(). Use it with "
-                f"{' or '.join(f'{name}()' for name in solver.serves)}, or use solver=Dense()."
+                f"{type(solver).__name__} does not serve {type(self).__name__}(). Use "
+                + f"it with {' or '.join(others)}, or use " * bool(others)
+                + "solver=Dense()."
             )
 
     @abstractmethod
@@ -50,6 +53,11 @@ class Inference(Immutable, ABC):
     def at_fixed_parameters(self) -> "Inference":
         """This inference, for the model whose parameters are all fixed."""
         return self
+
+
+def if_dense(solver: Solver | None) -> str:
+    """The end of a cure that may not suit the solver which was named."""
+    return "" if solver is None else ", with solver=Dense()"
 
 
 class Belief(ABC):
@@ -165,6 +173,9 @@ class Fit(ABC):
     @abstractmethod
     def update(self, problem: Problem, more: Data) -> "Fit":
         """The fit of `problem`: this one's, at fixed parameters, with `more` rows at the end."""
+
+    def is_poor_laplace(self) -> bool:
+        return False
 
     def state(self) -> dict[str, Array]:
         """What must be saved, beside the model and the data."""

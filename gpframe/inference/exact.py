@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import Data
-from gpframe.inference.base import Belief, Conditional, Fit, Inference, Known
+from gpframe.inference.base import Belief, Conditional, Fit, Inference, Known, if_dense
 from gpframe.inference.objective import NOTHING, Objective
 from gpframe.inference.optimiser import maximise, refuse_jeffreys
 from gpframe.inference.point import PointFit
@@ -45,7 +45,7 @@ class Exact(Inference):
         if not isinstance(likelihood, Gaussian):
             raise ValueError(
                 f"Exact() needs Gaussian noise, not {type(likelihood).__name__}. "
-                "Use Laplace() or EP() if it is log-concave, and MCMC() for any."
+                f"Use {'Laplace(), EP() or ' * likelihood.log_concave}MCMC(){if_dense(solver)}."
             )
         if not self.integrate_scale:
             refuse_jeffreys(kernel, likelihood)

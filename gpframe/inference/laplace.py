@@ -4,11 +4,13 @@ import numpy as np
 
 from gpframe.inference.sites import Approximation, SiteInference, Sites, expand, first_sites
 from gpframe.likelihoods import Likelihood
+from gpframe.likelihoods.quadrature import Integrals, average, integrate
 from gpframe.linalg import Array
 from gpframe.problem import Problem
 
 MOST_STEPS = 200
 MOST_HALVINGS = 60
+POOR_FROM, POOR_PER_ROW = 1.5, 0.02  # nats
 
 
 class Laplace(SiteInference):
@@ -77,3 +79,19 @@ class Laplace(SiteInference):
             ) @ problem.trend.basis
             factor.gradient(approximation.residual + 2 * nudge, approximation.residual, gradient)
         return approximation.log_prior + float(likelihood.log_density(y, f, **known).sum())
+
+    def is_poor(self, approximation: Approximation) -> bool:
+        """Whether, over its own Gaussian, the log likelihood falls far below the parabola assumed.
+
+        A count of 0 bounds f from above alone. The Gaussian spreads both ways, and exp(f) explodes.
+        """
+        data, likelihood = approximation.problem.data, approximation.likelihood
+        f, variance = approximation.mean, approximation.variance
+
+        def compute(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
+            return [average(part.log_density(nodes), log_weights)]
+
+        found = integrate(compute, Integrals(likelihood, data.y, f, variance, data.known), False)
+        assumed = likelihood.log_density(data.y, f, **data.known)
+        assumed = assumed - 0.5 * approximation.sites.precision * variance
+        return not np.sum(assumed - found) < POOR_FROM + POOR_PER_ROW * len(f)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpframe.alerts import warn_user
 from gpframe.data import Data, take_known
-from gpframe.inference.base import Fit, Inference
+from gpframe.inference.base import Fit, Inference, if_dense
 from gpframe.inference.objective import NOTHING, Objective
 from gpframe.inference.optimiser import maximise, refuse_jeffreys
 from gpframe.inference.point import PointFit
@@ -113,12 +113,16 @@ class SiteInference(Inference):
     def evidence(self, approximation: Approximation, gradient: Array | None = None) -> float:
         """The approximate log marginal likelihood. Asking for its gradient uses the factor up."""
 
+    def is_poor(self, approximation: Approximation) -> bool:
+        """Whether the result shows that EP would do much better."""
+        return False
+
     def check(self, kernel: Kernel, likelihood: Likelihood, solver: Solver | None) -> None:
         name = type(self).__name__
         if not likelihood.log_concave:
             raise ValueError(
                 f"{name}() needs a log-concave likelihood, and {type(likelihood).__name__} is not "
-                "declared to be one. Use inference=MCMC()."
+                f"declared to be one. Use inference=MCMC(){if_dense(solver)}."
             )
         if isinstance(likelihood, Gaussian) and likelihood.noise_sd == 0:
             raise ValueError(f"{name}() cannot take noise_sd=0. Use inference=Exact().")
@@ -209,6 +213,9 @@ class SiteFit(PointFit):
         start = Sites(*(np.append(old, np.zeros(len(more))) for old in self.sites))
         return self.inference.fit_at(problem, problem.layout.start_values, start)
 
+    def is_poor_laplace(self) -> bool:
+        return self.inference.is_poor(self.approximation)
+
     def state(self) -> dict[str, Array]:
         sites = {"site_precision": self.sites.precision, "site_shift": self.sites.shift}
         return super().state() | sites | {"settled": np.array(self.settled)}
@@ -221,4 +228,7 @@ class SiteFit(PointFit):
         )
 
     def notes(self) -> list[str]:
-        return [*super().notes(), *([] if self.settled else [self.failure])]
+        poor = "Laplace's Gaussian reaches values of f that the data rule out. Use EP() or MCMC()."
+        return (
+            super().notes() + [self.failure] * (not self.settled) + [poor] * self.is_poor_laplace()
+        )

@@ -1,6 +1,7 @@
 """What every likelihood offers."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from gpframe.data import read_numbers, require_all
 from gpframe.layout import Component, Layout
 from gpframe.likelihoods.observed import Observed
 from gpframe.likelihoods.quadrature import Integrals, average, integrate, tilt
-from gpframe.likelihoods.tabulate import infer_support, tabulate
+from gpframe.likelihoods.tabulate import infer_power, infer_support, tabulate
 from gpframe.linalg import Array
 from gpframe.marginals import Marginals
 from gpframe.parameters import Defaults, Scales
@@ -148,17 +149,29 @@ class Likelihood(Component, ABC):
 
     # Where defaults take their scale from.
 
+    @cached_property
+    def _power(self) -> float:
+        return infer_power(self)
+
+    @property
+    def _in_units_of_y(self) -> bool:
+        return self.support == "real" and not self._power
+
     def rough_latent(self, y: Array, **known: Any) -> Array:
-        """A rough value of f at each row: by default, y itself or its log."""
-        return y if self.support == "real" else np.log(np.abs(y) + 0.5 * (self.support == "counts"))
+        """A rough value of f at each row: by default, y itself or a multiple of its log."""
+        if self._in_units_of_y:
+            return y
+        size = np.abs(y) + 0.5 * (self.support == "counts")
+        least = size[size > 0].min() if size.any() else 1.0
+        return np.log(np.maximum(size, least)) / (self._power or 1.0)
 
     def latent_spread(self, signal: Array) -> float:
         """How much f may be expected to vary, given the rough values; 0 if they cannot tell."""
-        return float(np.hypot(np.std(signal - signal[0]), 0 if self.support == "real" else 1.0))
+        return float(np.hypot(np.std(signal - signal[0]), 0 if self._in_units_of_y else 1.0))
 
     def latent_reach(self, size: float) -> float:
         """How far a learned mean may go from the rough values, whose own size is given."""
-        return 1e4 * size if self.support == "real" else 20.0
+        return 1e4 * size if self._in_units_of_y else 20.0
 
     def defaults(self, scales: Scales) -> Defaults:
         """What the data suggest for each parameter."""

@@ -20,6 +20,7 @@ class StudentT(Likelihood):
     """
 
     support = "real"
+    _power = 0.0
 
     def __init__(self, scale: Any = None, dof: Any = None) -> None:
         self.scale = as_setting(scale, "scale")
@@ -52,6 +53,11 @@ class StudentT(Likelihood):
 
     def rough_location(self, mean: Array, variance: Array, **_: Any) -> tuple[Array, Array]:
         return mean, np.sqrt(variance + 1.5 * self.scale**2)
+
+    def rough_latent(self, y: Array, **_: Any) -> Array:
+        """y, but a gross outlier counts as the median, lest it set the scale of every default."""
+        low, middle, high = np.quantile(y, [0.1, 0.5, 0.9])
+        return np.where(np.abs(y - middle) > (5 * (high - low) or np.inf), middle, y)
 
     def defaults(self, scales: Scales) -> Defaults:
         dof = Default(4.0, (3.0, 10.0), (2.0, 1e3), Gamma(2, 0.1))

@@ -16,11 +16,26 @@ CURE = "Predict at fewer points, or give the likelihood its own moments() and cd
 
 def infer_support(likelihood: "Likelihood") -> str:
     """Which values y takes, judged from draws: "counts", "positive" or "real"."""
-    f = np.linspace(-8, 8, 2000)
+    y = _probe(likelihood, np.linspace(-8, 8, 2000))
+    return "real" if y.min() < 0 else "positive" if np.any(y % 1) else "counts"
+
+
+def infer_power(likelihood: "Likelihood") -> float:
+    """b, if y grows as exp(b f): 1 for a log scale, ½ for a log variance, −1 for a rate. Else 0."""
+    sizes = [np.median(np.abs(_probe(likelihood, np.full(99, f)))) for f in (-2.0, 0.0, 2.0)]
+    if likelihood.support == "counts" or not min(sizes) > 0:
+        return 0.0
+    below, above = np.diff(np.log(sizes)) / 2
+    return float(above) if abs(above - below) < 1e-3 * abs(above) else 0.0
+
+
+def _probe(likelihood: "Likelihood", f: Array) -> Array:
+    """Draws from one seed, with a typical value for each parameter that is not a number yet."""
+    typical = {name: default.typical for name, default in likelihood.shape_defaults().items()}
+    unset = {n: x for n, x in typical.items() if not isinstance(getattr(likelihood, n), float)}
     scalars = {name: np.median(getattr(likelihood, name)) for name in likelihood.free}
     known = dict.fromkeys(likelihood.takes, np.ones(len(f)))
-    y = likelihood.replace(**scalars).draw(f, np.random.default_rng(0), **known)
-    return "real" if y.min() < 0 else "positive" if np.any(y % 1) else "counts"
+    return likelihood.replace(**unset | scalars).draw(f, np.random.default_rng(0), **known)
 
 
 def tabulate(likelihood: "Likelihood", f: Array, upto: Any, **known: Array) -> tuple[Array, Array]:

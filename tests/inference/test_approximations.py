@@ -158,6 +158,17 @@ def test_a_row_that_the_mean_makes_certain_or_impossible(inference):
     assert found == pytest.approx(stats.norm.logcdf(-60 / 2**0.5), abs=1e-3)
 
 
+def test_left_out_laplace_gives_way_to_ep_among_zeros():
+    x, generator = np.linspace(0, 10, 60), np.random.default_rng(0)
+    bump, model = generator.poisson(8 * np.exp(-2 * (x - 5) ** 2)), Model(Matern32(), Poisson())
+    for y in (bump, 0 * bump):
+        posterior = model.fit(x, y)
+        assert posterior.predictive([0.1]).mean < 0.2
+    assert model.fit(x, bump).model.inference == EP()
+    assert model.fit(x, generator.poisson(3 + np.sin(x))).model.inference == Laplace()
+    assert "Use EP()" in repr(Model(Matern32(), Poisson(), Laplace()).fit(x, bump))
+
+
 def test_all_zero_counts_leave_the_mean_at_its_bound():
     text = repr(Model(Matern32(), Poisson()).fit(np.arange(20), np.zeros(20)))
     assert "at its lower bound" in next(line for line in text.splitlines() if " mean " in line)

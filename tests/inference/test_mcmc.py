@@ -200,6 +200,13 @@ def test_noiseless_and_pure_noise_data_mix_without_a_warning():
     assert_allclose(line.latent([2.0]).mean, 5, atol=1e-4)
 
 
+def test_tiny_units_only_rescale_the_answer():
+    model = Model(Matern32(), inference=MCMC(draws=200, warmup=100))
+    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
+        usual, tiny = (model.fit(X, unit * Y, rng=0).latent([2.0, 7.0]).sd for unit in (1, 1e-30))
+    assert_allclose(tiny * 1e30, usual, rtol=0.1)
+
+
 def test_a_nan_prior_is_an_error_that_shows_the_values():
     class Broken(Prior):
         def log_density(self, x):

@@ -53,10 +53,11 @@ class MCMC(Inference):
     def check(self, kernel: Kernel, likelihood: Likelihood, solver: Solver | None) -> None:
         if not self.samples_f(likelihood):
             return
-        if solver not in (None, Dense()):
+        if solver is not None and solver != Dense():
+            sites = "Laplace" in solver.serves
             raise ValueError(
                 f"MCMC on the latent values needs solver=Dense(), not {solver!r}. "
-                "Leave the solver out, or use inference=Laplace()."
+                f"Leave the solver out{', or the inference' * (likelihood.log_concave and sites)}."
             )
         if self.sampler and self.sampler.needs_gradient:
             raise ValueError(
