@@ -228,7 +228,7 @@ def test_refusals():
         with pytest.raises(ValueError, match="count of inducing points must be a whole number"):
             InducingPoints(count)
     for likelihood, inference in [(BernoulliLogit(), EP()), (Gaussian(), MCMC())]:
-        with pytest.raises(ValueError, match=r"does not serve .* Exact\(\) or Laplace\(\)"):
+        with pytest.raises(ValueError, match=r"does not serve .* Laplace\(\)"):
             Model(Matern32(), likelihood, inference, solver=InducingPoints(10))
     with pytest.raises(MemoryError, match=r"InducingPoints\(900000\) on 1,000,000 rows needs"):
         Model(Matern32(), solver=InducingPoints(900_000)).fit(np.arange(1e6), np.arange(1e6))
