@@ -12,7 +12,7 @@ import numpy as np
 from gpframe.data import Column, Key, Schema
 from gpframe.immutable import Immutable
 from gpframe.linalg import Array
-from gpframe.priors import LogNormal, Normal, Prior
+from gpframe.priors import Jeffreys, LogNormal, Normal, Prior
 from gpframe.tables import as_instant, in_days
 
 
@@ -75,6 +75,8 @@ def as_setting(value: Any, name: str, positive: bool = True, zero: bool = False)
         return settings
     if isinstance(value, Prior) and positive and value.support[1] <= 0:
         raise ValueError(f"{name} is positive, but {value!r} allows no positive value.")
+    if isinstance(value, Jeffreys) and not positive:
+        raise ValueError(f"Jeffreys() is for a scale, and {name} is not one. Use Normal().")
     if isinstance(value, Learned) and positive:
         numbers = {"start": value.start, "lower": value.lower or None, "upper": value.upper}
         for role, number in numbers.items():

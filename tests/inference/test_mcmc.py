@@ -207,6 +207,13 @@ def test_tiny_units_only_rescale_the_answer():
     assert_allclose(tiny * 1e30, usual, rtol=0.1)
 
 
+def test_a_prior_that_keeps_the_mean_positive_is_obeyed():
+    model = Model(Matern32(1e-3, 1), Gaussian(1), MCMC(), mean=Gamma(2, 1))
+    grid = np.linspace(0, 10, 2001)
+    weights = grid * np.exp(-grid) * stats.norm.pdf(-1, grid)
+    assert_mean(draws_of(model.fit([0], [-1], rng=0))["mean"], weights @ grid / weights.sum())
+
+
 def test_a_nan_prior_is_an_error_that_shows_the_values():
     class Broken(Prior):
         def log_density(self, x):

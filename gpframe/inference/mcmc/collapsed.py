@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gpframe.inference.base import Conditional
-from gpframe.inference.exact import ExactFit, GaussianObjective
+from gpframe.inference.exact import RESOLUTION, ExactFit, GaussianObjective
 from gpframe.inference.mcmc.averaged import Averaged, distinct_rows
 from gpframe.inference.mcmc.fit import SampledFit
 from gpframe.inference.mcmc.space import EvidenceTarget
@@ -63,6 +63,12 @@ class CollapsedFit(SampledFit):
     def given_others(self, rows: slice) -> tuple[Array, Array]:
         moments = self._left_out[:, :, rows][self.belief.component]
         return moments[:, 0], moments[:, 1]
+
+    def notes(self) -> list[str]:
+        factor, merged, unit = GaussianObjective(self.problem).factor_at(self.values)
+        floored = np.any(factor.noise > unit * merged.noise)
+        share = max(factor.jitter, RESOLUTION * floored)
+        return super().notes() + [f"jitter: up to {share:g} of the prior variance"] * bool(share)
 
     def training_f(self) -> Array:
         X, rng = self.problem.distinct, np.random.default_rng([self.seed, 0])

@@ -23,6 +23,7 @@ from gpframe.samplers.driver import Draws
 
 DRAWS = "draws."  # before their names, in a saved state
 NEAR_LIMIT = 10.0  # draws within this factor of a bound have reached it
+LEAST_TO_REWEIGHT = 25  # draws, of which a fifth are the tail that is smoothed
 MOST_PARETO_K = 0.7  # beyond this, importance weights are too uneven to trust
 
 
@@ -74,6 +75,8 @@ class SampledFit(Fit):
         return likelihood.predict(*self.given_others(rows), **known)
 
     def loo(self) -> Callable[[slice], Marginals]:
+        if len(self.flat) < LEAST_TO_REWEIGHT:
+            raise ValueError(f"loo() needs {LEAST_TO_REWEIGHT} draws in all. Raise draws.")
         return self._reweighted
 
     def _reweighted(self, rows: slice) -> Marginals:
@@ -84,7 +87,8 @@ class SampledFit(Fit):
         log_likelihood = components.log_density(self.problem.data.y[rows])
         weights = np.full(log_likelihood.shape, 1 / len(log_likelihood))
         if (varied := np.ptp(log_likelihood, axis=0) > 1e-9).any():
-            log_weights, shapes = array_stats.psislw(log_likelihood[:, varied].T)
+            with np.errstate(all="ignore"):  # a tail of repeated draws cannot be fitted, and stays
+                log_weights, shapes = array_stats.psislw(log_likelihood[:, varied].T)
             weights[:, varied] = np.exp(log_weights).T
             # A short, lumpy tail can give a large k to weights that are in fact nearly even.
             uneven = np.exp(2 * log_weights).sum(axis=1) * len(weights) > 4

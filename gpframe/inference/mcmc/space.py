@@ -76,7 +76,13 @@ class Space:
         self.funnel = funnel
         self.layout, self.log_prior = layout, LogPrior(layout, proper=True)
         limits = np.reshape([sampling_limits(entry) for entry in layout.learned], (-1, 2)).T
-        self.lower, self.upper = (layout.unconstrain(limits) - layout.start) / layout.units
+        limits = layout.unconstrain(limits)
+        self.lower, self.upper = (limits - layout.start) / layout.units
+        self.inside = np.where(layout.positive, np.clip(limits, -300, 300), limits)
+
+    def allows(self, vector: Array) -> Array:
+        """False for positions so far out that they round onto a limit, or overflow."""
+        return ((self.inside[0] < vector) & (vector < self.inside[1])).all(axis=-1)
 
     def vector(self, x: Array) -> tuple[Array, Array]:
         """The unconstrained vector of each position, and the log Jacobian up to a constant."""
@@ -105,9 +111,7 @@ class Space:
         with np.errstate(all="ignore"):
             log_prior = self.log_prior(vector) + vector @ self.layout.positive + jacobian
             values = self.layout.values(vector)
-        log_prior = np.where(
-            np.abs(vector * self.layout.positive).max(-1) < 300, log_prior, -np.inf
-        )
+        log_prior = np.where(self.allows(vector), log_prior, -np.inf)
         return np.concatenate([log_prior[..., None], values], axis=-1)
 
 
@@ -165,7 +169,7 @@ class EvidenceTarget(PriorTarget):
 
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         vector, jacobian = self.space.vector(x)
-        if np.abs(vector * self.space.layout.positive).max() >= 300:
+        if not self.space.allows(vector):
             return -np.inf, np.zeros(len(x))
         point = self.objective.evaluate(vector, gradient=True)
         return self.checked(point.value + float(jacobian), x), self.space.pull_back(
