@@ -35,8 +35,8 @@ class Moves(NamedTuple):
         rounds = rounds or int(np.clip(2000 / cost, 1, 6))
         return cls(
             rounds,
-            splits=float(np.clip(1000 / n, 0.25, 1)),
-            merges=float(np.clip(n**0.5 / 3, 4, 40)),
+            splits=float(np.clip(1000 / n, 0.25, 0.5)),
+            merges=float(np.clip(n**0.5 / 3, 8, 40)),
         )
 
     def searching(self) -> "Moves":

@@ -154,7 +154,7 @@ def test_the_fast_sweep_makes_the_draws_of_the_textbook_one(d):
 
 def test_splitting_clusters_of_hundreds_agrees_with_gibbs():
     """Only such clusters reach the head start, and the rows past a guided move's fit."""
-    X = np.random.default_rng(0).normal(1.8 * (np.arange(200) % 2))[:, None]
+    X = np.random.default_rng(0).normal(1.8 * (np.arange(330) % 2))[:, None]
     runs = [
         Moves(sweeps=10, splits=0.0),
         Moves(sweeps=0, splits=8.0, merges=12.0, guided_share=0.4),

@@ -40,6 +40,7 @@ from gpframe.mixtures.loops.clusters import (
 from gpframe.mixtures.loops.hyperparameters import stretch
 
 GUIDE_ROWS, GUIDE_ROWS_PER_COLUMN, GUIDE_ROUNDS = 60, 20, 12
+HEAD_START_FROM = 300  # rows; in smaller clusters the Gibbs sweep makes small pieces fast enough
 
 
 @inner
@@ -157,7 +158,7 @@ def _deal(
     guide = _two_means(X, rows, head, int(2 * d * rng.random()))
     # Dealt fairly, a piece is as likely to have any size, but the posterior favours small ones. So
     # i's side has a head start, which is log-uniform and the same whichever way the move goes.
-    start = 0.0 if guided else max(size / 8, 1.0) ** rng.random() - 1
+    start = 0.0 if guided or size < HEAD_START_FROM else (size / 8) ** rng.random() - 1
     table, work, log_chance = lay_table(tally[:1], np.intp(3), theta, known), np.zeros((2, d)), 0.0
     for place in range(size):
         row, second = rows[place], place == 1
