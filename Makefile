@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo examples test lint docs pictures clean
+.PHONY: demo examples test calibration lint docs pictures clean
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/wages.py
@@ -17,6 +17,9 @@ examples: $(VENV)/.core
 # Each worker keeps to one BLAS thread, since the workers already fill the cores.
 test: $(VENV)/.test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(TESTS)
+
+calibration: $(VENV)/.core
+	$(BIN)/python tests/calibration.py 1000
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
