@@ -45,7 +45,11 @@ class Moves(NamedTuple):
 
 
 class MixtureChain(Chain):
-    """Its whole state is `labels` and `theta`. Every `thin`-th partition after warm-up is kept."""
+    """Its whole state is `labels` and `theta`. Every `thin`-th partition after warm-up is kept.
+
+    For its first `loose` steps dof stays at its low start. A high one makes clusters alike, and if
+    all of them are then pairs of groups, no single split is accepted.
+    """
 
     def __init__(
         self,
@@ -55,10 +59,11 @@ class MixtureChain(Chain):
         moves: Moves,
         rng: np.random.Generator,
         thin: int = 1,
+        loose: int = 0,
     ) -> None:
         self.X, self.hyperpriors, self.moves, self.rng, self.thin = X, hyperpriors, moves, rng, thin
         self.labels, self.theta = labels.astype(np.int32) + 1, hyperpriors.theta.copy()
-        self.drawn = 0
+        self.drawn, self.loose = 0, loose
 
     def step(self, warming: bool) -> dict[str, Any]:
         return {name: values[0] for name, values in self.advance(1, warming).items()}
@@ -78,9 +83,14 @@ class MixtureChain(Chain):
             for array in (self.X, self.labels, self.theta, priors)
         )
         plan = (*(self.moves.searching() if warming else self.moves), self.rng)
-        for steps in [slice(i, i + 1) for i in range(count)] if own else [slice(None)]:
+        loose, held = min(count, self.loose), priors.copy()
+        held[at.DOF, at.SAMPLED], self.loose = 0, self.loose - loose
+        ends = range(count + 1) if own else sorted({0, loose, count})
+        for steps in map(slice, ends, ends[1:]):
             outputs = (records[steps], partitions, slots[steps])
-            tally = run(X, self.labels, self.theta, priors, *plan, *outputs)
+            tally = run(
+                X, self.labels, self.theta, held if steps.start < loose else priors, *plan, *outputs
+            )
             if own:
                 records[steps, size + 1] = self._slide_own(tally, priors)
                 records[steps, :size] = self.theta[:size]
@@ -137,7 +147,9 @@ def sample(
     for index, stream in enumerate(schedule.streams(rng)):
         many = starts[index % len(starts)] == "many"
         labels = _many_clusters(X, stream) if many else np.zeros(len(X))
-        chains.append(MixtureChain(X, labels, hyperpriors, moves, stream, thin))
+        chains.append(
+            MixtureChain(X, labels, hyperpriors, moves, stream, thin, schedule.warmup // 3)
+        )
     work = X.size * moves.rounds * (schedule.warmup + schedule.draws) * schedule.chains
     with (
         _threads(schedule.chains)

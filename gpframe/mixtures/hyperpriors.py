@@ -35,7 +35,7 @@ class Hyperpriors:
         X = np.zeros((1, d)) if X is None else X
         centre, sd = X.mean(axis=0), spreads(X)
         floors = scale_floors(X) if any(map(is_left_out, settings[at.MEANS + d :])) else 0 * sd
-        theta = np.r_[1.0, 0.1, 2 * d + 2, centre, np.zeros(d)]
+        theta = np.r_[1.0, 0.1, d + 1, centre, np.zeros(d)]
         priors, own = np.zeros((len(theta), at.LOG_SD + 1)), {}
         priors[:, [at.SD, at.LOG_SD]] = np.inf
         priors[:, at.UNIT] = np.r_[1, 1, 1, sd, sd]

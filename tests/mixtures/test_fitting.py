@@ -96,7 +96,7 @@ def test_it_is_the_splits_that_find_them():
 def test_many_clusters_are_found_from_either_start():
     X, truth = blobs(900, [[10 * i, 10 * j] for i in range(6) for j in range(5)])
     for start in ("one", "many"):
-        found = quick(X, start=start, chains=1, warmup=500)  # the default; 150 can leave pairs
+        found = quick(X, start=start, chains=1, warmup=500)
         assert expected_loss(truth[None], found.labels) < 0.02  # which allows a stray row
 
 
