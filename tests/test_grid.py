@@ -1,0 +1,219 @@
+"""Every likelihood × inference × solver either conforms, or is refused with a cure that works."""
+
+import pickle
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from gpframe import Model, load
+from gpframe.inference import EP, MCMC, Exact, Laplace
+from gpframe.kernels import Constant, Matern32
+from gpframe.likelihoods import (
+    BernoulliLogit,
+    BernoulliProbit,
+    Binomial,
+    Gaussian,
+    NegativeBinomial,
+    Poisson,
+    StudentT,
+)
+from gpframe.priors import LogNormal
+from gpframe.solvers import Dense, InducingPoints, StateSpace, Vecchia
+
+# Chains this short cannot mix, and nothing here needs them to.
+pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
+
+X = np.array([2.9, 0.3, 4.4, 1.1, 5.8, 2.9, 3.6, 0.0, 5.1, 1.9, 0.3, 2.4])  # unsorted, with repeats
+NEW = np.array([3.2, -0.5, 1.1, 6.4])
+SAMPLES = 2000
+KERNEL = Matern32(lengthscale=LogNormal(0.3, 0.3), amplitude=1, name="wave") + Constant(0.5)
+
+# Each likelihood, and the values that it takes for each row.
+LIKELIHOODS = {
+    "Gaussian": (Gaussian(), {"error_sd": [0.1, 0.3]}),
+    "BernoulliLogit": (BernoulliLogit(), {}),
+    "BernoulliProbit": (BernoulliProbit(), {}),
+    "Binomial": (Binomial(), {"trials": [3, 8]}),
+    "Poisson": (Poisson(), {"exposure": [2.0, 5.0]}),
+    "NegativeBinomial": (NegativeBinomial(LogNormal(-1.5, 0.3)), {"exposure": [2.0, 5.0]}),
+    "StudentT": (StudentT(LogNormal(-1, 0.3), dof=8), {}),
+}
+TRUTHS = {
+    "Gaussian": Gaussian(0.3),
+    "NegativeBinomial": NegativeBinomial(0.2),
+    "StudentT": StudentT(0.3, dof=8),
+}
+INFERENCES = {"Exact": Exact(), "Laplace": Laplace(), "EP": EP(), "MCMC": MCMC(25, 20, 2)}
+# With more neighbours and points than there are rows, the approximations are exact too.
+SOLVERS = {
+    "Dense": Dense(),
+    "StateSpace": StateSpace(),
+    "Vecchia": Vecchia(20),
+    "InducingPoints": InducingPoints(20),
+}
+
+
+def works(likelihood, inference, solver):
+    if likelihood != "Gaussian":
+        if inference == "Exact" or (inference == "MCMC" and solver != "Dense"):
+            return False
+        if likelihood == "StudentT" and inference != "MCMC":
+            return False
+    serves = {"Vecchia": ["Exact", "MCMC"], "InducingPoints": ["Exact", "Laplace"]}
+    return inference in serves.get(solver, INFERENCES)
+
+
+CELLS = [(a, b, c) for a in LIKELIHOODS for b in INFERENCES for c in SOLVERS]
+WORKING = [cell for cell in CELLS if works(*cell)]
+REFUSED = [cell for cell in CELLS if not works(*cell)]
+
+
+def build(likelihood, inference, solver):
+    return Model(KERNEL, LIKELIHOODS[likelihood][0], INFERENCES[inference], solver=SOLVERS[solver])
+
+
+def known(likelihood, rows):
+    return {name: np.resize(values, rows) for name, values in LIKELIHOODS[likelihood][1].items()}
+
+
+def outcomes(likelihood, x):
+    chosen = TRUTHS.get(likelihood, LIKELIHOODS[likelihood][0])
+    return chosen.draw(1.5 * np.sin(x), np.random.default_rng(1), **known(likelihood, len(x)))
+
+
+@cache
+def fitted(likelihood, inference, solver):
+    model = build(likelihood, inference, solver)
+    return model.fit(X, outcomes(likelihood, X), rng=0, **known(likelihood, len(X)))
+
+
+def answers(posterior, likelihood):
+    """One figure from each kind of prediction."""
+    f, rest = posterior.latent(NEW), posterior.loo()
+    y = posterior.predictive(NEW, **known(likelihood, len(NEW)))
+    wave, slope = posterior.latent(NEW, "wave"), posterior.derivative(NEW)
+    figures = [figure for one in (f, y, rest, wave, slope) for figure in (one.mean, one.sd)]
+    return np.concatenate([*figures, f.covariance.ravel()])
+
+
+def check_quantiles(distribution, discrete):
+    levels = np.array([0.1, 0.9])
+    quantiles = distribution.quantile(levels)
+    assert_allclose(distribution.interval(0.8), quantiles, rtol=1e-9)
+    for level, value in zip(levels, quantiles, strict=True):
+        density = np.exp(distribution.log_density(value))
+        if discrete:
+            reached = distribution.cdf(value)
+            assert np.all((reached >= level) & (reached - density < level))
+            below = np.where(value > 0, distribution.cdf(np.maximum(value - 1, 0)), 0)
+            assert_allclose(reached - below, density, atol=1e-5)
+        else:
+            assert_allclose(distribution.cdf(value), level, atol=1e-4)
+
+
+def check_draws(distribution):
+    """The draws' mean, and their share below the 70% point, within five standard errors."""
+    draws, value = distribution.sample(SAMPLES, rng=0), distribution.quantile(0.7)
+    assert draws.shape == (SAMPLES, len(distribution))
+    assert np.all(abs(draws.mean(axis=0) - distribution.mean) < 5 * distribution.sd / SAMPLES**0.5)
+    tails = stats.binom(SAMPLES, distribution.cdf(value)).interval(1 - 1e-6)
+    below = (draws <= value).sum(axis=0)
+    assert np.all((tails[0] <= below) & (below <= tails[1]))
+
+
+@pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
+def test_a_posterior_is_consistent_with_itself(likelihood, inference, solver):
+    posterior = fitted(likelihood, inference, solver)
+    discrete = LIKELIHOODS[likelihood][0].support == "counts"
+    f, y = posterior.latent(NEW), posterior.predictive(NEW, **known(likelihood, len(NEW)))
+    assert_allclose(f.covariance.diagonal(), f.variance, rtol=1e-7)
+    assert np.linalg.eigvalsh(f.covariance).min() > -1e-12
+    for distribution, counts in ((f, False), (y, discrete), (posterior.loo(), discrete)):
+        check_quantiles(distribution, counts)
+    check_draws(f)
+    check_draws(y)
+
+    terms = sum(posterior.latent(NEW, part).mean for part in posterior.parts)
+    level = posterior.parameters["mean"]
+    if inference == "MCMC":
+        level = float(posterior.inference_data["posterior"]["mean"].mean())
+    assert_allclose(terms + level, f.mean, atol=1e-8)
+    rise = posterior.latent(NEW + 1e-5).mean - posterior.latent(NEW - 1e-5).mean
+    assert_allclose(posterior.derivative(NEW).mean, rise / 2e-5, atol=1e-4)
+    for text in (repr(posterior), posterior._repr_html_()):
+        assert all(word in text for word in (likelihood, inference, solver, "wave.lengthscale"))
+
+
+@pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
+def test_a_posterior_survives_a_file_and_a_pickle(likelihood, inference, solver, tmp_path):
+    posterior = fitted(likelihood, inference, solver)
+    posterior.save(tmp_path / "posterior")
+    for copy in (load(tmp_path / "posterior"), pickle.loads(pickle.dumps(posterior))):
+        assert repr(copy) == repr(posterior)
+        assert_allclose(answers(copy, likelihood), answers(posterior, likelihood), atol=1e-12)
+
+
+@pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
+def test_update_and_evidence_or_else_draws(likelihood, inference, solver):
+    posterior = fitted(likelihood, inference, solver)
+    y, more = outcomes(likelihood, X), outcomes(likelihood, NEW)
+    given, further = known(likelihood, len(X)), known(likelihood, len(NEW))
+    if inference == "MCMC":
+        with pytest.raises(ValueError, match="Refit"):
+            posterior.update(NEW, more, **further)
+        with pytest.raises(ValueError, match="loo"):
+            _ = posterior.log_marginal_likelihood
+        data = posterior.inference_data
+        assert_array_equal(data["observed_data"]["y"], y)
+        for group in ("log_likelihood", "posterior_predictive"):
+            values = data[group]["y"].values
+            assert values.shape == (2, 25, len(X))
+            assert np.isfinite(values).all()
+        return
+    at_values = posterior.model.objective(X, y, **given).value([])
+    assert posterior.log_marginal_likelihood == pytest.approx(at_values, abs=1e-6)
+    both = {name: np.append(given[name], further[name]) for name in given}
+    refitted = posterior.model.fit(np.append(X, NEW), np.append(y, more), **both)
+    updated = posterior.update(NEW, more, **further)
+    assert updated.parameters == posterior.parameters
+    assert updated.log_marginal_likelihood == pytest.approx(refitted.log_marginal_likelihood)
+    assert_allclose(answers(updated, likelihood), answers(refitted, likelihood), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "inference", "solver"), [cell for cell in WORKING if cell[2] != "Dense"]
+)
+def test_a_solver_agrees_with_the_dense_one(likelihood, inference, solver):
+    posterior, dense = fitted(likelihood, inference, solver), fitted(likelihood, inference, "Dense")
+    y, given = outcomes(likelihood, X), known(likelihood, len(X))
+    one, other = (
+        build(likelihood, inference, s).objective(X, y, **given) for s in (solver, "Dense")
+    )
+    point = one.start + 0.2
+    assert_allclose(*(np.hstack(o.value_and_gradient(point)) for o in (one, other)), atol=1e-5)
+    if inference != "MCMC":  # a search under an approximate solver stops within 0.01 nats
+        assert posterior.log_marginal_likelihood == pytest.approx(
+            dense.log_marginal_likelihood, abs=0.05
+        )
+    at_values = posterior.model.replace(solver=Dense()).fit(X, y, rng=0, **given)
+    if inference == "MCMC":
+        posterior = posterior.model.fit(X, y, rng=0, **given)
+    assert_allclose(answers(posterior, likelihood), answers(at_values, likelihood), atol=1e-5)
+
+
+@pytest.mark.parametrize(("likelihood", "inference", "solver"), REFUSED)
+def test_a_refusal_names_a_combination_that_works(likelihood, inference, solver):
+    with pytest.raises(ValueError, match=r"Use |Leave ") as refusal:
+        build(likelihood, inference, solver)
+    cure = str(refusal.value).split(". ", 1)[1].replace("Leave the solver out", "Dense()")
+    named = set(re.findall(r"(\w+)\(\)", cure))
+    inferences, solvers = named & INFERENCES.keys(), named & SOLVERS.keys()
+    assert any(
+        works(likelihood, one, other)
+        for one in (inference, *inferences)
+        for other in (solver, *solvers)
+    )
