@@ -196,7 +196,7 @@ def against_lapack(kind, n=3000):
     }
     return Case(
         f"lapack-{kind}",
-        f"{KERNELS[kind]}, n = {n:,}",
+        f"{KERNELS[kind]}, n = {n:,}, beside LAPACK",
         contenders,
         at_most=1.3,
         summarise=lambda result: result if isinstance(result, dict) else {"answer": []},

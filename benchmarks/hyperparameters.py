@@ -3,9 +3,10 @@
 Figures are effective draws a second: the least bulk or tail ESS of any parameter, over the wall
 time of 4 chains of 500 warm-up and 1,000 kept draws. That time, for the last round, is in brackets.
 The kernel is SE, the mean is 0 and f is integrated out. Stan and NumPyro use a dense metric, PyMC
-uses nutpie, and each runs its chains in parallel on one BLAS thread apiece. gpframe runs five
-times (three on concrete) and each peer once. Every parameter's mean and its 10% and 90% points must agree with
-gpframe's within five Monte Carlo standard errors.
+uses nutpie, and each runs its chains in parallel on one BLAS thread apiece. Each peer runs once.
+gpframe's warm figure follows three seconds of fits, by when its worker processes have started; on
+concrete every figure is a first call. Every parameter's mean and its 10% and 90% points must agree
+with gpframe's within five Monte Carlo standard errors.
 
 | Data | amplitude | lengthscale | noise_sd |
 |---|---|---|---|
@@ -14,11 +15,10 @@ gpframe's within five Monte Carlo standard errors.
 | Concrete, 500 random rows of 8 columns, standardised | LogNormal(0, 1) | LogNormal(1, 1) | LogNormal(−1, 1) |
 
 A peer's whole run on concrete takes many minutes, and `--full` asks for it. Without that flag the
-peer has a "short run", which is built to favour it. It starts at
-posterior draws with the posterior covariance as its metric, and tunes its step size for 50
-iterations, all free of charge. Then 100 draws of one chain on each of two cores are timed, and
-credited with their bulk ESS alone. gpframe still pays for its whole warm-up. An ESS from so few
-draws is rough: allow a third either way.
+peer has a "short run", which is built to favour it. It starts at posterior draws with the posterior
+covariance as its metric, and tunes its step size for 50 iterations, all free of charge. Then 100
+draws of one chain on each of two cores are timed, and credited with their bulk ESS alone. gpframe
+still pays for its whole warm-up. An ESS from so few draws is rough: allow a third either way.
 
 The last rows time the credible and predictive 95% bands on 200 points, beside the sampling.
 """  # noqa: E501

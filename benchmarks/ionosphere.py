@@ -5,8 +5,10 @@ standardised, with a probit link, an isotropic SE kernel and a mean of 0, and th
 in each fold. The time is for all ten folds. In brackets are the test error and the information: the
 mean log₂ probability of a test label, plus the entropy of the labels. The folds are not the
 paper's, and one error is 0.28%. gpframe's summed evidence must be at least as good as GPy's.
+GPy's EP takes over a minute, so it is stopped early, unchecked, unless `--full` is given.
 """
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -66,9 +68,10 @@ def with_gpy(method):
 
 
 def case(method, published):
+    limit = 12 if method == "EP" and "--full" not in sys.argv else None
     contenders = {
-        "gpframe": Contender(partial(with_gpframe, method)),
-        "GPy": Contender(partial(with_gpy, method), ["GPy"], warm_up=False),
+        "gpframe": Contender(partial(with_gpframe, method), warm_up=False),
+        "GPy": Contender(partial(with_gpy, method), ["GPy"], warm_up=False, limit=limit),
     }
     title = f"{method}; published: {published}"
     return Case(method.lower(), title, contenders, 2, rounds=1, summarise=score, check=reaches)

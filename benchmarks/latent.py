@@ -5,7 +5,8 @@ all 250 latent values and any sampled parameter. The kernel has amplitude 1 and 
 amplitude ~ LogNormal(1, 1) and lengthscale ~ LogNormal(−0.5, 1). The peers are non-centred, with a
 diagonal metric and a jitter of 1e-6, and factor a fixed kernel only once. The check of the answers
 covers every latent value, so this is also a cross-check of gpframe's sampler against Stan.
-With the parameters sampled, the peers have a short run, as on concrete, unless `--full` is given.
+With the parameters sampled, gpframe's figure is a first call, and the peers have a short run, as on
+concrete, unless `--full` is given.
 """
 
 from functools import partial

@@ -101,7 +101,9 @@ def write_section(script: str, cases: list[Record]) -> str:
     machines = "; ".join(sorted({entry["machine"] for entry in entries}))
     versions = {f"{name} {v}" for e in entries for name, v in e["versions"].items()}
     listed = ", ".join(sorted(versions, key=str.lower))
-    source_line = f"`python benchmarks/{script}.py` on {machines}; {listed}."
+    counts = sorted({len(entry["figures"]) for entry in entries})
+    rounds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    source_line = f"`python benchmarks/{script}.py`. Rounds: {rounds}. {machines}; {listed}."
     return "\n\n".join([f"## {title.rstrip('.')}", method, write_table(cases), source_line])
 
 

@@ -225,9 +225,11 @@ def sampling_case(
         "PyMC": (["pymc", "nutpie"], ONE_THREAD),
     }
     contenders = {
-        "gpframe": Contender(gpframe, warm_for=0 if slow else 3),
-        "gpframe, first call": Contender(gpframe, fresh=True, rounds=1 if slow else 3),
+        "gpframe": Contender(gpframe, warm_for=3),
+        "gpframe, first call": Contender(gpframe, fresh=True, rounds=3),
     }
+    if slow:  # a fit is so long that being warm makes little difference
+        contenders = {"gpframe": Contender(gpframe, fresh=True)}
     for name, prepare in peers.items():
         turns = {"warm_up": peer_rounds > 1, "rounds": peer_rounds}
         contenders[name] = Contender(prepare, *settings[name], **turns)
