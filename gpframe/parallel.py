@@ -90,7 +90,8 @@ def spread(
 
     n_jobs, done = workers_for(len(tasks), seconds, numbers), 0
     if n_jobs != 1:
-        _forgone = START_UP
+        if type(joblib.parallel.get_active_backend()[0]) is joblib.parallel.LokyBackend:
+            _forgone = START_UP
         pool = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
         try:
             for result in pool(joblib.delayed(_on_one_thread)(function, task) for task in tasks):

@@ -53,7 +53,7 @@ def telling_rows(X: Array, counts: Sequence[int]) -> Iterator[Array]:
     spread = X.std(axis=0)
     scaled = (X - X[0]) / np.where(spread > 0, spread, 1)
     order = np.argsort(_even_points(len(X), 1)[:, 0])
-    centres = order[:4] if X.shape[1] <= FEW_COLUMNS else []
+    centres = order[: 4 if X.shape[1] <= FEW_COLUMNS else 0]
     distances = [np.square(scaled - scaled[centre]).sum(axis=1) for centre in centres]
     for count in counts:
         chosen = np.zeros(len(X), dtype=bool)

@@ -68,7 +68,7 @@ class FittedProposal(Sampler):
         if walkers[0].nuts or stays.max() < STUCK:
             return False
         coordinates = {str(i): x for i, x in enumerate(np.moveaxis(draws["position"], 2, 0))}
-        if min(Diagnostics.of(coordinates, draws).ess.values()) > jumped.size / 5:
+        if min(Diagnostics.of(coordinates, draws).ess.values()) > jumped.size / 9:
             return False
         _refit(walkers, explore=False, new_parts=4)
         for walker in walkers:

@@ -14,12 +14,13 @@ from gpframe.linalg import Array
 from gpframe.problem import Problem
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Chain, Draws
+from gpframe.samplers.fitted import FittedWalker
 from gpframe.samplers.split import SplitWalker
 from gpframe.samplers.step_size import StepSize
 from gpframe.samplers.target import Mode
 
 MOST_KICKS = 24
-STUCK = 0.5  # the autocorrelation of the parameters above which a second kind of move is added
+STUCK = 0.8  # the autocorrelation of the parameters above which a second kind of move is added
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class GivenZ(PriorTarget):
         super().__init__(setting.space)
         self.setting, self.sites, self.z, self.modes = setting, sites, z, setting.modes
         self.seen = [here]
-        self.offset = here.joint(z) - here.surrogate
+        self.offset = -0.5 * float(z @ z)  # leaves an importance-sampling estimate of the evidence
 
     def whitened(self, values: Array) -> Whitened:
         for known in self.seen:
@@ -142,6 +143,9 @@ class JointChain(Chain):
 def retune(chains: Sequence[JointChain], window: Draws, last: bool) -> None:
     setting, positions = chains[0].setting, window["position"]
     setting.sampler.retune([chain.walker for chain in chains], window, last)
+    for walker in (chain.walker for chain in chains):
+        if isinstance(walker, FittedWalker):  # further tries at the same z would add little
+            walker.tries = min(walker.tries, 2)
     if setting.latent_sampler:
         walkers = [chain.latent for chain in chains]
         setting.latent_sampler.retune(walkers, {**window, "position": window["z"]}, last)

@@ -75,9 +75,6 @@ class Whitened(Target):
         pull = self.shift - self.precision * self.trend
         self.white_mean = self._on_leading(blas.dtrsv, pull @ self.L, trans=0)  # R μ
         self.log_det = float(np.log(self.Rt.diagonal()).sum())
-        # The evidence if the sites were the likelihood.
-        quadratic = self.white_mean @ self.white_mean + (self.shift + pull) @ self.trend
-        self.surrogate = 0.5 * float(quadratic) - self.log_det
 
     def _on_leading(self, routine: Any, vector: Array, trans: int) -> Array:
         leading = routine(self.Rt, vector[: self.rank], lower=1, trans=trans)
