@@ -10,10 +10,13 @@ from gpframe.samplers.driver import Chain
 from gpframe.samplers.step_size import StepSize
 
 QUARTER_TURN = math.pi / 2  # after which a draw from N(0, I) is independent of the one before
+LONGEST = 0.6 * QUARTER_TURN  # a second kick always repays its cost
 
 
 class Remainder(Protocol):
     """The log of the density over N(0, I), and its gradient, for each row of z."""
+
+    stiffness: float  # how many times shorter than the tuned one a step should be
 
     def remainder(self, z: Array) -> Array: ...
 
@@ -27,17 +30,22 @@ class SplitWalker(Chain):
     """
 
     def __init__(
-        self, target: Remainder, positions: Array, rng: np.random.Generator, most_kicks: int
+        self,
+        target: Remainder,
+        positions: Array,
+        rng: np.random.Generator,
+        most_kicks: int,
+        acceptance: float = 0.8,
     ) -> None:
         self.rng, self.most_kicks, self.rows = rng, most_kicks, len(positions)
-        self.step_size = StepSize(QUARTER_TURN / 2, 0.8, most=0.6 * QUARTER_TURN)
+        self.step_size = StepSize(QUARTER_TURN / 2, acceptance, most=LONGEST)
         self.place(target, positions)
 
     def place(self, target: Remainder, positions: Array) -> None:
         self.target, self.position, self.log_weight = target, positions, target.remainder(positions)
 
     def step(self, warming: bool) -> dict[str, Any]:
-        rng, size = self.rng, self.step_size.current(warming)
+        rng, size = self.rng, min(self.step_size.current(warming) / self.target.stiffness, LONGEST)
         kicks = min(math.ceil(QUARTER_TURN / size), self.most_kicks)
         if kicks == self.most_kicks:  # the turn is cut short; varied lengths keep it from sticking
             size *= math.exp(rng.uniform(-1, 1))

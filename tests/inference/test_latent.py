@@ -97,6 +97,18 @@ def test_separable_classes_match_rejection_sampling_with_no_tuning(amplitude):
         assert_moments(found[..., row], kept[:, row].mean(), sd, sd / len(kept) ** 0.5)
 
 
+def test_separable_classes_with_the_amplitude_sampled_mix_with_no_warning():
+    x, prior = np.linspace(-2, 2, 10), LogNormal(2, 1.5)
+    with warnings.catch_warnings(action="error", category=SamplingWarning):
+        model = Model(SquaredExponential(prior, 1.5), BernoulliProbit(), MCMC(), mean=0)
+        found = np.log(draws_of(model.fit(x, x > 0, rng=0), "amplitude"))
+    rng = np.random.default_rng(1)
+    amplitudes = prior.sample(400_000, rng)
+    f = amplitudes[:, None] * Model(SquaredExponential(1, 1.5)).prior(x).sample(400_000, rng)
+    kept = np.log(amplitudes[np.all((f + rng.normal(size=f.shape) > 0) == (x > 0), axis=1)])
+    assert_moments(found, kept.mean(), kept.std(), kept.std() / len(kept) ** 0.5)
+
+
 def test_student_t_noise_ignores_an_outlier_with_no_warning():
     x = np.linspace(-3, 3, 40)
     y = np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=40) + 8 * (np.arange(40) == 7)
@@ -179,7 +191,9 @@ def test_geweke_for_the_joint_chain(given_v):
 
     def transition(state, y, rng):
         modes = [Mode(np.zeros(3), 0.5 * np.eye(3))]
-        setting = joint.Setting(given(y), space, roots, modes, Slice(), None)
+        setting = joint.Setting(
+            given(y), space, roots, modes, Slice(), None, joint.Growth(1, -1, -0.5)
+        )
         chain = joint.JointChain(setting, SITES, space.position(layout.unconstrain(state[0])), rng)
         chain._settle(chain.here, chain.here.z(state[1]))
         chain.strides = [StepSize(0.5, 0.4) for _ in range(3)] * given_v

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,26 @@ from gpframe.samplers.split import SplitWalker
 from gpframe.samplers.step_size import StepSize
 from gpframe.samplers.target import Mode
 
-MOST_KICKS = 24
+MOST_KICKS = 64
+ACCEPTANCE = 0.95  # high, since one step size must serve at every value of the parameters
 STUCK = 0.8  # the autocorrelation of the parameters above which a second kind of move is added
+SEPARABLE = -0.85  # sites that weaken faster than this with the amplitude call for that move too
+
+
+class Growth(NamedTuple):
+    """How sites change with the size of f: as these powers of its ratio to `size`.
+
+    Where classes are separable the data fix only the sign of f, so the posterior grows with the
+    amplitude, and the walls around it get steeper in proportion.
+    """
+
+    size: float
+    precision: float
+    shift: float
+
+
+def size_of_f(problem: Problem, values: Array) -> float:
+    return math.sqrt(problem.kernel.bind(values).variance(problem.distinct).mean())
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,15 @@ class Setting:
     modes: Sequence[Mode]
     sampler: Sampler
     latent_sampler: Sampler | None
+    growth: Growth | None = None
+
+    def whitened(self, sites: Sites, values: Array) -> Whitened:
+        if self.growth is None:
+            return Whitened(self.problem, self.roots, sites, values)
+        size, *powers = self.growth
+        precision, shift = (size_of_f(self.problem, values) / size) ** np.array(powers)
+        scaled = Sites(sites.precision * precision, sites.shift * shift)
+        return Whitened(self.problem, self.roots, scaled, values, stiffness=precision**-0.5)
 
 
 class GivenZ(PriorTarget):
@@ -51,7 +78,7 @@ class GivenZ(PriorTarget):
         for known in self.seen:
             if (np.abs(known.values - values) <= 1e-14 * np.abs(values)).all():
                 return known
-        new = Whitened(self.setting.problem, self.setting.roots, self.sites, values)
+        new = self.setting.whitened(self.sites, values)
         self.seen = [*self.seen[-4:], new]
         return new
 
@@ -85,7 +112,7 @@ class JointChain(Chain):
         if setting.latent_sampler:
             self.latent: Any = setting.latent_sampler.walker(self.here, z, rng)
         else:
-            self.latent = SplitWalker(self.here, z[None], rng, MOST_KICKS)
+            self.latent = SplitWalker(self.here, z[None], rng, MOST_KICKS, ACCEPTANCE)
         self.walker = setting.sampler.walker(GivenZ(setting, sites, self.here, z), position, rng)
         self.strides: list[StepSize] = []
 
@@ -95,7 +122,7 @@ class JointChain(Chain):
 
     def _whitened(self, position: Array) -> Whitened:
         values = self.setting.space.prepare(position)[1:]
-        return Whitened(self.setting.problem, self.setting.roots, self.sites, values)
+        return self.setting.whitened(self.sites, values)
 
     def _settle(self, here: Whitened, z: Array) -> None:
         self.here = here
@@ -151,7 +178,8 @@ def retune(chains: Sequence[JointChain], window: Draws, last: bool) -> None:
         setting.latent_sampler.retune(walkers, {**window, "position": window["z"]}, last)
     if last or positions.shape[1] < 10:
         return
-    stuck = lag_one(positions).max() > STUCK
+    separable = setting.growth is not None and setting.growth.precision < SEPARABLE
+    stuck = separable or lag_one(positions).max() > STUCK
     sites = None if setting.problem.likelihood.skewed else learn_sites(setting.problem, window)
     for chain in chains:
         chain.strides = (chain.strides or [StepSize(0.3, 0.4, 5) for _ in positions[0, 0]]) * bool(

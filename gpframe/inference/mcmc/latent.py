@@ -55,6 +55,19 @@ def _sites(problem: Problem, values: Array) -> Sites:
         return inference.settle(problem, values, None, 0.003).sites
 
 
+def _growth(problem: Problem, values: Array, sites: Sites) -> joint.Growth | None:
+    """Found by doubling the amplitude, where it is learned and the likelihood is a wall."""
+    slots = problem.kernel.scale_slots()
+    if not slots or not problem.likelihood.skewed:
+        return None
+    doubled = values.copy()
+    for slot in slots:
+        doubled[slot] *= 2
+    before, after = (np.abs(one).sum(axis=1) + 1e-300 for one in (sites, _sites(problem, doubled)))
+    precision, shift = np.clip(np.log2(after / before), [-2, -1], 0)
+    return joint.Growth(joint.size_of_f(problem, values), precision, shift)
+
+
 def _sample_f(
     problem: Problem,
     sampler: Sampler | None,
@@ -88,7 +101,8 @@ def _sample_jointly(
     space = guide.space
     values = space.prepare(guide.modes[0].centre)[1:]
     roots, sites = Roots(problem, problem.kernel.bind(values)), _sites(problem, values)
-    setting = joint.Setting(problem, space, roots, guide.modes, sampler, latent_sampler)
+    growth = _growth(problem, values, sites)
+    setting = joint.Setting(problem, space, roots, guide.modes, sampler, latent_sampler, growth)
     origins = guide.origins()
     with one_thread:
         starts = [start_apart(guide, origins[i % len(origins)], s) for i, s in enumerate(streams)]

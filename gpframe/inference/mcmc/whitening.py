@@ -59,7 +59,10 @@ class Whitened(Target):
 
     has_gradient = True
 
-    def __init__(self, problem: Problem, roots: Roots, sites: Sites, values: Array) -> None:
+    def __init__(
+        self, problem: Problem, roots: Roots, sites: Sites, values: Array, stiffness: float = 1.0
+    ) -> None:
+        self.stiffness = stiffness
         self.problem, self.values = problem, values
         self.likelihood, self.trend = problem.likelihood.bind(values), problem.trend(values)
         self.L = roots.at(problem.kernel.bind(values))
