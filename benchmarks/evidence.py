@@ -4,7 +4,8 @@ One evaluation on simulated rows of 8 columns, with a lengthscale for each colum
 learned too. The composite kernel is SE × linear + Matérn-3/2, with 19 parameters. Every contender
 must give the same value and the same gradient in the log parameters. GPyTorch is held to Cholesky,
 and tinygp is jitted. The last rows compare with LAPACK's `potrf` and `potri` alone, which any exact
-gradient needs.
+gradient needs. From n = 1,000 the peers' times vary several-fold when all five take turns, so
+gpframe and GPy, the fastest peer, were timed again as a pair, with `--only gpframe GPy`.
 """
 
 import time
@@ -185,7 +186,7 @@ def against_peers(kind, n):
     for name, (prepare, packages) in peers.items():
         warm_up = name in ("GPyTorch", "tinygp")  # the others evaluate once as they are built
         contenders[name] = Contender(partial(prepare, kind, n), packages, warm_up=warm_up)
-    title, rounds = f"{KERNELS[kind]}, n = {n:,}", 5 if n < 3000 else 2
+    title, rounds = f"{KERNELS[kind]}, n = {n:,}", 5 if n < 3000 else 3
     return Case(f"{kind}-{n}", title, contenders, at_least=3, rounds=rounds, check=close(1e-6))
 
 

@@ -5,8 +5,7 @@ all 250 latent values and any sampled parameter. The kernel has amplitude 1 and 
 amplitude ~ LogNormal(1, 1) and lengthscale ~ LogNormal(−0.5, 1). The peers are non-centred, with a
 diagonal metric and a jitter of 1e-6, and factor a fixed kernel only once. The check of the answers
 covers every latent value, so this is also a cross-check of gpframe's sampler against Stan.
-With the parameters sampled, gpframe's figure is a first call, and the peers have a short run, as on
-concrete, unless `--full` is given.
+With the parameters sampled, the peers have a short run, as on concrete, unless `--full` is given.
 """
 
 from functools import partial
@@ -116,7 +115,7 @@ def case(key, title, link, sampled):
     peers = {name: partial(prepare, link, sampled) for name, prepare in peers.items()}
     ours = partial(with_gpframe, link, sampled)
     if sampled:
-        return sampling_case(key, title, 30, ours, peers, slow=True)
+        return sampling_case(key, title, 30, ours, peers)
     return sampling_case(key, title, 5, ours, peers, peer_rounds=5)
 
 
