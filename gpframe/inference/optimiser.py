@@ -19,6 +19,7 @@ SCREENING_ROWS = 256
 GROWTH = 4  # in rows, from one stage to the next
 ROUGH, FINE = 1e-2, 1e-6  # gains, in nats, below which a climb has ended
 CONTENDER = 10.0  # nats below the best start, within which another is worth a climb on more rows
+NEIGHBOURHOOD = 1.5  # in logs
 CHEAP = 0.02  # seconds a factor, up to which the default start is climbed on all the rows too
 
 
@@ -67,6 +68,16 @@ def modes(objective: Objective, tolerance: float = FINE) -> list[Point]:
             found = _distinct(objective, found)
             found[0] = climb(final, found[0].vector, tolerance, tick=bar.update)
     return _distinct(objective, found)
+
+
+def with_neighbours(objective: Objective, found: list[Point]) -> list[Point]:
+    """Add the optima that lie along one parameter from the best: samplers need the lesser too."""
+    layout, plan = objective.layout, objective.problem.plan
+    axes = np.diag(NEIGHBOURHOOD * layout.units)[layout.positive]
+    starts = np.clip(found[0].vector + np.vstack([axes, -axes]), *layout.bounds)
+    tasks = [(objective, start, ROUGH, found) for start in starts]
+    ends = spread(climb, tasks, 50 * plan.seconds * len(tasks), plan.footprint)
+    return _distinct(objective, [*found, *ends])
 
 
 def _stages(objective: Objective) -> list[Objective]:

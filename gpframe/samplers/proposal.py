@@ -11,7 +11,7 @@ from gpframe.linalg import Array
 from gpframe.samplers.target import Mode
 
 DOF = 6.0
-EXPLORING, SETTLED = (0.7, 5.0), (0.2, 3.0)  # the flattened target's share, and how flat it is
+EXPLORING, SETTLED = (0.7, 8.5), (0.2, 5.0)  # the flattened target's share, and how flat it is
 STRETCH, STRETCHED_SHARE = 3.0, 0.2  # posteriors tend to have a long tail in one parameter
 LEAST_SHARE = 0.02
 
@@ -78,15 +78,13 @@ class StudentMixture:
         size = points.shape[1]
         share, heat = EXPLORING if explore else SETTLED
         weights = (1 - share) * _tempered(log_target - log_source, 10 + 5 * size)
-        weights += share * _tempered(
-            log_target / (1 + heat / size**0.5) - log_source, 10 + 5 * size
-        )
+        weights += share * _tempered(log_target / (1 + heat / size) - log_source, 10 + 5 * size)
         count, kept = 1 / (weights @ weights), weights > 1e-3 / len(weights)
         points, log_target, weights, mixture = points[kept], log_target[kept], weights[kept], self
-        for _ in range(new_parts):
+        for _ in range(min(new_parts, int(count / (size * (size + 3))) - len(self.shares))):
             worst = np.argmax(log_target - mixture.log_density(points))
             mixture = mixture._with_part(points[worst])
-        for _ in range(5):
+        for _ in range(2 + size):
             mixture = mixture._improved(points, count * weights)
         return mixture
 

@@ -138,6 +138,17 @@ def test_chains_weigh_both_modes_that_the_search_found():
     assert_mean(draws_of(model.fit(x, np.sin(np.pi * x / 2), rng=0))["period"] > 2, 0.5)
 
 
+def test_a_second_mode_that_no_subset_shows_is_found(shared):
+    table = np.random.default_rng(0).permutation(shared("uci_concrete").to_numpy())[:500]
+    table = (table - table.mean(axis=0)) / table.std(axis=0, ddof=1)
+    kernel = SquaredExponential(LogNormal(0, 1), LogNormal(1, 1))
+    model = Model(kernel, Gaussian(LogNormal(-1, 1)), mean=0)
+    problem = model.objective(table[:, :-1], table[:, -1]).problem
+    first, second, *_ = EvidenceTarget(GaussianObjective(problem, True)).modes
+    assert first.log_mass - second.log_mass < 2
+    assert abs(first.centre[8] - second.centre[8]) > 0.5  # in the log lengthscale of age
+
+
 @pytest.fixture(scope="module")
 def small():
     kernel = Matern32(LogNormal(0, 0.5), LogNormal(0.5, 0.5))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gpframe.inference.objective import Objective
-from gpframe.inference.optimiser import ROUGH, modes
+from gpframe.inference.optimiser import ROUGH, modes, with_neighbours
 from gpframe.layout import Entry, Layout
 from gpframe.linalg import Array, NotPositiveDefinite
 from gpframe.log_prior import LogPrior
@@ -156,6 +156,7 @@ class EvidenceTarget(PriorTarget):
         peaks = modes(objective, ROUGH)
         super().__init__(Space(objective.layout, Funnel.of(objective.problem, peaks[0].vector)))
         self.objective = objective.planned_at(peaks[0].vector)
+        peaks = with_neighbours(self.objective, peaks)
         peaks = [peak for peak in peaks if peak.value > peaks[0].value - NEGLIGIBLE]
         found = [self.mode_at(self.space.position(peak.vector)) for peak in peaks]
         self.modes = sorted(map(_tamed, found), key=lambda mode: -mode.log_mass)
