@@ -190,5 +190,5 @@ Model(kernels.Matern52(), solver=solvers.Dense(device="cuda")).fit([0, 1], [0, 1
 def test_what_cannot_work_is_refused_when_built():
     with pytest.raises(ValueError, match="device must be"):
         Dense(device="gpu")
-    with pytest.raises(ValueError, match="Laplace"):
+    with pytest.raises(ValueError, match="Leave the solver out"):
         Model(Matern52(), Poisson(), MCMC(), solver=GPU)
