@@ -3,7 +3,7 @@
 The marginal likelihood with its gradient, in float64, for the SE kernel with a lengthscale for each
 of 8 columns. GPyTorch is held to Cholesky, and must give the same value and gradient. Each call
 ends by copying its result to the host. The notes give the card and the peak of its memory that was
-held. At 50,000 rows GPyTorch is not run: it would need twice the card's memory.
+held. At 50,000 rows GPyTorch is not run: it would need about 190 GB.
 """
 
 import sys
