@@ -52,4 +52,4 @@ def p_values(count, inference, **options):
 if __name__ == "__main__":
     found = p_values(int(sys.argv[1]) if sys.argv[1:] else 1000, MCMC())
     print(*(f"{name}: p = {p:.3f}" for name, p in found.items()), sep="\n")
-    sys.exit(min(found.values()) < 0.001)
+    sys.exit(int(min(found.values()) < 0.001))
