@@ -6,7 +6,7 @@ from types import ModuleType
 from gpframe.model import Model
 from gpframe.parameters import Learned
 from gpframe.posterior import Posterior
-from gpframe.saving import load
+from gpframe.storage import load
 
 __version__ = "0.1.0"
 __all__ = ["Learned", "Model", "Posterior", "load"]

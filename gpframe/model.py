@@ -6,21 +6,21 @@ import numpy as np
 
 from gpframe.data import Data, Schema, read_column
 from gpframe.distributions import LatentDistribution
-from gpframe.immutable import Immutable
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Seed
+from gpframe.foundation.parallel import one_thread
+from gpframe.foundation.report import Report
 from gpframe.inference import EP, Exact, Inference, Laplace
 from gpframe.inference.base import Conditional
 from gpframe.inference.objective import Objective
+from gpframe.inference.problem import Problem, read_data, read_inputs
 from gpframe.inference.sites import SiteFit
 from gpframe.kernels import Kernel
-from gpframe.layout import Layout
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Likelihood
-from gpframe.linalg import Seed
 from gpframe.means import as_mean
-from gpframe.parallel import one_thread
 from gpframe.parameters import Scales
+from gpframe.parameters.layout import Layout
 from gpframe.posterior import Posterior
-from gpframe.problem import Problem, read_data, read_inputs
-from gpframe.report import Report
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Prior
 

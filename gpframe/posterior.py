@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from gpframe.data import Training
 from gpframe.distributions import Distribution, LatentDistribution
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.report import Report, plural
 from gpframe.inference.base import Fit
 from gpframe.inference.mcmc.export import inference_data
 from gpframe.inference.mcmc.fit import SampledFit
 from gpframe.kernels import Sum
 from gpframe.kernels.derivative import Slope
-from gpframe.linalg import Array
-from gpframe.report import Report, plural
 
 if TYPE_CHECKING:
     from gpframe.model import Model
@@ -110,7 +110,7 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file of arrays and plain text, which `gpframe.load` opens."""
-        from gpframe.saving import save
+        from gpframe.storage import save
 
         save(path, self._source, self._fit)
 

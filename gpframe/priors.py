@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.immutable import Immutable
-from gpframe.linalg import LOG_2PI, Array
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import LOG_2PI, Array
 
 __all__ = ["Gamma", "HalfNormal", "Jeffreys", "LogNormal", "Normal", "Prior", "Uniform"]
 

@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin, Regressor
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpframe.foundation.linalg import Array
 from gpframe.inference import Inference
 from gpframe.kernels import Kernel, Matern52
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Likelihood
-from gpframe.linalg import Array
 from gpframe.mixtures import DirichletProcessMixture, NormalInverseWishart
 from gpframe.model import Model
 from gpframe.solvers import Solver

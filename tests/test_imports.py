@@ -14,9 +14,8 @@ ROOT = Path(gpframe.__file__).parent
 LAYERS = [
     {"kernels", "likelihoods", "means"},
     {"solvers", "samplers"},
-    {"problem"},
     {"inference", "mixtures"},
-    {"model", "posterior", "saving"},
+    {"model", "posterior", "storage"},
     {"__init__"},
     {"plots", "datasets", "sklearn", "testing"},
 ]

@@ -15,10 +15,10 @@ from scipy import stats
 from strategies import Cauchy
 
 from gpframe import Model
+from gpframe.distributions.marginals import MixedMarginals, NormalMarginals
 from gpframe.inference import EP, MCMC, Exact, Laplace
 from gpframe.kernels import Categorical, Geographic, Matern52, RationalQuadratic
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Likelihood, Poisson
-from gpframe.marginals import MixedMarginals, NormalMarginals
 from gpframe.means import LevelMeans
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")  # short runs

@@ -10,8 +10,8 @@ from scipy.linalg import lapack
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpframe import Model
+from gpframe.foundation.parallel import in_threads, thread_count
 from gpframe.kernels import Matern52
-from gpframe.parallel import in_threads, thread_count
 
 
 def blas_threads():

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpframe import Learned, Model, load, storage
+from gpframe import Learned, Model, archive, load
 from gpframe.inference import EP, MCMC, Exact, Laplace
 from gpframe.kernels import (
     Categorical,
@@ -223,6 +223,6 @@ def test_a_failed_write_leaves_the_old_file(fits, path):
     fits["ep"].save(path)
     before = path.read_bytes()
     with pytest.raises(ValueError, match="pickle"):
-        storage.write(path, "gp", {}, {"good": np.ones(3), "bad": np.array([{}], dtype=object)})
+        archive.write(path, "gp", {}, {"good": np.ones(3), "bad": np.array([{}], dtype=object)})
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]

@@ -2,24 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpframe.data import Data, take_known
 from gpframe.distributions import Distribution, LatentDistribution
-from gpframe.immutable import Immutable
+from gpframe.distributions.marginals import Marginals, NormalMarginals
+from gpframe.foundation.immutable import Immutable, lazy
+from gpframe.foundation.linalg import Array
 from gpframe.inference.objective import Objective
+from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
 from gpframe.kernels.derivative import Part
-from gpframe.layout import Component
 from gpframe.likelihoods import Gaussian, Likelihood
-from gpframe.linalg import Array
-from gpframe.marginals import Marginals, NormalMarginals
 from gpframe.means import Mean
+from gpframe.parameters.layout import Component
 from gpframe.priors import Jeffreys
-from gpframe.problem import Problem
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Process
 
@@ -203,14 +202,14 @@ class Fit(ABC):
     def solver(self) -> Solver:
         return self.problem.plan.solver
 
-    @cached_property
+    @lazy
     def kernel(self) -> Kernel:
         return self.problem.kernel.bind(self.values)
 
-    @cached_property
+    @lazy
     def likelihood(self) -> Likelihood:
         return self.problem.likelihood.bind(self.values)
 
-    @cached_property
+    @lazy
     def mean(self) -> Mean:
         return self.problem.mean.bind(self.values)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.alerts import warn_user
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.linalg import Array
 from gpframe.inference.objective import NOTHING, Objective, Point
-from gpframe.linalg import Array
 
 SAME_PLACE = 0.3  # in logs: a climb this near a higher optimum would end there
 MOST_STEPS = 2000

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.inference.laplace import Laplace
+from gpframe.inference.problem import Problem
 from gpframe.inference.sites import Approximation, SiteInference, Sites, first_sites
 from gpframe.likelihoods import Likelihood
-from gpframe.linalg import Array
-from gpframe.problem import Problem
 
 MOST_SWEEPS = 400
 

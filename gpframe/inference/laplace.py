@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
+from gpframe.inference.problem import Problem
 from gpframe.inference.sites import Approximation, SiteInference, Sites, expand, first_sites
 from gpframe.likelihoods import Likelihood
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
-from gpframe.linalg import Array
-from gpframe.problem import Problem
 
 MOST_STEPS = 200
 MOST_HALVINGS = 60

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpframe.linalg import Array, NotPositiveDefinite
-from gpframe.log_prior import LogPrior
-from gpframe.problem import Problem
+from gpframe.foundation.linalg import Array, NotPositiveDefinite
+from gpframe.inference.problem import Problem
+from gpframe.parameters.log_prior import LogPrior
 
 NOTHING = np.arange(0)
 

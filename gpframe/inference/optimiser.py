@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array, NotPositiveDefinite
+from gpframe.foundation.parallel import spread
+from gpframe.foundation.progress import progress_bar
 from gpframe.inference.climb import SAME_PLACE, climb, near
 from gpframe.inference.objective import Objective, Point
 from gpframe.inference.starts import FEW_COLUMNS, candidates, start_ranges, telling_rows
-from gpframe.linalg import Array, NotPositiveDefinite
-from gpframe.parallel import spread
-from gpframe.progress import progress_bar
 
 SCREENING_ROWS = 256
 GROWTH = 4  # in rows, from one stage to the next

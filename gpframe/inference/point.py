@@ -1,11 +1,11 @@
 """A fit at one value of the parameters, which ends in one Gaussian conditioning."""
 
 from abc import abstractmethod
-from functools import cached_property
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
 from gpframe.inference.base import Belief, Conditional, Fit
-from gpframe.layout import Entry
-from gpframe.linalg import Array
+from gpframe.parameters.layout import Entry
 from gpframe.priors import Prior
 from gpframe.solvers.base import Factor, Solver
 
@@ -20,7 +20,7 @@ class PointFit(Fit):
     def residual(self) -> Array:
         """The Gaussian observations minus the mean, at the factor's rows."""
 
-    @cached_property
+    @lazy
     def belief(self) -> Belief:
         return Conditional(self.factor.condition(self.residual), self.mean, self.likelihood)
 

@@ -3,23 +3,23 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpframe.alerts import warn_user
 from gpframe.data import Data, take_known
+from gpframe.distributions.marginals import Marginals
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.parallel import one_thread
 from gpframe.inference.base import Fit, Inference, if_dense, refuse_jeffreys
 from gpframe.inference.objective import NOTHING, Objective
 from gpframe.inference.optimiser import maximise
 from gpframe.inference.point import PointFit
+from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
-from gpframe.linalg import Array
-from gpframe.marginals import Marginals
-from gpframe.parallel import one_thread
-from gpframe.problem import Problem
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Factor
 
@@ -69,12 +69,12 @@ class Approximation:
         self.offset = self.factor.fitted_mean(self.residual, self.weights)  # from the trend
         self.log_det = self.factor.log_det + float(np.log(precision).sum())  # of I + K W
 
-    @cached_property
+    @lazy
     def mean(self) -> Array:
         """Of f, at every row."""
         return (self.trend + self.offset)[self.problem.repeats.group]
 
-    @cached_property
+    @lazy
     def variance(self) -> Array:
         """Of f, at every row."""
         return self.factor.fitted_variance()[self.problem.repeats.group]
@@ -185,7 +185,7 @@ class SiteFit(PointFit):
         super().__init__(problem, values)
         self.inference, self.sites, self.settled = inference, sites, settled
 
-    @cached_property
+    @lazy
     def approximation(self) -> Approximation:
         return Approximation(self.problem, self.values, self.kernel, self.sites)
 
@@ -197,7 +197,7 @@ class SiteFit(PointFit):
     def residual(self) -> Array:
         return self.approximation.residual
 
-    @cached_property
+    @lazy
     def log_marginal_likelihood(self) -> float:
         with np.errstate(all="ignore"):
             return self.inference.evidence(self.approximation)
@@ -210,7 +210,7 @@ class SiteFit(PointFit):
         start = Sites(*(np.append(old, np.zeros(len(more))) for old in self.sites))
         return self.inference.fit_at(problem, problem.layout.start_values, start)
 
-    @cached_property
+    @lazy
     def is_poor(self) -> bool:
         return self.inference.is_poor(self.approximation)
 

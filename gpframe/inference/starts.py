@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpframe.layout import Layout
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
+from gpframe.parameters.layout import Layout
 
 FEW_COLUMNS = 3  # in more, even the nearest rows are far apart
 

@@ -1,8 +1,7 @@
 """Covariance functions. They combine by `+` and `*`."""
 
-from gpframe.kernels.base import Kernel
+from gpframe.kernels.algebra import Kernel, Product, Sum
 from gpframe.kernels.categorical import Categorical
-from gpframe.kernels.composite import Product, Sum
 from gpframe.kernels.elementary import Constant, Elementary, Linear, White
 from gpframe.kernels.geographic import Geographic
 from gpframe.kernels.periodic import Periodic

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpframe.data import Claim, as_count, as_levels
+from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
 from gpframe.kernels.pairs import Pairs
-from gpframe.linalg import Array
 from gpframe.parameters import Default, Defaults, Scales, as_setting
 from gpframe.priors import HalfNormal, Normal
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from gpframe.data import Schema, as_keys
-from gpframe.kernels.base import Kernel
+from gpframe.foundation.linalg import Array, chunks, mirror
+from gpframe.kernels.algebra import Kernel
 from gpframe.kernels.pairs import Grid, Pairs
-from gpframe.linalg import Array, chunks, mirror
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 
 from gpframe.data import Column, Key, as_keys
-from gpframe.kernels.base import Freedom, Kernel, PullBack, as_name
+from gpframe.foundation.linalg import Array
+from gpframe.kernels.algebra import Freedom, Kernel, as_name
+from gpframe.kernels.base import PullBack
 from gpframe.kernels.pairs import Columns, Pairs, total
-from gpframe.layout import Layout, Slot
-from gpframe.linalg import Array
 from gpframe.parameters import (
     WEAK_SIGMA,
     Default,
@@ -20,6 +20,7 @@ from gpframe.parameters import (
     as_setting,
     place_origin,
 )
+from gpframe.parameters.layout import Layout, Slot
 
 STEP = 1e-5  # of a central difference
 

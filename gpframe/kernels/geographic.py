@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import Claim, Key
+from gpframe.foundation.linalg import Array
 from gpframe.kernels.pairs import Pairs
 from gpframe.kernels.stationary import Stationary, lengthscale_default
-from gpframe.linalg import Array
 from gpframe.parameters import Defaults, Scales
 
 EARTH_RADIUS = 6371.0088  # km: the mean radius

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 Columns = tuple[int, ...]
 

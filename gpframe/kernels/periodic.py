@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
 from gpframe.kernels.pairs import Pairs, total
 from gpframe.kernels.stationary import decay, require_same_units
-from gpframe.linalg import Array
 from gpframe.parameters import Default, Defaults, Scales, as_setting
 
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpframe.data import Column
+from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import STEP, Elementary
 from gpframe.kernels.pairs import Pairs, total
-from gpframe.linalg import Array
 from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Scales, as_setting
 
 COINCIDENT = 1e-16  # an r² below which a pair says nothing about the lengthscale

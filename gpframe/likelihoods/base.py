@@ -1,24 +1,23 @@
 """What every likelihood offers."""
 
-from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gpframe.data import read_numbers, require_all
-from gpframe.layout import Component, Layout
-from gpframe.likelihoods.observed import Observed
+from gpframe.distributions.marginals import Marginals
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
+from gpframe.likelihoods.density import Density
 from gpframe.likelihoods.quadrature import Integrals, average, integrate, tilt
 from gpframe.likelihoods.tabulate import infer_power, infer_support, tabulate
-from gpframe.linalg import Array
-from gpframe.marginals import Marginals
 from gpframe.parameters import Defaults, Scales
+from gpframe.parameters.layout import Layout
 
 _RULES = {"counts": "a whole number, 0 or more", "positive": "positive", "real": "finite"}
 
 
-class Likelihood(Component, ABC):
+class Likelihood(Density):
     """p(y | f), row by row.
 
     One of your own needs `log_density`, `derivatives` and `draw`, written for arrays; quadrature
@@ -38,30 +37,14 @@ class Likelihood(Component, ABC):
     array([2.7183])
     """
 
-    takes: ClassVar[tuple[str, ...]] = ()
     log_concave: ClassVar[bool] = False
     centred: ClassVar[bool] = False  # whether the mean of y is f itself
     skewed: ClassVar[bool] = False  # whether it is a soft wall in f, which Laplace describes badly
 
-    def __init__(self, **shapes: Any) -> None:
-        self.set_shapes(shapes)
-
-    @abstractmethod
-    def log_density(self, y: Array, f: Array, **known: Any) -> Array:
-        """log p(y | f), elementwise."""
-
-    @abstractmethod
-    def derivatives(self, y: Array, f: Array, **known: Any) -> tuple[Array, ...]:
-        """The first, second and third derivatives of `log_density` in f."""
-
-    @abstractmethod
-    def draw(self, f: Array, rng: np.random.Generator, **known: Any) -> Array:
-        """One y for each f."""
-
     # Formulas that have a default, which a closed form may replace.
 
-    @cached_property
-    def support(self) -> str:
+    @lazy
+    def support(self) -> str:  # type: ignore[override]
         """Which values y takes: "counts", "positive" or "real"."""
         return infer_support(self)
 
@@ -70,16 +53,13 @@ class Likelihood(Component, ABC):
         return self.derivatives(y, f, **known)[0]
 
     def landmark(self, y: Array, **known: Any) -> tuple[Any, Any]:
-        """The f near which p(y | f) changes fastest, and the distance over which it is smooth."""
         centre = self.rough_latent(y, **known)
         return centre, 0.75 / np.sqrt(np.fmax(-self.derivatives(y, centre, **known)[1], 1))
 
     def cdf(self, y: Array, f: Array, **known: Any) -> Array:
-        """Pr(Y ≤ y | f)."""
         return tabulate(self, f, y, **known)[1].sum(axis=0)
 
     def moments(self, f: Array, **known: Any) -> tuple[Array, Array]:
-        """The mean and variance of y given f."""
         y, mass = tabulate(self, f, np.inf, **known)
         mean = (mass * y).sum(axis=0)
         return mean, (mass * (y - mean) ** 2).sum(axis=0)
@@ -147,7 +127,7 @@ class Likelihood(Component, ABC):
 
     # Where defaults take their scale from.
 
-    @cached_property
+    @lazy
     def _power(self) -> float:
         return 0.0 if self.centred else infer_power(self)
 
@@ -177,3 +157,59 @@ class Likelihood(Component, ABC):
 
     def resolve(self, layout: Layout, scales: Scales) -> Self:
         return self.register(layout, self.defaults(scales))
+
+
+class Observed(Marginals):
+    """∫ p(y | f) N(f | mean, variance) df, at each point."""
+
+    def __init__(
+        self, likelihood: Likelihood, mean: Array, variance: Array, known: dict[str, Array]
+    ) -> None:
+        self.likelihood, self.latent, self.known = likelihood, (mean, variance), known
+        self.discrete = likelihood.support == "counts"
+
+    @lazy
+    def _moments(self) -> tuple[Array, Array]:
+        return self.likelihood.predictive_moments(*self.latent, **self.known)
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def variance(self) -> Array:
+        return self._moments[1]
+
+    def rough_location(self) -> tuple[Array, Array]:
+        return self.likelihood.rough_location(*self.latent, **self.known)
+
+    def log_density(self, values: Array) -> Array:
+        possible = self.likelihood.is_possible(values, **self.known)
+        y = np.where(possible, values, 0.0 if self.discrete else 1.0)
+        return np.where(possible, self.likelihood.tilted(y, *self.latent, **self.known)[0], -np.inf)
+
+    def cdf(self, values: Array) -> Array:
+        if not self.discrete:
+            return self.cdf_and_density(values)[0]
+        whole = Integrals(self.likelihood, np.floor(values), *self.latent, self.known)
+        column, cdf = whole.column(), np.zeros(whole.shape)
+        if len(rows := np.flatnonzero(column.y >= 0)):
+            cdf.flat[rows] = self._count_cdf(column.take(rows))
+        return np.minimum(cdf, 1)
+
+    def cdf_and_density(self, values: Array) -> tuple[Array, Array]:
+        def compute(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
+            density = average(np.exp(part.log_density(nodes)), log_weights)
+            return [*_average_cdf(part, nodes, log_weights), density]
+
+        inside = (values > 0) | (self.likelihood.support == "real")
+        whole = Integrals(self.likelihood, np.where(inside, values, 1.0), *self.latent, self.known)
+        cdf, density = np.where(inside, integrate(compute, whole, False), 0.0)
+        return np.clip(cdf, 0, 1), density
+
+    def _count_cdf(self, column: Integrals) -> Array:
+        return integrate(_average_cdf, column, False).ravel()
+
+
+def _average_cdf(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
+    return [average(part.likelihood.cdf(part.y, nodes, **part.known), log_weights)]

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from gpframe.data import read_column, require_all
-from gpframe.likelihoods.base import Likelihood
+from gpframe.distributions.marginals import Marginals
+from gpframe.foundation.linalg import Array
+from gpframe.likelihoods.base import Likelihood, Observed
+from gpframe.likelihoods.counted import Counted
 from gpframe.likelihoods.links import LINKS, Link, Logit, Probit
-from gpframe.likelihoods.observed import Counted, Observed
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
-from gpframe.linalg import Array
-from gpframe.marginals import Marginals
 
 
 class _Successes(Likelihood):

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 
 from gpframe.data import require_all
+from gpframe.distributions.marginals import Marginals
+from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
+from gpframe.likelihoods.counted import Counted
 from gpframe.likelihoods.links import Logit
-from gpframe.likelihoods.observed import Counted
-from gpframe.linalg import Array
-from gpframe.marginals import Marginals
 from gpframe.parameters import Default
 
 NORMAL_FROM = 1e15  # NumPy draws no larger counts; at this size a normal is the same to rounding

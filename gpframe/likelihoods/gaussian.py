@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import require_all
+from gpframe.distributions.marginals import NormalMarginals
+from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
-from gpframe.linalg import Array
-from gpframe.marginals import NormalMarginals
 from gpframe.parameters import Default, Defaults, Scales, as_setting
 from gpframe.priors import HalfNormal
 

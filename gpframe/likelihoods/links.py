@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 
 class Link(ABC):

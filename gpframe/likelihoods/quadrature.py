@@ -8,15 +8,13 @@ graded Gauss–Legendre panels where it is a wall or a spike.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
-from gpframe.linalg import LOG_2PI, Array, chunks
-
-if TYPE_CHECKING:
-    from gpframe.likelihoods.base import Likelihood
+from gpframe.foundation.linalg import LOG_2PI, Array, chunks
+from gpframe.likelihoods.density import Density
 
 REACH = 7.0  # standard deviations, beyond which there is no mass to speak of
 # Gauss–Hermite rules, by the width of likelihood, in standard deviations, from which each serves.
@@ -30,7 +28,7 @@ _LEGENDRE = legendre.leggauss(8)
 class Integrals:
     """One integral for each entry of arrays that broadcast, the likelihood's parameters too."""
 
-    likelihood: "Likelihood"
+    likelihood: Density
     y: Array
     mean: Array
     variance: Array

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from gpframe.distributions.marginals import StudentMarginals, student_log_density
+from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
 from gpframe.likelihoods.gaussian import noise_default
-from gpframe.linalg import Array
-from gpframe.marginals import StudentMarginals, student_log_density
 from gpframe.parameters import Default, Defaults, Scales, as_setting
 from gpframe.priors import Gamma
 

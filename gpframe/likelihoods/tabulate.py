@@ -1,26 +1,24 @@
 """The moments and the cdf of y given f, for a likelihood that has only its density and draws."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from gpframe.linalg import Array
-from gpframe.memory import require_memory
-
-if TYPE_CHECKING:
-    from gpframe.likelihoods.base import Likelihood
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.memory import require_memory
+from gpframe.likelihoods.density import Density
 
 CURE = "Predict at fewer points, or give the likelihood its own moments() and cdf()."
 
 
-def infer_support(likelihood: "Likelihood") -> str:
+def infer_support(likelihood: Density) -> str:
     """Which values y takes, judged from draws: "counts", "positive" or "real"."""
     y = _probe(likelihood, np.linspace(-8, 8, 2000))
     return "real" if y.min() < 0 else "positive" if np.any(y % 1) else "counts"
 
 
-def infer_power(likelihood: "Likelihood") -> float:
+def infer_power(likelihood: Density) -> float:
     """b, if y grows as exp(b f): 1 for a log scale, ½ for a log variance, −1 for a rate. Else 0."""
     sizes = [np.median(np.abs(_probe(likelihood, np.full(99, f)))) for f in (-2.0, 0.0, 2.0)]
     if likelihood.support == "counts" or not min(sizes) > 0:
@@ -29,7 +27,7 @@ def infer_power(likelihood: "Likelihood") -> float:
     return float(above) if abs(above - below) < 1e-3 * abs(above) else 0.0
 
 
-def _probe(likelihood: "Likelihood", f: Array) -> Array:
+def _probe(likelihood: Density, f: Array) -> Array:
     """Draws from one seed, with a typical value for each parameter that is not a number yet."""
     typical = {name: default.typical for name, default in likelihood.shape_defaults().items()}
     unset = {n: x for n, x in typical.items() if not isinstance(getattr(likelihood, n), float)}
@@ -38,7 +36,7 @@ def _probe(likelihood: "Likelihood", f: Array) -> Array:
     return likelihood.replace(**unset | scalars).draw(f, np.random.default_rng(0), **known)
 
 
-def tabulate(likelihood: "Likelihood", f: Array, upto: Any, **known: Array) -> tuple[Array, Array]:
+def tabulate(likelihood: Density, f: Array, upto: Any, **known: Array) -> tuple[Array, Array]:
     """Values of y, along a new first axis, and the probability of each, as far as `upto`.
 
     Draws only place the nodes, so their seed does not show in the answer.

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.immutable import Immutable
-from gpframe.linalg import Array
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.report import plural
 from gpframe.parameters import Days, Setting, as_setting
 from gpframe.priors import Jeffreys
-from gpframe.report import plural
 
 
 class NormalInverseWishart(Immutable):

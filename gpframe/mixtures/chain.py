@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.columns import spreads
 from gpframe.mixtures.hyperpriors import Hyperpriors

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpframe.data import Schema
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 DEPENDENT = 1e-12  # the share of a column's variance below which the others explain all of it
 MOST_FLOOR = 0.01  # of a column's variance

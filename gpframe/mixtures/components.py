@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import special
 
-from gpframe.linalg import Array, chunks
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.parallel import in_threads
 from gpframe.mixtures import layout as at
-from gpframe.parallel import in_threads
 
 CHUNK = 2**16  # numbers in the largest array of one pass over clusters and points
 
@@ -56,30 +56,30 @@ class Clusters:
         scale = self.scale[:, columns][:, :, columns]
         return replace(self, mean=self.mean[:, columns], scale=scale)
 
-    @cached_property
+    @lazy
     def is_base(self) -> Array:
         return np.diff(self.draw, prepend=-1) > 0
 
-    @cached_property
+    @lazy
     def weights(self) -> Array:
         """The chance that a new row joins each, within its draw."""
         return self.seats / np.bincount(self.draw, self.seats)[self.draw]
 
-    @cached_property
+    @lazy
     def root(self) -> Array:
         """L, with L Lᵀ = scale."""
         return np.linalg.cholesky(self.scale * (1 + 1e-14 * np.eye(self.mean.shape[1])))
 
-    @cached_property
+    @lazy
     def whitener(self) -> Array:
         return np.linalg.inv(self.root)
 
-    @cached_property
+    @lazy
     def distances(self) -> "Distances":
         shrink = self.mean_count / (self.mean_count + 1)
         return Distances(self.mean, self.whitener * np.sqrt(shrink)[:, None, None])
 
-    @cached_property
+    @lazy
     def heights(self) -> Array:
         d = self.mean.shape[1]
         gammas = special.gammaln((self.excess + d) / 2) - special.gammaln(self.excess / 2)

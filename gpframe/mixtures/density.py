@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gpframe.distributions import Distribution
-from gpframe.linalg import LOG_2PI, Array
-from gpframe.marginals import Marginals
+from gpframe.distributions.marginals import Marginals
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import LOG_2PI, Array
 from gpframe.mixtures.components import Clusters, Distances
 
 MOST_POINTS = 2048  # at which all the draws are held at once
@@ -79,7 +80,7 @@ class _Values(Marginals):
     ) -> None:
         self.clusters, self.X, self.densities = clusters, X, densities
 
-    @cached_property
+    @lazy
     def draws(self) -> Array:
         return self.densities().at(self.X)
 

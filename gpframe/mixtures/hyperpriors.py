@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.columns import scale_floors, spreads
 from gpframe.parameters import Learned, Setting

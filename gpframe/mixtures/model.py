@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpframe.alerts import warn_user
 from gpframe.data import Schema, as_count, as_keys
-from gpframe.immutable import Immutable
-from gpframe.linalg import Array, Seed
-from gpframe.memory import require_memory
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array, Seed
+from gpframe.foundation.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.base import NormalInverseWishart, one_setting
 from gpframe.mixtures.chain import MixtureChain, Moves, Run

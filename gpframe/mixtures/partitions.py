@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpframe.linalg import Array, chunks
-from gpframe.parallel import in_threads
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.parallel import in_threads
 
 LOSS_LABELS, LEAST_LOSS_DRAWS = 1_000_000, 100  # the loss is averaged over this much of the sample
 MOST_OVERLAPS = 2**25

@@ -1,15 +1,16 @@
 """What a user holds after fitting a mixture."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gpframe import storage
+from gpframe import archive
 from gpframe.data import Key, Schema, as_count, as_keys
 from gpframe.distributions import Distribution
-from gpframe.linalg import Array, Seed, read_only
-from gpframe.memory import require_memory
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array, Seed, read_only
+from gpframe.foundation.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures import partitions, summary
 from gpframe.mixtures.columns import embedding, only
@@ -18,9 +19,6 @@ from gpframe.mixtures.density import density_distribution
 from gpframe.mixtures.hyperpriors import NAMES
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.export import Variable, to_arviz
-
-if TYPE_CHECKING:
-    from gpframe.mixtures.model import DirichletProcessMixture
 
 PREDICTION_DRAWS = 1000  # partitions that predictions average over
 MOST_NUMBERS = 2**22  # in those partitions' covariance matrices
@@ -33,9 +31,7 @@ class MixturePosterior:
     clusters, largest first. Everything else averages over the draws. Print it for an overview.
     """
 
-    def __init__(
-        self, model: "DirichletProcessMixture", schema: Schema, arrays: dict[str, Array]
-    ) -> None:
+    def __init__(self, model: Immutable, schema: Schema, arrays: dict[str, Array]) -> None:
         self.model, self.schema = model, schema
         self._arrays = {name: read_only(values) for name, values in arrays.items()}
         self.X, self._kept = self._arrays["X"], self._arrays["kept"]
@@ -182,9 +178,9 @@ class MixturePosterior:
                 quantities[name] = arrays["theta"][..., index]
         return Diagnostics.of(quantities, {"lp": arrays["lp"]})
 
-    def save(self, path: storage.Location) -> None:
+    def save(self, path: archive.Location) -> None:
         """Write the data and the draws to a file that holds no code, for `gpframe.load`."""
-        storage.write(path, "mixture", {"model": self.model, "schema": self.schema}, self._arrays)
+        archive.write(path, "mixture", {"model": self.model, "schema": self.schema}, self._arrays)
 
     def __repr__(self) -> str:
         return summary.report(self).text()

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from gpframe.linalg import Array, Seed
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.components import Clusters
 from gpframe.mixtures.hyperpriors import is_left_out, name_of

@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 
 from gpframe.data import as_count
-from gpframe.linalg import Array, Seed
+from gpframe.foundation.linalg import Array, Seed
 
 
 def chinese_restaurant(customers: int, concentration: float, rng: Seed = None) -> Array:

@@ -1,17 +1,14 @@
 """What a fitted mixture says of itself: its table, and its one warning."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from gpframe.data import Column
+from gpframe.foundation.report import Report, plural
 from gpframe.parameters import show_duration
-from gpframe.report import Report, plural
 from gpframe.samplers.diagnostics import Diagnostics
-
-if TYPE_CHECKING:
-    from gpframe.mixtures.posterior import MixturePosterior
 
 MOST_CLUSTERS, MOST_COLUMNS = 12, 4  # in the table
 # With many rows, small clusters come and go slowly, and the log posterior leaps when they do, while
@@ -20,7 +17,7 @@ MOST_PARTITION_RHAT, LEAST_COUNT_ESS = 1.1, 100
 LEAST_TIED = 10  # rows of a cluster that share one value, before that is remarked on
 
 
-def report(fit: "MixturePosterior") -> Report:
+def report(fit: Any) -> Report:
     n, sizes, columns = len(fit.X), fit.sizes, fit.schema.columns[:MOST_COLUMNS]
     names = [c.name or ("x" if fit.schema.width == 1 else f"x[{c.position}]") for c in columns]
     table = [["cluster", "rows", "weight", *(f"{name} ± sd" for name in names), ""]]
@@ -57,7 +54,7 @@ def poor_mixing(found: Diagnostics) -> list[str]:
     return replace(found, ess=ess, rhat={name: found.rhat[name] for name in ess}).problems()
 
 
-def troubles(fit: "MixturePosterior") -> list[str]:
+def troubles(fit: Any) -> list[str]:
     """Poor mixing, and a column in which a sizeable cluster of the last draw has a single value."""
     messages, labels = poor_mixing(fit.diagnostics), fit.partitions[-1]
     sizes, firsts = np.bincount(labels), np.unique(labels, return_index=True)[1]

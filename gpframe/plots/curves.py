@@ -6,8 +6,8 @@ import numpy as np
 
 from gpframe.data import Data, Key, Schema, Training
 from gpframe.distributions import Distribution
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.kernels import Constant, Periodic
-from gpframe.linalg import Array, Seed
 from gpframe.model import Model
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome, per_unit

@@ -7,7 +7,7 @@ from scipy import special
 
 from gpframe.data import Key
 from gpframe.distributions import Distribution
-from gpframe.linalg import Array, Seed
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
 from gpframe.plots.style import Axes

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.inference import MCMC
-from gpframe.linalg import Array
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
 from gpframe.plots.section import Held, Section

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpframe.data import Encoded, Key, as_count, as_keys
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures import MixturePosterior
 from gpframe.mixtures.columns import only
 from gpframe.mixtures.partitions import evenly

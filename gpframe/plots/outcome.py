@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit
-from gpframe.linalg import Array
 from gpframe.posterior import Posterior
 
 SIZES = ("exposure", "trials")  # known values by which y is divided, to make rows comparable

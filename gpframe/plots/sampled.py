@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import Encoded
+from gpframe.foundation.linalg import Array
 from gpframe.inference import MCMC
-from gpframe.linalg import Array
 from gpframe.plots import style
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import Column, Encoded, Key, Training, as_keys, read_column
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.plots import style
 
 Held = Mapping[Key, Any] | None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpframe.data import Column
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 Axes = Any  # matplotlib's, which is imported only when something is drawn
 

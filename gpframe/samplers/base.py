@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpframe.immutable import Immutable
-from gpframe.linalg import Array, Seed
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.driver import Chain, Draws, Schedule
 from gpframe.samplers.export import Variable, sample_stats, to_arviz

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from gpframe.alerts import warn_user
-from gpframe.linalg import Array
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.linalg import Array
 
 MOST_RHAT = 1.02
 LEAST_ESS = 100  # for each chain (Vehtari and others 2021)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.alerts import warn_user
 from gpframe.data import as_count
-from gpframe.linalg import Array
-from gpframe.parallel import one_thread, share, spread, workers_for
-from gpframe.progress import progress_bar
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.parallel import one_thread, share, spread, workers_for
+from gpframe.foundation.progress import progress_bar
 
 Draws = dict[str, Array]  # each of shape (chains, draws, ...)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.linalg import Array, Seed, pivoted_root
+from gpframe.foundation.linalg import Array, Seed, pivoted_root
 from gpframe.samplers.base import Sampler, Walker, read_starts, report
 from gpframe.samplers.driver import Schedule
 from gpframe.samplers.target import FunctionTarget, Mode, Target

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 STATISTICS = (
     *("lp", "diverging", "energy", "acceptance_rate", "step_size", "tree_depth", "n_steps"),

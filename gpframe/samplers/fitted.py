@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.samplers.base import Sampler, Walker
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.driver import Draws

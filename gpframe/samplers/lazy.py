@@ -7,7 +7,7 @@ import numpy as np
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 
 class _Computed(BackendArray):

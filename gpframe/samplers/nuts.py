@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpframe.data import as_count
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.samplers.base import Sampler, Walker, turn_to_draws
 from gpframe.samplers.driver import Draws
 from gpframe.samplers.step_size import StepSize

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.samplers.base import turn_to_draws
 from gpframe.samplers.driver import Draws
 from gpframe.samplers.step_size import StepSize

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
 from gpframe.samplers.target import Mode
 
 DOF = 6.0
@@ -30,7 +30,7 @@ class StudentMixture:
         shares = np.maximum(np.exp(log_masses - log_masses.max()), 0.15)
         return cls(shares / shares.sum(), centres, 1.4 * roots)
 
-    @cached_property
+    @lazy
     def _prepared(self) -> tuple[Array, Array, Array]:
         log_weights = np.log(self.shares) - np.linalg.slogdet(self.roots)[1]
         return np.linalg.inv(self.roots), log_weights, np.square(self.roots).sum(axis=2)

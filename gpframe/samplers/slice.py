@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.samplers.base import Sampler, Walker, turn_to_draws
 from gpframe.samplers.driver import Draws
 from gpframe.samplers.target import Target

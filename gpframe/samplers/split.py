@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.samplers.driver import Chain
 from gpframe.samplers.step_size import StepSize
 

@@ -12,11 +12,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from gpframe.immutable import Immutable
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array, pivoted_root
+from gpframe.foundation.memory import require_memory
+from gpframe.foundation.parallel import one_thread
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array, pivoted_root
-from gpframe.memory import require_memory
-from gpframe.parallel import one_thread
 
 VAGUE = 1e4  # noise this many times the prior variance makes the short formulas below cancel
 

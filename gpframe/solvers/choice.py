@@ -1,7 +1,7 @@
 """The solver that a model gets when none is named."""
 
+from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array
 from gpframe.solvers.base import Solver
 from gpframe.solvers.dense import Dense
 from gpframe.solvers.state_space import StateSpace

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas
 
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.memory import require_memory
+from gpframe.foundation.parallel import in_threads, one_thread
 from gpframe.kernels.base import TILE
 from gpframe.kernels.pairs import Grid
-from gpframe.linalg import Array
-from gpframe.memory import require_memory
-from gpframe.parallel import in_threads, one_thread
 from gpframe.solvers import triangular
 
 # Once a block this large has been freed, glibc stops handing a formula's temporaries back to the

@@ -10,9 +10,9 @@ import cupy
 import numpy as np
 from cupyx.scipy.linalg import solve_triangular
 
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.memory import require_memory
 from gpframe.kernels.pairs import Columns, Grid
-from gpframe.linalg import Array, chunks
-from gpframe.memory import require_memory
 from gpframe.solvers import cublas
 from gpframe.solvers.cpu import Cpu
 

@@ -1,17 +1,17 @@
 """The dense solver: one n × n array, filled, factored and inverted in place."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, chunks, mirror
+from gpframe.foundation.parallel import one_thread
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.pairs import Pairs
-from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, chunks, mirror
-from gpframe.parallel import one_thread
 from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_memory
 from gpframe.solvers.cpu import Cpu
 
@@ -75,7 +75,7 @@ class DensePlan(Plan):
     def seconds(self) -> float:
         return 3e-5 + 2e-9 * len(self.X) ** 2 + len(self.X) ** 3 / 3 / self.device.flops
 
-    @cached_property
+    @lazy
     def triangle(self) -> Pairs | None:
         """The upper triangle's pairs, in LAPACK's packed order, if they are kept."""
         return Pairs(self.X, self.X, *np.triu_indices(len(self.X))) if self.keeps_pairs else None

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cython_blas, lapack
 
-from gpframe.linalg import Array, chunks
-from gpframe.parallel import in_threads, thread_count
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.parallel import in_threads, thread_count
 
 WHOLE = 512  # rows that LAPACK factors or squares in one call
 WHOLE_SOLVE = 128  # that it solves with; it inverts half as many

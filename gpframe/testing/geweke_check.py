@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from gpframe.data import as_count
-from gpframe.linalg import Array, Seed
-from gpframe.parallel import one_thread
-from gpframe.report import Report
+from gpframe.foundation.linalg import Array, Seed
+from gpframe.foundation.parallel import one_thread
+from gpframe.foundation.report import Report
 
 State = TypeVar("State")
 Data = TypeVar("Data")

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import Schema
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Grid, Pairs
-from gpframe.layout import Layout
-from gpframe.linalg import Array, Seed
 from gpframe.parameters import Scales
+from gpframe.parameters.layout import Layout
 from gpframe.testing.compare import require, require_close, slope_of
 
 

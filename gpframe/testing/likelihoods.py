@@ -6,10 +6,10 @@ import numpy as np
 from scipy import integrate, stats
 
 from gpframe.data import Schema
-from gpframe.layout import Layout
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.likelihoods import Likelihood
-from gpframe.linalg import Array, Seed
 from gpframe.parameters import Scales
+from gpframe.parameters.layout import Layout
 from gpframe.testing.compare import require, require_close, slope_of
 
 DRAWS = 20_000

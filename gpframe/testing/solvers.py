@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import Schema
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.kernels import Kernel, Matern12, Matern32, Sum
-from gpframe.layout import Layout
-from gpframe.linalg import Array, Seed
 from gpframe.parameters import Scales
+from gpframe.parameters.layout import Layout
 from gpframe.solvers.base import Factor, Process, Solver
 from gpframe.testing.compare import require, require_close
 

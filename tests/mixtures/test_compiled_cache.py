@@ -40,7 +40,11 @@ def test_a_change_to_another_file_compiles_again(tmp_path):
 
 
 def test_the_loops_import_only_what_the_cache_watches():
-    watched = ("gpframe.mixtures.loops.", "gpframe.mixtures.layout", "gpframe.linalg.Array")
+    watched = (
+        "gpframe.mixtures.loops.",
+        "gpframe.mixtures.layout",
+        "gpframe.foundation.linalg.Array",
+    )
     for path in LOOPS.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("gpframe"):

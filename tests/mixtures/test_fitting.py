@@ -240,7 +240,7 @@ def test_many_rows_need_little_memory(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20_000**2 / 8
-    monkeypatch.setattr("gpframe.memory.free_bytes", lambda: 10**9)
+    monkeypatch.setattr("gpframe.foundation.memory.free_bytes", lambda: 10**9)
     with pytest.raises(MemoryError, match=r"3\.2 GB.*rows="):
         found.coclustering()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpframe import datasets, load, storage
+from gpframe import archive, datasets, load
 from gpframe.mixtures import DirichletProcessMixture, NormalInverseWishart
 from gpframe.priors import Gamma, Normal
 
@@ -36,9 +36,9 @@ def test_a_file_of_format_1_still_loads():
     "spoil", [lambda p: p[:, :, 1:], lambda p: 2 * p, lambda p: -p.astype(int)], ids=list("abc")
 )
 def test_partitions_that_make_no_sense_are_refused(spoil, tmp_path):
-    kind, header, arrays = storage.read(FIXTURE, {})
+    kind, header, arrays = archive.read(FIXTURE, {})
     arrays["partitions"] = spoil(arrays["partitions"])
-    storage.write(
+    archive.write(
         tmp_path / "fit", kind, {name: header[name] for name in ("model", "schema")}, arrays
     )
     with pytest.raises(ValueError, match="damaged"):

@@ -16,7 +16,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
-from gpframe import Model, parallel
+from gpframe import Model
+from gpframe.foundation import parallel
 from gpframe.inference import MCMC
 from gpframe.kernels import Matern52
 from gpframe.samplers import NUTS, FittedProposal, SamplingWarning, Slice

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.inference.base import Fit, Inference, if_dense, refuse_jeffreys
 from gpframe.inference.exact.fit import ExactFit
 from gpframe.inference.exact.objective import GaussianObjective
 from gpframe.inference.exact.scale_free import NEEDS, ScaleFreeFit, ScaleFreeObjective
 from gpframe.inference.optimiser import maximise
+from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
-from gpframe.linalg import Array
 from gpframe.priors import Jeffreys
-from gpframe.problem import Problem
 from gpframe.solvers import Solver
 
 

@@ -1,16 +1,16 @@
 """The exact posterior at given parameters."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 from gpframe.data import Data
+from gpframe.data.repeats import Merged
+from gpframe.distributions.marginals import Marginals, NormalMarginals
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
 from gpframe.inference.base import Fit
 from gpframe.inference.exact.objective import gaussian_evidence, merge
 from gpframe.inference.point import PointFit
-from gpframe.linalg import Array
-from gpframe.marginals import Marginals, NormalMarginals
-from gpframe.problem import Problem
-from gpframe.repeats import Merged
+from gpframe.inference.problem import Problem
 from gpframe.solvers.base import Factor
 
 
@@ -32,11 +32,11 @@ class ExactFit(PointFit):
             self._factor = self.problem.plan.factor(self.kernel, self.merged.noise)
         return self._factor
 
-    @cached_property
+    @lazy
     def residual(self) -> Array:
         return self.merged.y - self.mean.evaluate(self.problem.data.X[self.merged.repeats.first])
 
-    @cached_property
+    @lazy
     def terms(self) -> tuple[float, float, int]:
         """rᵀC⁻¹r, log det C, and the number of rows that count."""
         factor, merged = self.factor, self.merged

@@ -1,17 +1,17 @@
 """The evidence under Gaussian noise, with its gradient and its closed forms."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gpframe.data.repeats import Merged, Repeats
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import LOG_2PI, Array
 from gpframe.inference.objective import NOTHING, Objective
+from gpframe.inference.problem import Problem, Trend
 from gpframe.kernels.pairs import Pairs
 from gpframe.likelihoods import Gaussian
-from gpframe.linalg import LOG_2PI, Array
-from gpframe.problem import Problem, Trend
-from gpframe.repeats import Merged, Repeats
 from gpframe.solvers.base import Factor
 
 # While parameters are learned, noise counts as at least this share of the prior variance. Below
@@ -45,7 +45,7 @@ class GaussianObjective(Objective):
         self.faint = 1e6 * RESOLUTION * float(variance.max())  # the floor may be near below this
         self.least_noise = float(self.merged.noise.min()) if not problem.data.known else 0.0
 
-    @cached_property
+    @lazy
     def scale_places(self) -> Array:
         """The values which, all times c, make C c² times itself. Empty if there are none."""
         slots = self.problem.kernel.scale_slots()
@@ -56,7 +56,7 @@ class GaussianObjective(Objective):
             [places[slot] for slot in [*slots, *self.problem.likelihood.free.values()]]
         )
 
-    @cached_property
+    @lazy
     def scale_power(self) -> float:
         """The power of c in a point estimate's prior."""
         if self.for_sampling:

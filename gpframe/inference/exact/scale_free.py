@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from gpframe.distributions.marginals import Marginals, StudentMarginals
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
 from gpframe.inference.base import Belief, Conditional, Known
 from gpframe.inference.exact.fit import ExactFit
 from gpframe.inference.exact.objective import LEAST_SCALE, GaussianObjective
+from gpframe.inference.problem import Problem
 from gpframe.kernels.derivative import Part
 from gpframe.likelihoods import Likelihood
-from gpframe.linalg import Array
-from gpframe.marginals import Marginals, StudentMarginals
 from gpframe.means import Mean
-from gpframe.problem import Problem
 from gpframe.solvers.base import Process
 
 NEEDS = (
@@ -47,7 +47,7 @@ def scale_free_evidence(quadratic: float, log_det: float, count: int) -> float:
 
 
 class ScaleFreeFit(ExactFit):
-    @cached_property
+    @lazy
     def belief(self) -> Belief:
         process = self.factor.condition(self.residual)
         return StudentProcess(self.merged.count, process, self.mean, self.likelihood)

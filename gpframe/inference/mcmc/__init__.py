@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.inference.base import Fit, Inference
 from gpframe.inference.ep import approximation_for
 from gpframe.inference.exact.objective import GaussianObjective
@@ -11,10 +12,9 @@ from gpframe.inference.mcmc.collapsed import CollapsedFit, sample_parameters
 from gpframe.inference.mcmc.fit import DRAWS, SampledFit
 from gpframe.inference.mcmc.latent import LatentFit, sample_latent
 from gpframe.inference.objective import Objective
+from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
-from gpframe.linalg import Array
-from gpframe.problem import Problem
 from gpframe.samplers import NUTS, FittedProposal, Sampler
 from gpframe.samplers.driver import Schedule
 from gpframe.solvers import Dense, Solver, StateSpace

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.distributions.marginals import Marginals, MixedMarginals
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.parallel import one_thread, spread
 from gpframe.inference.base import Belief, Conditional, Known
+from gpframe.inference.problem import Problem
 from gpframe.kernels.derivative import Part
-from gpframe.linalg import Array, chunks
-from gpframe.marginals import Marginals, MixedMarginals
-from gpframe.parallel import one_thread, spread
-from gpframe.problem import Problem
 from gpframe.solvers.base import require_joint_memory
 
 PIECES = 8  # that the components are cut into, whatever the number of workers

@@ -1,19 +1,18 @@
 """MCMC under Gaussian noise: f is integrated out, and only the parameters are sampled."""
 
-from functools import cached_property
-
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.memory import require_memory
+from gpframe.foundation.parallel import spread
 from gpframe.inference.base import Conditional
 from gpframe.inference.exact.fit import ExactFit
 from gpframe.inference.exact.objective import RESOLUTION, GaussianObjective
 from gpframe.inference.mcmc.averaged import Averaged, distinct_rows
 from gpframe.inference.mcmc.fit import SampledFit
 from gpframe.inference.mcmc.space import EvidenceTarget
-from gpframe.linalg import Array, chunks
-from gpframe.memory import require_memory
-from gpframe.parallel import spread
-from gpframe.problem import Problem
+from gpframe.inference.problem import Problem
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Schedule
 
@@ -35,7 +34,7 @@ def sample_parameters(
 
 
 class _Mixture(Averaged):
-    @cached_property
+    @lazy
     def objective(self) -> GaussianObjective:
         return GaussianObjective(self.problem)
 
@@ -47,12 +46,12 @@ class _Mixture(Averaged):
 
 
 class CollapsedFit(SampledFit):
-    @cached_property
+    @lazy
     def belief(self) -> Averaged:
         values, component = distinct_rows(self.flat)
         return _Mixture(self.problem, values, np.arange(len(values)), component)
 
-    @cached_property
+    @lazy
     def _left_out(self) -> Array:
         values, plan = self.belief.values, self.problem.plan
         what = f"Leaving out each of {len(self.problem.data):,} rows in {len(values):,} draws"

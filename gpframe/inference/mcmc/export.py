@@ -1,16 +1,17 @@
 """A sampled posterior as ArviZ data. The costly groups are computed when they are first read."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.memory import require_memory
 from gpframe.inference.mcmc.fit import SampledFit
 from gpframe.inference.mcmc.space import PriorTarget, Space, sampling_limits
-from gpframe.layout import Layout
-from gpframe.linalg import Array, chunks
-from gpframe.memory import require_memory
+from gpframe.parameters.layout import Layout
 from gpframe.priors import Jeffreys
 from gpframe.samplers import FittedProposal
 from gpframe.samplers.driver import Schedule
@@ -83,7 +84,7 @@ class _PriorDraws:
     def __init__(self, layout: Layout, count: int, seed: int) -> None:
         self.layout, self.count, self.seed = layout, count, seed
 
-    @cached_property
+    @lazy
     def values(self) -> Array:
         return _draw_prior(self.layout, self.count, np.random.default_rng([self.seed, 2]))
 

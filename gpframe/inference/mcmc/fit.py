@@ -2,22 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
-from gpframe.alerts import warn_user
 from gpframe.data import Data, take_known
+from gpframe.distributions.marginals import Marginals, MixedMarginals
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.report import plural
 from gpframe.inference.base import Fit
 from gpframe.inference.mcmc.averaged import HELD, Averaged
 from gpframe.inference.mcmc.space import sampling_limits
-from gpframe.layout import Entry
-from gpframe.linalg import Array
-from gpframe.log_prior import POOL_SCALE
-from gpframe.marginals import Marginals, MixedMarginals
+from gpframe.inference.problem import Problem
+from gpframe.parameters.layout import Entry
+from gpframe.parameters.log_prior import POOL_SCALE
 from gpframe.priors import Jeffreys, Prior
-from gpframe.problem import Problem
-from gpframe.report import plural
 from gpframe.samplers import SamplingWarning
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.driver import Draws
@@ -97,7 +97,7 @@ class SampledFit(Fit):
                 _warn_of_uneven_weights(poor)
         return MixedMarginals(components, weights)
 
-    @cached_property
+    @lazy
     def diagnostics(self) -> Diagnostics:
         return Diagnostics.of(self.watched(), self.draws)
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.inference.mcmc.space import PriorTarget, Space
 from gpframe.inference.mcmc.whitening import Roots, Whitened, log_likelihood
+from gpframe.inference.problem import Problem
 from gpframe.inference.sites import Sites
-from gpframe.linalg import Array
-from gpframe.problem import Problem
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Chain, Draws
 from gpframe.samplers.split import SplitWalker

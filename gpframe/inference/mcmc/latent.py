@@ -1,9 +1,11 @@
 """MCMC on the latent values, for any likelihood."""
 
-from functools import cached_property
-
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.memory import require_memory
+from gpframe.foundation.parallel import one_thread
 from gpframe.inference.base import Conditional
 from gpframe.inference.ep import approximation_for
 from gpframe.inference.mcmc import joint
@@ -11,11 +13,8 @@ from gpframe.inference.mcmc.averaged import Averaged, distinct_rows
 from gpframe.inference.mcmc.fit import SampledFit
 from gpframe.inference.mcmc.space import EvidenceTarget
 from gpframe.inference.mcmc.whitening import JITTER, GivenWhite, Roots, Whitened, kernel_is_learned
+from gpframe.inference.problem import Problem
 from gpframe.inference.sites import SiteObjective, Sites
-from gpframe.linalg import Array
-from gpframe.memory import require_memory
-from gpframe.parallel import one_thread
-from gpframe.problem import Problem
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Draws, Schedule
 from gpframe.samplers.split import SplitWalker
@@ -132,7 +131,7 @@ class LatentFit(SampledFit):
         super().__init__(problem, draws, seed)
         self.anchors = anchors
 
-    @cached_property
+    @lazy
     def belief(self) -> Averaged:
         return _Mixture(self)
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.inference.mcmc.warps import Warp, warps_for
 from gpframe.inference.objective import Objective
 from gpframe.inference.optimiser import ROUGH, modes, with_neighbours
-from gpframe.layout import Entry, Layout
-from gpframe.linalg import Array, NotPositiveDefinite
-from gpframe.log_prior import LogPrior
+from gpframe.parameters.layout import Entry, Layout
+from gpframe.parameters.log_prior import LogPrior
 from gpframe.priors import Jeffreys, Prior
 from gpframe.samplers.target import Mode, Target
 

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import special
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
+from gpframe.inference.problem import Problem
 from gpframe.means import ConstantMean
-from gpframe.problem import Problem
 
 EDGE, BEND = 0.2, 0.4  # in logs: how far below the noise's mode its shelf begins, and how sharply
 

@@ -5,17 +5,17 @@ precision RᵀR and mean μ, and v = μ + R⁻¹ z. The sites only choose the co
 z uses the true likelihood. As the parameters move, z is nearly independent of them.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, NotPositiveDefinite, chunks, mirror, pivoted_root
+from gpframe.inference.problem import Problem
 from gpframe.inference.sites import Sites
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Likelihood
-from gpframe.linalg import Array, NotPositiveDefinite, chunks, mirror, pivoted_root
-from gpframe.problem import Problem
 from gpframe.samplers.target import Target
 from gpframe.solvers import Dense
 from gpframe.solvers.base import Process, require_joint_memory
@@ -103,7 +103,7 @@ class Whitened(Target):
             log_likelihood(self.problem, self.likelihood, self.f(v)) - 0.5 * v @ v - self.log_det
         )
 
-    @cached_property
+    @lazy
     def linear(self) -> tuple[Array, Array, Array]:
         """f = centre + z Aᵀ. Gives the centre, Aᵀ, and the log sites' slope at the centre."""
         A = self.L.copy()

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.layout import COUNT, DOF, MEAN, MEAN_COUNT, MEANS, NUMBERS, PIVOTS, TRIANGLE
 from gpframe.mixtures.loops import entry, inlined, inner, leaf

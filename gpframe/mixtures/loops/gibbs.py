@@ -15,7 +15,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.layout import COUNT, EXPONENT, JOIN, MEAN, NUMBERS, PIVOTS, TRIANGLE
 from gpframe.mixtures.loops import inlined, inner, leaf

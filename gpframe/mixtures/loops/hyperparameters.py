@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.layout import CONCENTRATION, DOF, MEAN, MEAN_COUNT, MEANS, NUMBERS, TRIANGLE
 from gpframe.mixtures.loops import inner, leaf

@@ -16,7 +16,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.layout import COUNT, EVIDENCE, MEAN, MEANS, NUMBERS, TRIANGLE
 from gpframe.mixtures.loops import inlined, inner, leaf

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures.layout import CONCENTRATION, DOF, SAMPLED, TRIANGLE
 from gpframe.mixtures.loops import entry
 from gpframe.mixtures.loops.clusters import blocks, count_up, log_evidence, log_seating

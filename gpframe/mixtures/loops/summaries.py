@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.mixtures.loops import entry
 
 

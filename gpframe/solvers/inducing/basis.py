@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from gpframe.foundation.linalg import Array, NotPositiveDefinite, chunks
+from gpframe.foundation.parallel import share
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import TILE
 from gpframe.kernels.pairs import Grid
-from gpframe.linalg import Array, NotPositiveDefinite, chunks
-from gpframe.parallel import share
 from gpframe.solvers.cpu import Cpu
 from gpframe.solvers.triangular import add_gram
 

@@ -5,15 +5,15 @@ from the m × m matrix B = I + V Λ⁻¹ Vᵀ, the precision of the whitened ind
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, mirror
+from gpframe.foundation.parallel import one_thread
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Grid, Pairs
-from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, mirror
-from gpframe.parallel import one_thread
 from gpframe.solvers.base import Factor, Plan
 from gpframe.solvers.inducing.basis import Chunk, Features, cpu
 from gpframe.solvers.inducing.process import InducingProcess
@@ -57,7 +57,7 @@ class InducingFactor(Factor):
         self.jitter = LEAST_NOISE if self.raised.any() else 0.0
         self._recent: list[Solution] = []
 
-    @cached_property
+    @lazy
     def gathered(self) -> Gathered:
         return self._gather(np.zeros(len(self.noise)))[1]
 
@@ -86,7 +86,7 @@ class InducingFactor(Factor):
         projection, self.gathered = self._gather(weighted)
         return projection
 
-    @cached_property
+    @lazy
     def log_det(self) -> float:  # type: ignore[override]
         log_det = 2 * np.log(self.gathered.R.diagonal()).sum() - np.log(self.precision).sum()
         return float(log_det + (self.gathered.leftover * self.precision).sum())
@@ -136,7 +136,7 @@ class InducingFactor(Factor):
     def fitted_mean(self, residual: Array, weights: Array) -> Array:
         return self._fitted(self._solution(residual)).copy()
 
-    @cached_property
+    @lazy
     def _doubt(self) -> Array:
         """The variance that f has at each row from the inducing values."""
         return self.features.moments(np.zeros(len(self.gathered.R)), self.gathered.R)[2]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.parallel import one_thread
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array
-from gpframe.parallel import one_thread
 from gpframe.solvers.inducing.basis import Basis, Features
 
 EXHAUSTED = 1e-12  # a remaining variance, as a share of the greatest, that is mostly rounding error

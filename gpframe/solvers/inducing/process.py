@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from gpframe.data.repeats import Repeats
+from gpframe.foundation.linalg import Array, chunks, mirror, pivoted_root
+from gpframe.foundation.parallel import in_threads, one_thread
 from gpframe.kernels import Kernel
 from gpframe.kernels.derivative import Derivative
 from gpframe.kernels.pairs import Grid
-from gpframe.linalg import Array, chunks, mirror, pivoted_root
-from gpframe.parallel import in_threads, one_thread
-from gpframe.repeats import Repeats
 from gpframe.solvers.base import Process, require_joint_memory
 from gpframe.solvers.inducing.basis import Basis, Features, cpu, squares
 

@@ -1,14 +1,14 @@
 """The inducing-point solver, and its plan: which rows are the inducing points."""
 
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gpframe.data import as_count
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.memory import require_memory
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array
-from gpframe.memory import require_memory
 from gpframe.solvers.base import Factor, Plan, Solver
 from gpframe.solvers.dense import Dense, DenseFactor, DensePlan
 from gpframe.solvers.inducing.basis import Basis, Features
@@ -60,7 +60,7 @@ class InducingPlan(Plan):
         what = f"{solver!r} on {len(X):,} rows"
         require_memory(max(pool * count, 3 * self.footprint), what, "Use fewer inducing points.")
 
-    @cached_property
+    @lazy
     def points(self) -> Array:
         """Chosen on first use: a search asks for plans that it never factors."""
         return self.X[choose_points(self.kernel, self.X, self.solver.count)]

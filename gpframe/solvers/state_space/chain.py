@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from gpframe.foundation.linalg import Array
 from gpframe.kernels import Constant, Kernel, Matern12, Matern32, Matern52, Sum, White
 from gpframe.kernels.derivative import Derivative
-from gpframe.linalg import Array
 
 STATES = {Constant: 1, White: 1, Matern12: 1, Matern32: 2, Matern52: 3}
 FAR = 60.0  # a step x after which nothing is remembered, in float64

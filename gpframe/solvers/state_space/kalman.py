@@ -4,8 +4,8 @@ from types import ModuleType
 
 import numpy as np
 
-from gpframe.linalg import Array
-from gpframe.memory import require_memory
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.memory import require_memory
 from gpframe.solvers.state_space.chain import Chain
 
 NO_VECTOR, NO_MATRIX, NO_STACK = np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0, 0))

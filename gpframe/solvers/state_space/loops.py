@@ -8,7 +8,7 @@ backward. No matrix is inverted. An output of length 0 is not wanted.
 
 import math
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.solvers.state_space.chain import FAR, Chain
 from gpframe.solvers.state_space.steps import (
     absorb,

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, mirror
 from gpframe.kernels import Kernel
-from gpframe.linalg import EPSILON, Array, NotPositiveDefinite, mirror
 from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_memory
 from gpframe.solvers.dense import JITTERS
 from gpframe.solvers.state_space.chain import (

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.solvers.state_space.chain import FAR, Chain
 
 # Nothing here allocates, so reference counting (_nrt) would only slow the loops down.

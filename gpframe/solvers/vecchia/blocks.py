@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Columns, Pairs
-from gpframe.linalg import Array, NotPositiveDefinite
 from gpframe.solvers.vecchia import loops
 from gpframe.solvers.vecchia.loops import LANES
 

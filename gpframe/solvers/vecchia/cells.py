@@ -1,13 +1,13 @@
 """Which rows a prediction is conditioned on."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from gpframe.linalg import Array
-from gpframe.repeats import Repeats
+from gpframe.data.repeats import Repeats
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
 from gpframe.solvers.vecchia.ordering import Ordering, query_threads
 
 NEAR, FAR = 4, 2  # rows taken from all, and from each sparser level, in multiples of `neighbors`
@@ -34,7 +34,7 @@ class Cells:
             size = size // THINNING
             self.trees.append(cKDTree(ordering.points[:size]))
 
-    @cached_property
+    @lazy
     def widest(self) -> float:
         """A cell's side, such that some ten halvings make it snug where the rows are sparsest."""
         remote = self.trees[0].data[:16]

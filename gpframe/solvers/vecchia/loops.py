@@ -10,7 +10,7 @@ numba's cache watches this file alone, so the loops use no function or constant 
 import numba
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 EPSILON = np.finfo(float).eps
 LANES = 32

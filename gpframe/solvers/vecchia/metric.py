@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpframe.foundation.linalg import Array
 from gpframe.kernels import Geographic, Kernel, Periodic
-from gpframe.kernels.composite import Composite
+from gpframe.kernels.algebra import Composite
 from gpframe.kernels.geographic import DEGREE, EARTH_RADIUS
 from gpframe.kernels.pairs import Columns, Pairs
-from gpframe.linalg import Array
 
 STEPS = 64  # at which each column's variogram is read
 PROBES = np.linspace(0.1, 0.9, 5)  # the quantiles from which it is read

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from gpframe.linalg import Array, chunks
-from gpframe.parallel import thread_count
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.parallel import thread_count
 from gpframe.solvers.vecchia.loops import farthest_first
 
 QUERY = 2**14  # rows whose candidate neighbours are held at once

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, NotPositiveDefinite, chunks
+from gpframe.foundation.memory import require_memory
+from gpframe.foundation.parallel import share
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
-from gpframe.linalg import Array, NotPositiveDefinite, chunks
-from gpframe.memory import require_memory
-from gpframe.parallel import share
 from gpframe.solvers.base import Factor, Plan, Process
 from gpframe.solvers.dense import JITTERS
 from gpframe.solvers.vecchia.blocks import Patch
@@ -65,15 +65,15 @@ class VecchiaPlan(Plan):
     def seconds(self) -> float:
         return 1e-4 + len(self.X) * self.size**2 * (1e-9 + 1.5e-11 * self.size)
 
-    @cached_property
+    @lazy
     def ordering(self) -> Ordering:
         return Ordering(self.metric(self.X))
 
-    @cached_property
+    @lazy
     def cells(self) -> Cells:
         return Cells(self.ordering, self.solver.neighbors)
 
-    @cached_property
+    @lazy
     def patches(self) -> list[Patch]:
         ordering = self.ordering
         ranks = ordering.earlier_neighbors(self.size - 1)[ordering.tour]
@@ -81,7 +81,7 @@ class VecchiaPlan(Plan):
         tasks = [(self.X, ordering.rows, ranks[i : i + step]) for i in range(0, len(ranks), step)]
         return list(_each(Patch, tasks))
 
-    @cached_property
+    @lazy
     def columns(self) -> Array:
         """(n, size): the rows in each block. Padding is some row, and gets a weight of 0."""
         return np.concatenate([patch.columns() for patch in self.patches], dtype=np.int32)
@@ -124,7 +124,7 @@ class VecchiaFactor(Factor):
     def __init__(self, plan: VecchiaPlan, kernel: Kernel, noise: Array) -> None:
         self.plan, self.kernel, self.noise = plan, kernel, noise
 
-    @cached_property
+    @lazy
     def whitener(self) -> Whitener:
         variance = self.kernel.variance(self.plan.X)
         for jitter in JITTERS:
@@ -151,7 +151,7 @@ class VecchiaFactor(Factor):
     def jitter(self) -> float:  # type: ignore[override]
         return self.whitener.jitter
 
-    @cached_property
+    @lazy
     def log_det(self) -> float:  # type: ignore[override]
         own = self.whitener.W.data.reshape(-1, self.plan.size)[:, -1]
         return -2 * float(np.log(own).sum())

@@ -1,17 +1,17 @@
 """Predictions: dense conditioning within each cell, and a second Vecchia factor between cells."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import spsolve_triangular
 
+from gpframe.data.repeats import Repeats
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, chunks, mirror
+from gpframe.foundation.parallel import spread
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array, chunks, mirror
-from gpframe.parallel import spread
-from gpframe.repeats import Repeats
 from gpframe.solvers.base import Process, require_joint_memory
 from gpframe.solvers.cpu import Cpu
 from gpframe.solvers.dense import Dense, DensePlan
@@ -121,7 +121,7 @@ class VecchiaProcess(Process):
 
 
 class _CellPlan(DensePlan):
-    @cached_property
+    @lazy
     def triangle(self) -> ListedPairs:
         """A cell is factored once, so the differences of its rows are not worth keeping."""
         return ListedPairs(self.X, *upper_pairs(len(self.X)))

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.linalg import lapack
 
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.parallel import one_thread
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array
-from gpframe.parallel import one_thread
 from gpframe.solvers.base import Process
 from gpframe.solvers.inducing.basis import Basis, Features
 from gpframe.solvers.inducing.factor import InducingFactor

@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 from gpframe.data import as_count
+from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
-from gpframe.linalg import Array
 from gpframe.solvers.base import Plan, Solver
 
 

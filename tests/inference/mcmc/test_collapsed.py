@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 from gpframe import Learned, Model, datasets
+from gpframe.distributions.marginals import MixedMarginals, NormalMarginals
 from gpframe.inference import MCMC
 from gpframe.inference.exact.objective import GaussianObjective
 from gpframe.inference.mcmc.space import EvidenceTarget
 from gpframe.kernels import Linear, Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
-from gpframe.marginals import MixedMarginals, NormalMarginals
 from gpframe.priors import Gamma, HalfNormal, Jeffreys, LogNormal, Prior, Uniform
 from gpframe.samplers import NUTS, EllipticalSlice, SamplingWarning, Slice
 

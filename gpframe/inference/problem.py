@@ -1,20 +1,20 @@
 """A model tied to data: what every inference starts from."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from gpframe.data import Data, Schema, read_numbers
+from gpframe.data.repeats import Repeats
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
-from gpframe.layout import Layout
 from gpframe.likelihoods import Likelihood
-from gpframe.linalg import Array
-from gpframe.log_prior import widening
 from gpframe.means import Mean
 from gpframe.parameters import Scales
-from gpframe.repeats import Repeats
+from gpframe.parameters.layout import Layout
+from gpframe.parameters.log_prior import widening
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Plan
 from gpframe.solvers.choice import fastest_exact
@@ -65,27 +65,27 @@ class Problem:
             return self
         return replace(self, kernel=self.kernel.bind(values), planned=values)
 
-    @cached_property
+    @lazy
     def repeats(self) -> Repeats:
         return Repeats.of(self.data.X)
 
-    @cached_property
+    @lazy
     def distinct(self) -> Array:
         """The inputs without repeats, which is what solvers see."""
         return self.data.X[self.repeats.first] if self.repeats.any else self.data.X
 
-    @cached_property
+    @lazy
     def plan(self) -> Plan:
         solver = self.solver or fastest_exact(self.kernel, self.distinct)
         if (plan := solver.plan(self.kernel, self.distinct)) not in self.latest:
             self.latest[:] = [plan]
         return self.latest[0]
 
-    @cached_property
+    @lazy
     def trend(self) -> "Trend":
         return Trend(self.mean, self.layout, self.distinct)
 
-    @cached_property
+    @lazy
     def widening(self) -> Array:
         """The powers in a point estimate's prior. Beside known errors, noise may truly be 0."""
         return widening(self.layout, 0 if self.data.known else len(self.distinct))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import as_count, read_numbers
-from gpframe.linalg import Array, Seed, chunks
-from gpframe.marginals import Marginals
-from gpframe.memory import require_memory
+from gpframe.distributions.marginals import Marginals
+from gpframe.foundation.linalg import Array, Seed, chunks
+from gpframe.foundation.memory import require_memory
 
 Sample = Callable[[int, np.random.Generator], Array]
 

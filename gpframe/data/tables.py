@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 
 DAY = np.timedelta64(1, "D")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpframe.layout import Entry, Layout
-from gpframe.linalg import Array
-from gpframe.parameters import WEAK_SIGMA
+from gpframe.foundation.linalg import Array
+from gpframe.parameters.defaults import WEAK_SIGMA
+from gpframe.parameters.layout import Entry, Layout
 from gpframe.priors import Prior
 
 # Pooled lengthscales: each log, in units of its column's spread, is Student-t about their mean.

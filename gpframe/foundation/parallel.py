@@ -17,7 +17,7 @@ from functools import cache
 from pickle import PicklingError
 from typing import Any, TypeVar
 
-from gpframe.memory import ALWAYS_FITS, free_bytes
+from gpframe.foundation.memory import ALWAYS_FITS, free_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -3,19 +3,16 @@
 import datetime
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from gpframe.data import Column, Key, Schema
-from gpframe.immutable import Immutable
-from gpframe.linalg import Array
-from gpframe.priors import Jeffreys, LogNormal, Normal, Prior
-from gpframe.tables import as_instant, in_days
-
-WEAK_SIGMA = 1.5  # of the log-normal default prior of an amplitude or a lengthscale
+from gpframe.data import Column
+from gpframe.data.tables import as_instant, in_days
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array
+from gpframe.priors import Jeffreys, Prior
 
 
 class Days(float):
@@ -134,64 +131,3 @@ def place_origin(origin: Any, columns: Sequence[Column], default: Array) -> tupl
     if len(each) != len(columns):
         raise ValueError(f"origin must be one value, or one for each of {len(columns)} columns.")
     return origin, np.array([c.encode_origin(x) for c, x in zip(columns, each, strict=True)])
-
-
-@dataclass(frozen=True)
-class Default:
-    """What the data suggest for one number that the user left out.
-
-    The search begins at `typical`, tries others across `starts` and at the `guesses`, and stays
-    within `bounds`. MCMC uses `prior` instead.
-    """
-
-    typical: float
-    starts: tuple[float, float]
-    bounds: tuple[float, float]
-    prior: Prior
-    positive: bool = True
-    unit: float = 1.0
-    guesses: tuple[float, ...] = ()
-    column: Key | None = None
-    in_days: bool = False
-    pooled: bool = False
-    by_level: bool = False
-
-    @classmethod
-    def around(
-        cls, typical: float, bounds: tuple[float, float], reach: float = 3.0, sigma: float = 1.0
-    ) -> "Default":
-        """For a positive number: starts within a factor of `reach`, and a log-normal prior."""
-        starts = (typical / reach, typical * reach)
-        return cls(typical, starts, bounds, LogNormal(math.log(typical), sigma))
-
-    @classmethod
-    def real(cls, typical: float, unit: float, reach: float) -> "Default":
-        """For a number of either sign: a normal prior two units wide, bounds `reach` away."""
-        bounds = (typical - reach, typical + reach)
-        return cls(typical, (typical, typical), bounds, Normal(typical, 2 * unit), False, unit)
-
-    def but(self, **changes: Any) -> "Default":
-        return replace(self, **changes)
-
-
-Defaults = dict[str, Default | Sequence[Default]]
-
-
-@dataclass(frozen=True)
-class Scales:
-    """The data, as far as defaults depend on them.
-
-    `signal` is a rough value of f minus its mean at each row. `size` is how far f must reach from
-    that mean, `spread` is how much it varies, and neither is 0. A sum's `terms` share them.
-    """
-
-    schema: Schema
-    X: Array
-    signal: Array
-    size: float = 1.0
-    spread: float = 1.0
-    terms: int = 1
-
-    def column_spread(self, index: int) -> float:
-        column = self.X[:, index]
-        return float(np.std(column - column[0])) or 1.0

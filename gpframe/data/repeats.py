@@ -1,12 +1,12 @@
 """Rows with equal inputs reduce, exactly, to one row each: their weighted mean and its noise."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gpframe.linalg import Array
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Merged:
                 "without noise. Leave noise_sd out to learn it, or average such rows."
             )
 
-    @cached_property
+    @lazy
     def mates(self) -> Array:
         """For each row, the precision of the others in its group, times its own share."""
         group = self.repeats.group

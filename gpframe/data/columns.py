@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from gpframe.linalg import Array
-from gpframe.tables import Values, days_between, in_days
+from gpframe.data.tables import Values, days_between, in_days
+from gpframe.foundation.linalg import Array
 
 Key = int | str
 Kind = Literal["number", "time", "duration", "category"]

@@ -2,9 +2,32 @@
 
 import inspect
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from functools import cached_property as lazy
+else:
+
+    class lazy:
+        """An attribute computed on first use.
+
+        Python 3.11's `cached_property` takes one lock for all the instances of a class, so threads
+        would factor their matrices one at a time.
+        """
+
+        def __init__(self, compute: Any) -> None:
+            self.compute, self.name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            value = instance.__dict__[self.name] = self.compute(instance)
+            return value
+
+
+__all__ = ["Immutable", "lazy"]
 
 
 class Immutable:

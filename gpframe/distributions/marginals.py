@@ -1,14 +1,14 @@
 """One distribution per point, held as arrays whose last axis is the points."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from gpframe.linalg import LOG_2PI, Array
-from gpframe.parallel import in_threads
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import LOG_2PI, Array
+from gpframe.foundation.parallel import in_threads
 
 
 class Marginals(ABC):
@@ -114,7 +114,7 @@ class NormalMarginals(Marginals):
     def variance(self) -> Array:
         return self.square_scale
 
-    @cached_property
+    @lazy
     def scale(self) -> Array:
         return np.sqrt(np.maximum(self.square_scale, np.finfo(float).tiny))
 
@@ -128,7 +128,7 @@ class NormalMarginals(Marginals):
     def _standard_log_density(self, z: Array) -> Array:
         return -0.5 * (z * z + LOG_2PI)
 
-    @cached_property
+    @lazy
     def _log_scale(self) -> Array:
         return np.log(self.scale)
 
@@ -143,7 +143,7 @@ class NormalMarginals(Marginals):
         z *= -0.5
         return cdf, np.divide(np.exp(z, out=z), self._normaliser, out=z)
 
-    @cached_property
+    @lazy
     def _normaliser(self) -> Array:
         return self.scale * np.sqrt(2 * np.pi)
 
@@ -188,11 +188,11 @@ class MixedMarginals(Marginals):
     def _average(self, values: Array) -> Array:
         return np.einsum("sp,sp->p", self.weights, values)
 
-    @cached_property
+    @lazy
     def mean(self) -> Array:
         return self._average(self.components.mean)
 
-    @cached_property
+    @lazy
     def variance(self) -> Array:
         return self._average(self.components.variance + (self.components.mean - self.mean) ** 2)
 
@@ -212,12 +212,12 @@ class MixedMarginals(Marginals):
             guess[spiky], width = steps, np.where(spiky, own, width)
         return guess, width
 
-    @cached_property
+    @lazy
     def _components_location(self) -> tuple[Array, Array]:
         centres, widths = self.components.rough_location()
         return centres, np.sqrt(self._average(widths * widths))
 
-    @cached_property
+    @lazy
     def _location(self) -> tuple[Array, Array]:
         centres, own = self._components_location
         centre = self._average(centres)

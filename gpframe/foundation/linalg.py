@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from gpframe.parallel import one_thread
+from gpframe.foundation.parallel import one_thread
 
 Array = NDArray[Any]
 Seed = int | np.random.Generator | np.random.SeedSequence | None

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpframe.columns import Claim, Column, Key, is_number, labels_of, list_some, refuse_missing
-from gpframe.linalg import Array, read_only
-from gpframe.report import plural
-from gpframe.tables import Table, Values, is_row, read_table
+from gpframe.data.columns import Claim, Column, Key, is_number, labels_of, list_some, refuse_missing
+from gpframe.data.tables import Table, Values, is_row, read_table
+from gpframe.foundation.linalg import Array, read_only
+from gpframe.foundation.report import plural
 
 
 @dataclass(frozen=True)

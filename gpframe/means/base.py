@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpframe.data import Claim, Column, Key, Schema, as_keys, as_levels, read_numbers
-from gpframe.layout import Component, Layout
-from gpframe.linalg import Array
+from gpframe.foundation.linalg import Array
 from gpframe.parameters import Default, Scales, as_origin, as_setting, place_origin
+from gpframe.parameters.layout import Component, Layout
 
 if TYPE_CHECKING:
     from gpframe.kernels.derivative import Part

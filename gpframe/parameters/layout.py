@@ -5,16 +5,16 @@ import inspect
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpframe.immutable import Immutable
-from gpframe.linalg import Array, read_only
-from gpframe.parameters import Days, Default, Defaults, Learned, Setting, as_setting, show_duration
+from gpframe.foundation.immutable import Immutable, lazy
+from gpframe.foundation.linalg import Array, read_only
+from gpframe.foundation.report import plural
+from gpframe.parameters.defaults import Default, Defaults
+from gpframe.parameters.settings import Days, Learned, Setting, as_setting, show_duration
 from gpframe.priors import Jeffreys, Prior
-from gpframe.report import plural
 
 Slot = int | slice
 
@@ -61,7 +61,7 @@ class Entry:
         least = 0.0 if self.default.positive else -math.inf
         return least if lower is None else max(lower, least), math.inf if upper is None else upper
 
-    @cached_property
+    @lazy
     def anchors(self) -> tuple[float, ...]:
         """Where the user expects the value: a start, or the middle 98% of a prior."""
         if isinstance(self.setting, Learned) and self.setting.start is not None:
@@ -70,7 +70,7 @@ class Entry:
             return _rough_quantiles(self.setting, self.default, self.limits)
         return ()
 
-    @cached_property
+    @lazy
     def bounds(self) -> tuple[float, float]:
         """Where the optimiser may go: the default range, stretched to take in the user's values."""
         limits, (lower, upper) = self.limits, self.default.bounds
@@ -195,33 +195,33 @@ class Layout:
     def at(self, slot: Slot) -> list[Entry]:
         return self.entries[slot] if isinstance(slot, slice) else [self.entries[slot]]
 
-    @cached_property
+    @lazy
     def free(self) -> Array:
         """The places, among the values, of the unconstrained vector's entries."""
         return np.flatnonzero([entry.is_free for entry in self.entries])
 
-    @cached_property
+    @lazy
     def learned(self) -> list[Entry]:
         return [self.entries[index] for index in self.free]
 
-    @cached_property
+    @lazy
     def positive(self) -> Array:
         return np.array([entry.default.positive for entry in self.learned], dtype=bool)
 
-    @cached_property
+    @lazy
     def start_values(self) -> Array:
         return read_only(np.array([entry.start for entry in self.entries], dtype=float))
 
-    @cached_property
+    @lazy
     def start(self) -> Array:
         return read_only(self.unconstrain(self.start_values[self.free]))
 
-    @cached_property
+    @lazy
     def bounds(self) -> Array:
         """The lower and the upper bounds of the unconstrained vector, as two rows."""
         return self.unconstrain(np.reshape([entry.bounds for entry in self.learned], (-1, 2)).T)
 
-    @cached_property
+    @lazy
     def units(self) -> Array:
         """A step that matters, in each entry of the unconstrained vector."""
         return np.array([entry.default.unit for entry in self.learned])

@@ -1,0 +1,177 @@
+"""The file format: a zip of one JSON header and NumPy arrays. It holds no code, and runs none."""
+
+import dataclasses
+import importlib
+import io
+import json
+import math
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpframe.data import Column, Schema
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array
+from gpframe.parameters import Days
+
+VERSION = 1
+HEADER = "header.json"
+Location = str | os.PathLike[str]
+
+# A file can name only the immutable values that these modules export, or what `load` is handed.
+PUBLIC = ["gpframe", "gpframe.kernels", "gpframe.likelihoods", "gpframe.means", "gpframe.priors"]
+PUBLIC += ["gpframe.inference", "gpframe.samplers", "gpframe.solvers", "gpframe.mixtures"]
+RECORDS: dict[str, type] = {"Schema": Schema, "Column": Column}
+BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+
+
+def write(path: Location, kind: str, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
+    """Write beside the path and then rename, so that it holds the old file or all of the new."""
+    content = {name: _encode(value) for name, value in header.items()}
+    text = json.dumps({"format": "gpframe", "version": VERSION, "kind": kind, **content}, indent=1)
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {str(path)!r}: its folder does not exist.")
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(HEADER, text)
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Location, own: Mapping[str, Any]) -> tuple[str, dict[str, Any], dict[str, Array]]:
+    """The kind, header and arrays. `own` holds the user's classes and functions, by name."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                header = json.loads(archive.read(HEADER))
+                if header["format"] != "gpframe":
+                    raise KeyError("format")
+                newer = header["version"] > VERSION
+                names = [] if newer else [n for n in archive.namelist() if n.endswith(".npy")]
+                arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in names}
+                kind = header["kind"]
+        except (*BAD_ARCHIVE, KeyError, TypeError, ValueError) as error:
+            raise damaged(path, error) from error
+    if newer:
+        raise ValueError(
+            f"{str(path)!r} has format version {header['version']}, newer than the {VERSION} that "
+            "this gpframe reads. Upgrade gpframe."
+        )
+    return kind, {name: _decode(value, own) for name, value in header.items()}, arrays
+
+
+def damaged(path: Location, cause: Exception) -> ValueError:
+    return ValueError(
+        f"{str(path)!r} is damaged, or is not a file that gpframe saved ({cause}). "
+        "Restore it from a copy, or fit and save again."
+    )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    # Reading the whole member first has its checksum verified before its own header is believed.
+    return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+
+
+def _encode(value: Any) -> Any:
+    """JSON's own values stand for themselves. Every other is an object with one telling key."""
+    if isinstance(value, Days):
+        return {"days": float(value)}
+    if isinstance(value, np.datetime64):
+        return {"instant": str(value)}
+    if isinstance(value, np.generic):
+        return _encode(value.item())
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, tuple | list):
+        return [_encode(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return {"array": _encode(value.tolist())}
+    if isinstance(value, dict):
+        return {"table": {name: _encode(item) for name, item in value.items()}}
+    name = type(value).__name__
+    if isinstance(value, Schema | Column):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"record": name, **_encode(fields)}
+    if isinstance(value, Immutable):
+        arguments = value.arguments()
+        try:
+            _build(type(value), arguments)
+        except TypeError as error:
+            raise TypeError(
+                f"Cannot save {name}: keep each argument of its constructor as an attribute of "
+                f"the same name, or pickle the posterior ({error})."
+            ) from error
+        whose = "class" if _public(name) is type(value) else "own class"
+        return {whose: name, **_encode(arguments)}
+    if callable(value):
+        return {"own function": name_of(value)}
+    raise TypeError(
+        f"Cannot save {value!r}, which is a {name}. Use text or numbers, or pickle the posterior."
+    )
+
+
+def _decode(value: Any, own: Mapping[str, Any]) -> Any:
+    if isinstance(value, list):
+        return tuple(_decode(item, own) for item in value)
+    if not isinstance(value, dict):
+        return value
+    table = {name: _decode(item, own) for name, item in value.get("table", {}).items()}
+    match value:
+        case {"days": days}:
+            return Days(days)
+        case {"instant": text}:
+            return np.datetime64(text)
+        case {"float": text}:
+            return float(text)
+        case {"array": items}:
+            return np.array(_decode(items, own))
+        case {"record": name}:
+            return RECORDS[name](**table)
+        case {"class": name}:
+            if (kind := _public(name)) is None:
+                raise ValueError(
+                    f"The file names {name!r}, which gpframe does not have. Upgrade it."
+                )
+            return _build(kind, table)
+        case {"own class": name} | {"own function": name}:
+            if name not in own:
+                raise ValueError(
+                    f"The file holds no code, and the model uses your own {name}. Hand it over "
+                    "again: load(path, kernel=…), or likelihood=, mean=, priors= or solver=."
+                )
+            return own[name] if "own function" in value else _build(own[name], table)
+    return table
+
+
+def _build(kind: type, arguments: dict[str, Any]) -> Any:
+    keywords = {name: value for name, value in arguments.items() if name != "parts"}
+    return kind(*arguments.get("parts", ()), **keywords)
+
+
+def _public(name: str) -> type | None:
+    for module in map(importlib.import_module, PUBLIC):
+        if name in module.__all__:
+            kind = getattr(module, name)
+            return kind if isinstance(kind, type) and issubclass(kind, Immutable) else None
+    return None
+
+
+def name_of(thing: Any) -> str:
+    return getattr(thing, "__name__", type(thing).__name__)

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of Gaussian processes: arrays, memory, threads and printing."""

@@ -1,0 +1,86 @@
+"""What a component declares of each parameter: its role, its support and its default prior."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from gpframe.data import Key, Schema
+from gpframe.foundation.linalg import Array
+from gpframe.priors import LogNormal, Normal, Prior
+
+WEAK_SIGMA = 1.5  # of the log-normal default prior of an amplitude or a lengthscale
+
+
+class Role(Enum):
+    """What a parameter does. Inference goes by this, and never by a parameter's name."""
+
+    SCALE = auto()  # the standard deviation of a kernel
+    LENGTHSCALE = auto()
+    NOISE = auto()  # the scale of the noise in y
+    COEFFICIENT = auto()  # the mean is linear in it
+    SHAPE = auto()  # any other
+
+
+@dataclass(frozen=True)
+class Default:
+    """What the data suggest for one number that the user left out.
+
+    The search begins at `typical`, tries others across `starts` and at the `guesses`, and stays
+    within `bounds`. MCMC uses `prior` instead.
+    """
+
+    typical: float
+    starts: tuple[float, float]
+    bounds: tuple[float, float]
+    prior: Prior
+    positive: bool = True
+    unit: float = 1.0
+    guesses: tuple[float, ...] = ()
+    column: Key | None = None
+    in_days: bool = False
+    pooled: bool = False
+    by_level: bool = False
+
+    @classmethod
+    def around(
+        cls, typical: float, bounds: tuple[float, float], reach: float = 3.0, sigma: float = 1.0
+    ) -> "Default":
+        """For a positive number: starts within a factor of `reach`, and a log-normal prior."""
+        starts = (typical / reach, typical * reach)
+        return cls(typical, starts, bounds, LogNormal(math.log(typical), sigma))
+
+    @classmethod
+    def real(cls, typical: float, unit: float, reach: float) -> "Default":
+        """For a number of either sign: a normal prior two units wide, bounds `reach` away."""
+        bounds = (typical - reach, typical + reach)
+        return cls(typical, (typical, typical), bounds, Normal(typical, 2 * unit), False, unit)
+
+    def but(self, **changes: Any) -> "Default":
+        return replace(self, **changes)
+
+
+Defaults = dict[str, Default | Sequence[Default]]
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The data, as far as defaults depend on them.
+
+    `signal` is a rough value of f minus its mean at each row. `size` is how far f must reach from
+    that mean, `spread` is how much it varies, and neither is 0. A sum's `terms` share them.
+    """
+
+    schema: Schema
+    X: Array
+    signal: Array
+    size: float = 1.0
+    spread: float = 1.0
+    terms: int = 1
+
+    def column_spread(self, index: int) -> float:
+        column = self.X[:, index]
+        return float(np.std(column - column[0])) or 1.0
