@@ -20,7 +20,7 @@ from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
 from gpframe.parameters import Days
 
-VERSION = 1
+VERSION = 2
 HEADER = "header.json"
 Location = str | os.PathLike[str]
 

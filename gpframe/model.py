@@ -1,36 +1,35 @@
 """The model: a kernel, a likelihood, an inference and a mean."""
 
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gpframe.data import Data, Schema, read_column
+from gpframe.data import Data, read_column
 from gpframe.distributions import LatentDistribution
-from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Seed
 from gpframe.foundation.parallel import one_thread
 from gpframe.foundation.report import Report
-from gpframe.inference import EP, Exact, Inference, Laplace
-from gpframe.inference.base import Conditional
+from gpframe.inference import EP, MCMC, Exact, Inference, Laplace
+from gpframe.inference.latent.ep import EPLatent
 from gpframe.inference.objective import Objective
 from gpframe.inference.problem import Problem, read_data, read_inputs
-from gpframe.inference.sites import SiteFit
+from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
-from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Likelihood
-from gpframe.means import as_mean
+from gpframe.likelihoods import Gaussian, Likelihood
+from gpframe.means import ConstantMean, LinearMean
+from gpframe.means.base import as_mean
 from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout
-from gpframe.posterior import Posterior
-from gpframe.solvers import Solver
-from gpframe.solvers.base import Prior
+from gpframe.posterior import Posterior, Specification
+from gpframe.solvers import Dense, Solver
 
 Value = TypeVar("Value")
 
 
-class Model(Immutable):
+class Model(Specification):
     """f ~ GP(mean, kernel), and y ~ likelihood(f).
 
-    Left out, the mean is a learned constant, the inference is the best deterministic one for the
+    Left out, the mean is an unknown constant, the inference is the best deterministic one for the
     likelihood, and the solver is the fastest exact one. `mean` may be a number, a prior, "linear",
     a `Mean`, or a function of X.
 
@@ -58,15 +57,31 @@ class Model(Immutable):
                 f"The second argument is the likelihood. Write inference={likelihood!r}."
             )
         self.likelihood = _require(likelihood, Likelihood, "likelihood", "Gaussian()")
-        chosen = _default_inference(likelihood, solver) if inference is None else inference
-        self.inference = _require(chosen, Inference, "inference", "Exact()")
-        self._may_change_inference = inference is None
-        self.mean = as_mean(mean)
+        if inference is not None:
+            _require(inference, Inference, "inference", "Exact()")
+        self.inference = inference
+        self.mean = LinearMean() if isinstance(mean, str) and mean == "linear" else as_mean(mean)
         self.solver = solver if solver is None else _require(solver, Solver, "solver", "Dense()")
-        self.inference.check(self.kernel, self.likelihood, self.solver)
-        if self.solver is not None:
-            self.solver.check(self.kernel)
-            self.inference.check_solver(self.solver, self.likelihood)
+        chosen = self.chosen_inference()
+        chosen.check(kernel, likelihood, solver)
+        if solver is not None:
+            solver.check(kernel)
+            _check_abilities(solver, chosen, likelihood)
+
+    def replace(self, **changes: Any) -> Self:
+        """This model with some of its arguments changed."""
+        return type(self)(**self.arguments() | changes)
+
+    def chosen_inference(self) -> Inference:
+        """The one that was named, or else the one that a fit begins with."""
+        if self.inference is not None:
+            return self.inference
+        if isinstance(self.likelihood, Gaussian):
+            return Exact()
+        return EP() if self.likelihood.prefers_ep and self._allows(EP()) else Laplace()
+
+    def _allows(self, inference: Inference) -> bool:
+        return self.solver is None or inference.needs in self.solver.abilities
 
     def _repr_html_(self) -> str:
         rows = [[name, repr(part)] for name, part in self.arguments().items()]
@@ -74,27 +89,34 @@ class Model(Immutable):
 
     def prior(self, X: Any) -> LatentDistribution:
         """The distribution of f before any data. A mean that was left out counts as 0."""
-        mean = as_mean(0) if self.mean == as_mean(None) else self.mean
+        mean = ConstantMean(0) if self.mean == ConstantMean() else self.mean
         schema, rows = read_inputs(self.kernel, mean, X)
         layout, scales = Layout(), Scales(schema, rows, np.zeros(len(rows)))
         kernel, mean = self.kernel.resolve(layout, scales), mean.resolve(layout, scales, 1.0)
         layout.require_fixed("The prior")
-        return Conditional(Prior(kernel), mean, self.likelihood).latent(rows)
+        # It is the posterior given one site whose precision is 0.
+        problem = Problem(
+            kernel, Gaussian(), mean, Dense(), layout, schema, Data(rows[:1], rows[0, :1])
+        )
+        site = np.zeros((1, 2, 1))
+        return WeightedGPs(EPLatent(problem), layout.start_values[None], np.ones(1), site).of_f(
+            rows
+        )
 
-    def fit(self, X: Any, y: Any, *, rng: Seed = None, **known: Any) -> Posterior:
+    def fit(self, X: Any, y: Any, *, rng: Seed = None, **known: Any) -> "Posterior[Model]":
         """The posterior given y at the rows of X. `known` is values per row, such as error_sd."""
         model, problem = self._read(X, y, known)
-        generator = np.random.default_rng(rng)
-        may_use_ep = self._may_change_inference and _serves_ep(self.solver)
+        inference, generator = self.chosen_inference(), np.random.default_rng(rng)
         with one_thread:
-            fit = self.inference.fit(problem, generator)
-            if may_use_ep and isinstance(fit, SiteFit) and fit.is_poor:
-                model, fit = model.replace(inference=EP()), EP().fit(problem, generator)
-        return Posterior(model.replace(_may_change_inference=False), fit)
+            fit = inference.fit(problem, generator)
+            may_change = self.inference is None and self._allows(EP())
+            if may_change and isinstance(inference, Laplace) and inference.is_poor(fit):
+                inference, fit = EP(), EP().fit(problem, generator)
+        return Posterior(model.replace(inference=inference), fit)
 
     def objective(self, X: Any, y: Any, **known: Any) -> Objective:
-        """What the optimiser maximises: the log marginal likelihood plus the log priors."""
-        return self.inference.objective(self._read(X, y, known)[1])
+        """What `average=False` maximises: the log marginal likelihood plus your log priors."""
+        return Objective(self.chosen_inference().latent(self._read(X, y, known)[1]))
 
     def _read(self, X: Any, y: Any, known: dict[str, Any]) -> tuple["Model", Problem]:
         """This model once its likelihood has seen the labels, and tied to the data."""
@@ -109,21 +131,19 @@ class Model(Immutable):
                     )
         return model, model.tie(schema, data, y_name)
 
-    def tie(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
-        """This model on data that are already encoded."""
-        parts = (self.kernel, self.likelihood, self.mean, self.solver)
-        return Problem.of(*parts, schema, data, y_name)
 
-
-def _default_inference(likelihood: Likelihood, solver: Solver | None) -> Inference:
-    if isinstance(likelihood, Gaussian):
-        return Exact()
-    binary = isinstance(likelihood, BernoulliLogit | BernoulliProbit)
-    return EP() if binary and _serves_ep(solver) else Laplace()
-
-
-def _serves_ep(solver: Solver | None) -> bool:
-    return "EP" in getattr(solver, "serves", Solver.serves)
+def _check_abilities(solver: Solver, inference: Inference, likelihood: Likelihood) -> None:
+    if inference.needs not in solver.abilities:
+        gaussian = isinstance(likelihood, Gaussian)
+        kinds: list[Inference] = (
+            [Exact(), Laplace(), EP(), MCMC()] if gaussian else [Laplace(), EP()]
+        )
+        others = [repr(kind) for kind in kinds if kind.needs in solver.abilities]
+        keep = f"it with {' or '.join(others)}, or use " if others else ""
+        raise ValueError(
+            f"{type(solver).__name__} does not serve {type(inference).__name__}(). "
+            f"Use {keep}solver=Dense()."
+        )
 
 
 def _require(value: Value, kind: type, argument: str, example: str) -> Value:

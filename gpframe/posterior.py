@@ -2,61 +2,120 @@
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
-from gpframe.data import Training
+import numpy as np
+
+from gpframe import archive
+from gpframe.data import Data, Schema, Training
 from gpframe.distributions import Distribution, LatentDistribution
+from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.parallel import one_thread
 from gpframe.foundation.report import Report, plural
-from gpframe.inference.base import Fit
+from gpframe.inference import Inference, printout
+from gpframe.inference.averaging import average
+from gpframe.inference.fit import Fit
+from gpframe.inference.loo import leave_one_out
+from gpframe.inference.mcmc import chains
 from gpframe.inference.mcmc.export import inference_data
-from gpframe.inference.mcmc.fit import SampledFit
-from gpframe.kernels import Sum
-from gpframe.kernels.derivative import Slope
+from gpframe.inference.problem import Problem
+from gpframe.inference.records import to_arrays
+from gpframe.inference.weighted import WeightedGPs
+from gpframe.kernels import Kernel, Sum
+from gpframe.kernels.functional import Functional
+from gpframe.likelihoods import Likelihood
+from gpframe.means import Mean
+from gpframe.solvers import Solver
 
 if TYPE_CHECKING:
-    from gpframe.model import Model
+    import pandas as pd
 
 
-class Posterior:
+class Specification(Immutable):
+    """The parts of a model, which is all that a posterior needs to know of one."""
+
+    kernel: Kernel
+    likelihood: Likelihood
+    inference: Inference | None
+    mean: Mean
+    solver: Solver | None
+
+    def tie(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
+        """This model on data that are already encoded."""
+        parts = (self.kernel, self.likelihood, self.mean, self.solver)
+        return Problem.of(*parts, schema, data, y_name)
+
+
+AnyModel = TypeVar("AnyModel", bound=Specification)
+
+
+class Posterior(Generic[AnyModel]):
     """A model conditioned on data. Print it to see its parameters."""
 
-    def __init__(self, model: "Model", fit: Fit) -> None:
-        self._source, self._fit, self._problem = model, fit, fit.problem
+    def __init__(self, model: AnyModel, fit: Fit) -> None:
+        assert model.inference is not None
+        self._source, self._inference = model, model.inference
+        self._fit, self._problem = fit, fit.problem
 
     def latent(self, X: Any, part: str | None = None) -> LatentDistribution:
         """The distribution of f at the rows of X, or of a named term of a sum (mean left out)."""
-        if part is not None:
-            self._problem.kernel.part(part)
-        return self._fit.belief.latent(self._problem.schema.encode(X), part)
+        return self._distribution(X, Functional(part))
 
     def derivative(
         self, X: Any, column: int | str | None = None, part: str | None = None
     ) -> LatentDistribution:
         """The distribution of ∂f / ∂column at the rows of X, or a term's. Times count in days."""
         problem = self._problem
-        slope = Slope.of(problem.kernel, problem.schema, problem.data.X, column, part)
-        return self._fit.belief.latent(problem.schema.encode(X), slope)
+        return self._distribution(
+            X, Functional.derivative(problem.schema, problem.data.X, column, part)
+        )
+
+    def _distribution(self, X: Any, of: Functional) -> LatentDistribution:
+        problem = self._problem
+        of.variance(problem.kernel, problem.data.X[:1])  # what the kernel lacks is refused now
+        return self._fit.gps.of_f(problem.schema.encode(X), of)
 
     def predictive(self, X: Any, **known: Any) -> Distribution:
         """The distribution of a new y at the rows of X."""
         rows = self._problem.schema.encode(X)
-        return self._fit.belief.predictive(rows, self._problem.read_known(known, len(rows)))
+        return self._fit.gps.of_y(rows, self._problem.read_known(known, len(rows)))
 
     def loo(self) -> Distribution:
-        """The distribution of each training y given all the others."""
-        size, encode = len(self._problem.data), self._problem.likelihood.encode
-        return Distribution(size, self._fit.loo(), most_rows=self._fit.most_rows, encode=encode)
+        """The distribution of each training y, given the other rows alone.
 
-    def update(self, X: Any, y: Any, **known: Any) -> "Posterior":
-        """What `self.model` would give on the old rows and these. No parameter is learned again."""
+        The row informs neither coefficients nor parameters, unless `average=False` holds those.
+        """
+        can_refit = self._problem.likelihood.log_concave and len(self._problem.data) > 2
+        with one_thread:
+            return leave_one_out(
+                self._inference.for_loo(self._fit), self._without if can_refit else None
+            )
+
+    def _without(self, row: int) -> WeightedGPs:
+        problem = self._problem
+        data = problem.data.take(np.delete(np.arange(len(problem.data)), row))
+        return self._averaged(self._source.tie(problem.schema, data, problem.y_name)).gps
+
+    def _averaged(self, problem: Problem) -> Fit:
+        return average.fit(self._inference.at_fixed_parameters().latent(problem.integrating()))
+
+    def update(self, X: Any, y: Any, **known: Any) -> "Posterior[AnyModel]":
+        """The posterior given these rows too.
+
+        The parameters' points are reweighted, and found again when they no longer serve. MCMC
+        samples again. With `average=False` the parameters stay as they are.
+        """
         problem = self._problem
         more = problem.read_more(X, y, known)
         if not len(more):
             return self
-        model = self.model.replace(likelihood=self.model.likelihood.adapt(y))
+        model = self._source if self._inference.is_bayesian else self.model
+        model = model.replace(likelihood=model.likelihood.adapt(y))
         joined = model.tie(problem.schema, problem.data.join(more), problem.y_name)
-        return Posterior(model, self._fit.update(joined, more))
+        assert model.inference is not None
+        with one_thread:
+            return Posterior(model, model.inference.update(self._fit, joined))
 
     @property
     def training(self) -> Training:
@@ -72,47 +131,86 @@ class Posterior:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Name to value, fixed ones included. Under MCMC, the posterior medians."""
+        """Name to posterior median, fixed ones included. With `average=False`, the best values."""
         return self._problem.layout.named(self._fit.values)
 
-    @property
-    def log_marginal_likelihood(self) -> float:
-        """log p(y | parameters), without prior terms."""
-        return float(self._fit.log_marginal_likelihood)
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """A row for each unknown: its posterior `mean` and `sd`, and its `lower` and `upper` ends.
+
+        Durations are in days. With `average=False` there is just the best value, as the mean.
+        """
+        import pandas as pd
+
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
+        fit, entries = self._fit, self._problem.layout.entries
+        table = np.column_stack(
+            [*fit.moments(), *fit.quantiles([(1 - level) / 2, (1 + level) / 2])]
+        )
+        if not self._inference.is_bayesian:
+            table[:, 1:] = np.nan
+        names = pd.Index([entry.name for entry in entries], name="parameter")
+        frame = pd.DataFrame(table, names, ["mean", "sd", "lower", "upper"])
+        return frame.iloc[[place for place, entry in enumerate(entries) if entry.is_free]]
 
     @cached_property
-    def model(self) -> "Model":
+    def log_marginal_likelihood(self) -> float:
+        """log p(y | `parameters`), without prior terms."""
+        if (known := self._fit.records.get("log_marginal_likelihood")) is not None:
+            return float(known)
+        problem, values = self._problem, self._fit.values
+        with one_thread:
+            latent = self._inference.latent(problem.integrating(False)).at_best_value()
+            return latent.evaluate(values).log_evidence
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """log p(y), with the unknowns integrated out under their priors."""
+        with one_thread:
+            fit = self._fit
+            return average.log_evidence(
+                fit if "log_mass" in fit.records else self._averaged(fit.problem)
+            )
+
+    @cached_property
+    def model(self) -> AnyModel:
         """The model, with every parameter fixed at its value in `parameters`."""
         problem = self._problem
         parts = {
             name: getattr(problem, name).fixed(problem.layout, self._fit.values)
             for name in ("kernel", "likelihood", "mean")
         }
-        return self._source.replace(inference=self._source.inference.at_fixed_parameters(), **parts)
+        return self._source.replace(inference=self._inference.at_fixed_parameters(), **parts)
 
     @property
     def draws(self) -> dict[str, Array]:
         """Under MCMC, the (chains, draws) values of each learned number, named as when printed."""
-        values, layout = self._sampled("draws").draws["values"], self._problem.layout
+        values, layout = self._draws("draws")["values"], self._problem.layout
         return {layout.entries[place].name: values[..., place].copy() for place in layout.free}
 
     @cached_property
     def inference_data(self) -> Any:
         """The draws of MCMC, for ArviZ. Costly groups are computed when they are first read."""
-        return inference_data(self._sampled("inference_data"))
+        self._draws("inference_data")
+        return inference_data(self._fit)
 
-    def _sampled(self, wanted: str) -> SampledFit:
-        if not isinstance(self._fit, SampledFit):
+    def _draws(self, wanted: str) -> dict[str, Array]:
+        if not (draws := chains.draws_of(self._fit)):
             raise AttributeError(
                 f"Only MCMC gives {wanted}. Fit with Model(..., inference=MCMC())."
             )
-        return self._fit
+        return draws
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file of arrays and plain text, which `gpframe.load` opens."""
-        from gpframe.storage import save
-
-        save(path, self._source, self._fit)
+        problem = self._problem
+        header = {
+            "model": self._source,
+            "schema": problem.schema,
+            "y_name": problem.y_name,
+            "parameters": [entry.name for entry in problem.layout.entries],
+        }
+        archive.write(path, "gp", header, to_arrays(self._fit))
 
     @property
     def predict(self) -> NoReturn:
@@ -123,25 +221,39 @@ class Posterior:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "inference_data"}
 
+    @cached_property
     def _report(self) -> Report:
-        model, problem = self._source, self._problem
-        solver = self._fit.solver
+        model, problem, fit = self._source, self._problem, self._fit
         title = (
             f"Posterior given {plural(len(problem.data), 'row')}: "
             f"{model.kernel.outline()}, {type(model.likelihood).__name__}, "
             f"{type(model.inference).__name__}"
         )
-        notes = [
-            *self._fit.notes(),
-            *self._fit.kernel.notes(),
+        if chains.draws_of(fit):
+            diagnostics = chains.diagnose(fit)
+            table, notes = printout.intervals(fit, diagnostics)
+            notes += chains.notes(fit, diagnostics)
+        elif "log_mass" in fit.records:
+            table, notes = printout.intervals(fit, None)
+            notes.append(f"log evidence {self.log_evidence:.2f}")
+        else:
+            table, notes = printout.best_values(fit)
+            notes.append(f"log marginal likelihood {self.log_marginal_likelihood:.3f}")
+        solver = problem.plan.solver
+        notes += [
+            *fit.notes,
+            *fit.limits_reached(),
+            *fit.gps.notes(),
+            *self._inference.notes(fit),
+            *problem.kernel.bind(fit.values).notes(),
             *problem.mean.notes(problem.schema),
             *problem.likelihood.notes(),
             f"solver: {solver!r}, {'approximate' if solver.approximate else 'exact'}",
         ]
-        return Report(title, self._fit.table(), notes)
+        return Report(title, table, notes)
 
     def __repr__(self) -> str:
-        return self._report().text()
+        return self._report.text()
 
     def _repr_html_(self) -> str:
-        return self._report().html()
+        return self._report.html()

@@ -1,4 +1,4 @@
-"""Save a posterior, and load it again. docs/saving.md describes the file."""
+"""Load a saved posterior, of any format version. docs/saving.md describes the file."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,30 +6,13 @@ from typing import Any
 import numpy as np
 
 from gpframe import archive
-from gpframe.data import Data
 from gpframe.foundation.immutable import Immutable
-from gpframe.foundation.linalg import Array, read_only
-from gpframe.inference.base import Fit
+from gpframe.foundation.linalg import Array
+from gpframe.inference.deterministic import Deterministic
+from gpframe.inference.records import fingerprint, from_arrays
 from gpframe.model import Model
 from gpframe.posterior import Posterior
 from gpframe.solvers import Dense
-
-KNOWN = "known."
-
-
-def save(path: archive.Location, model: Model, fit: Fit) -> None:
-    problem = fit.problem
-    header = {
-        "model": model,
-        "schema": problem.schema,
-        "y_name": problem.y_name,
-        "parameters": [entry.name for entry in problem.layout.entries],
-    }
-    arrays = {"X": problem.data.X, "y": problem.data.y, "check": _fingerprint(fit), **fit.state()}
-    arrays |= {KNOWN + name: values for name, values in problem.data.known.items()}
-    if problem.planned is not None:
-        arrays["planned"] = problem.planned
-    archive.write(path, "gp", header, arrays)
 
 
 def load(
@@ -60,34 +43,28 @@ def load(
 
 
 def _restore(header: dict[str, Any], arrays: dict[str, Array], device: str) -> Posterior:
-    model = header["model"]
+    model: Model = header["model"]
+    if header["version"] == 1 and isinstance(model.inference, Deterministic):
+        model = model.replace(inference=model.inference.replace(average=False))  # as all were then
     if type(model.solver) is Dense or device != "cpu":
         if model.solver is not None and model.solver.approximate:
             raise ValueError(f"device={device!r} is for Dense(), and this has {model.solver!r}.")
-        model = Model(**model.arguments() | {"solver": Dense(device=device)})
-    known = {name.removeprefix(KNOWN): v for name, v in arrays.items() if name.startswith(KNOWN)}
-    data = Data(read_only(arrays["X"]), read_only(arrays["y"]), known)
+        model = model.replace(solver=Dense(device=device))
+    data, choices, records = from_arrays(arrays)
     problem = model.tie(header["schema"], data, header["y_name"])
-    if header["parameters"] == tuple(entry.name for entry in problem.layout.entries):
+    names = [entry.name.partition("[")[0] for entry in problem.layout.entries]
+    if [name.partition("[")[0] for name in header["parameters"]] == names:
         if "planned" in arrays:
             problem = problem.planned_at(arrays["planned"])
-        fit = model.inference.restore(problem, arrays)
-        if np.allclose(_fingerprint(fit), arrays["check"], rtol=1e-8, atol=1e-100, equal_nan=True):
+        if choices:
+            problem.plan.restore(choices)
+        fit = model.chosen_inference().restore(problem, records)
+        if np.allclose(fingerprint(fit), arrays["check"], rtol=1e-8, atol=1e-100, equal_nan=True):
             return Posterior(model, fit)
     raise ValueError(
         "The kernel, likelihood or mean that was handed to load is not the one that was saved: "
         "it has other parameters, or gives other values. Use the code that it was fitted with."
     )
-
-
-def _fingerprint(fit: Fit) -> Array:
-    """The model's formulas at a few rows, to tell whether the code is still the same."""
-    data = fit.problem.data
-    few = data.take(np.linspace(0, len(data) - 1, 8).astype(int))
-    K, mean = fit.kernel.matrix(few.X, few.X), fit.mean.evaluate(few.X)
-    with np.errstate(all="ignore"):
-        density = fit.likelihood.log_density(few.y, mean + np.sqrt(K.diagonal()), **few.known)
-    return np.concatenate([(K + K.max()).ravel(), mean, density])
 
 
 def _code(value: Any) -> Iterator[Any]:

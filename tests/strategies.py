@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from gpframe import Model
 from gpframe.kernels import (
     Constant,
     Linear,
@@ -24,6 +25,12 @@ EVERY = [*SMOOTH, Matern12, White]
 
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 sizes = st.floats(0.3, 3.0)
+
+
+def best_value(*parts, **options):
+    """A model whose parameters take their best values, as the textbooks' do."""
+    model = Model(*parts, **options)
+    return model.replace(inference=model.chosen_inference().replace(average=False))
 
 
 class Cauchy(Stationary):

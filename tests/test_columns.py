@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from strategies import assert_same_distribution
+from strategies import assert_same_distribution, best_value
 
 from gpframe import Learned, Model
 from gpframe.kernels import Linear, Matern32, Periodic, SquaredExponential
@@ -88,7 +88,7 @@ def test_a_period_is_learned_from_dates():
 
 
 def test_a_fitted_model_on_dates_does_not_depend_on_which_row_is_first():
-    posterior = Model(Linear() + Matern32(), Gaussian(0.3), mean="linear").fit(UTC[6:], y[6:])
+    posterior = best_value(Linear() + Matern32(), Gaussian(0.3), mean="linear").fit(UTC[6:], y[6:])
     updated = posterior.update(UTC[:6], y[:6])
     assert_same_distribution(posterior.model.fit(UTC, y).latent(UTC), updated.latent(UTC))
 

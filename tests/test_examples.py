@@ -178,9 +178,9 @@ def test_co2(run):
     assert example.error < 1
     assert example.coverage > 0.9
     parts = {name: posterior.latent(months, part=name).mean for name in posterior.parts}
-    np.testing.assert_allclose(
-        sum(parts.values()) + posterior.parameters["mean"], posterior.latent(months).mean
-    )
+    level = posterior.latent(months).mean - sum(parts.values())
+    np.testing.assert_allclose(level, level[0])
+    assert posterior.summary().loc["mean", "lower"] < level[0] < posterior.summary().upper["mean"]
     assert np.all(np.diff(parts["trend"]) > 0)
     assert pd.Series(parts["seasons"]).groupby(months.dt.month).mean().idxmax() == 5
 

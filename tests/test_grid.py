@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from strategies import best_value
 
 import gpframe
 from gpframe import Model, load
@@ -179,10 +180,10 @@ def test_a_posterior_is_consistent_with_itself(likelihood, inference, solver):
     check_draws(y)
 
     terms = sum(posterior.latent(NEW, part).mean for part in posterior.parts)
-    level = posterior.parameters["mean"]
-    if inference == "MCMC":
-        level = float(posterior.inference_data["posterior"]["mean"].mean())
-    assert_allclose(terms + level, f.mean, atol=1e-8)
+    # The summary reads all the weighted points, and predictions the few that stand for them.
+    level = posterior.summary().loc["mean"]
+    assert_allclose(f.mean - terms, (f.mean - terms)[0], atol=1e-8)
+    assert (f.mean - terms)[0] == pytest.approx(level["mean"], abs=0.03 * level["sd"])
     rise = posterior.latent(NEW + 1e-5).mean - posterior.latent(NEW - 1e-5).mean
     assert_allclose(posterior.derivative(NEW).mean, rise / 2e-5, atol=1e-4)
     for text in (repr(posterior), posterior._repr_html_()):
@@ -199,15 +200,22 @@ def test_a_posterior_survives_a_file_and_a_pickle(likelihood, inference, solver,
 
 
 @pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
-def test_update_and_evidence_or_else_draws(likelihood, inference, solver):
+def test_update_and_evidence(likelihood, inference, solver):
     posterior = fitted(likelihood, inference, solver)
     y, more = outcomes(likelihood, X), outcomes(likelihood, NEW)
     given, further = known(likelihood, len(X)), known(likelihood, len(NEW))
-    if inference == "MCMC":
-        with pytest.raises(ValueError, match="Refit"):
-            posterior.update(NEW, more, **further)
+    both = {name: np.append(given[name], further[name]) for name in given}
+    rows = np.append(X, NEW), np.append(y, more)
+    if likelihood == "StudentT":
         with pytest.raises(ValueError, match="loo"):
-            _ = posterior.log_marginal_likelihood
+            _ = posterior.log_evidence
+    else:
+        at_values = posterior.model.objective(X, y, **given).value([])
+        assert posterior.log_marginal_likelihood == pytest.approx(at_values, abs=1e-6)
+        # With this few unknowns, integrating over them costs a few nats at most.
+        assert 0 < posterior.log_marginal_likelihood - posterior.log_evidence < 6
+    if inference == "MCMC":
+        assert len(posterior.update(NEW, more, **further).training.data) == len(rows[0])
         data = posterior.inference_data
         assert_array_equal(data["observed_data"]["y"], y)
         for group in ("log_likelihood", "posterior_predictive"):
@@ -215,14 +223,22 @@ def test_update_and_evidence_or_else_draws(likelihood, inference, solver):
             assert values.shape == (2, 25, len(X))
             assert np.isfinite(values).all()
         return
-    at_values = posterior.model.objective(X, y, **given).value([])
-    assert posterior.log_marginal_likelihood == pytest.approx(at_values, abs=1e-6)
-    both = {name: np.append(given[name], further[name]) for name in given}
-    refitted = posterior.model.fit(np.append(X, NEW), np.append(y, more), **both)
-    updated = posterior.update(NEW, more, **further)
-    assert updated.parameters == posterior.parameters
+    model = build(likelihood, inference, solver)
+    updated, refitted = posterior.update(NEW, more, **further), model.fit(*rows, **both)
+    # Each is a quasi-random average of about 100 points.
+    assert_close_in_sds(updated.latent(NEW), refitted.latent(NEW), 0.06)
+    assert updated.log_evidence == pytest.approx(refitted.log_evidence, abs=0.2)
+    best = best_value(**model.arguments()).fit(X, y, **given)
+    updated, refitted = best.update(NEW, more, **further), best.model.fit(*rows, **both)
+    assert updated.parameters == best.parameters
     assert updated.log_marginal_likelihood == pytest.approx(refitted.log_marginal_likelihood)
     assert_allclose(answers(updated, likelihood), answers(refitted, likelihood), atol=1e-5)
+
+
+def assert_close_in_sds(found, expected, share):
+    assert np.all(
+        np.abs([found.mean - expected.mean, found.sd - expected.sd]) < share * expected.sd
+    )
 
 
 @pytest.mark.parametrize(
@@ -236,14 +252,10 @@ def test_a_solver_agrees_with_the_dense_one(likelihood, inference, solver):
     )
     point = one.start + 0.2
     assert_allclose(*(np.hstack(o.value_and_gradient(point)) for o in (one, other)), atol=1e-5)
-    if inference != "MCMC":  # a search under an approximate solver stops within 0.01 nats
-        assert posterior.log_marginal_likelihood == pytest.approx(
-            dense.log_marginal_likelihood, abs=0.05
-        )
-    at_values = posterior.model.replace(solver=Dense()).fit(X, y, rng=0, **given)
-    if inference == "MCMC":
-        posterior = posterior.model.fit(X, y, rng=0, **given)
-    assert_allclose(answers(posterior, likelihood), answers(at_values, likelihood), atol=1e-5)
+    if inference == "MCMC":  # chains part at the first rounding error, so the parameters are fixed
+        models = posterior.model, posterior.model.replace(solver=Dense())
+        posterior, dense = (model.fit(X, y, rng=0, **given) for model in models)
+    assert_allclose(answers(posterior, likelihood), answers(dense, likelihood), atol=1e-5)
 
 
 def cures(message, inference, solver):
@@ -271,6 +283,6 @@ def test_a_refusal_names_combinations_that_work(likelihood, inference, solver):
 def test_an_inference_that_is_left_out_is_one_that_works(likelihood, solver):
     serving = [one for one in INFERENCES if (likelihood, one, solver or "Dense") in WORKING]
     if set(serving) - {"MCMC"}:
-        assert type(build(likelihood, None, solver).inference).__name__ in serving
+        assert type(build(likelihood, None, solver).chosen_inference()).__name__ in serving
     else:
         test_a_refusal_names_combinations_that_work(likelihood, None, solver)

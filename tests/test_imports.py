@@ -1,8 +1,10 @@
-"""Imports point down only, and the heavy ones wait until they are needed."""
+"""Imports point down only and form no cycle, and the heavy ones wait until they are needed."""
 
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -10,20 +12,27 @@ import pytest
 import gpframe
 
 ROOT = Path(gpframe.__file__).parent
-# From the bottom up. Every other module is a foundation, which may import only foundations.
+# From the bottom up.
 LAYERS = [
+    {"foundation"},
+    {"data", "distributions", "parameters", "priors", "archive"},
     {"kernels", "likelihoods", "means"},
     {"solvers", "samplers"},
     {"inference", "mixtures"},
-    {"model", "posterior", "storage"},
+    {"model", "posterior"},
+    {"storage"},
     {"__init__"},
     {"plots", "datasets", "sklearn", "testing"},
 ]
-GAUSSIAN_PROCESSES = {"kernels", "likelihoods", "means", "solvers", "problem", "inference"}
+GAUSSIAN_PROCESSES = {"kernels", "likelihoods", "means", "solvers", "inference"}
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in ROOT.rglob("*.py")
+}
 
 
-def layer(name):
-    return next((index for index, names in enumerate(LAYERS) if name in names), -1)
+def part(module):
+    return f"{module}.__init__".split(".")[1]
 
 
 def is_allowed(importer, imported):
@@ -31,31 +40,44 @@ def is_allowed(importer, imported):
         return False
     if importer in GAUSSIAN_PROCESSES and imported == "mixtures":
         return False
-    return layer(imported) <= layer(importer) and (importer, imported) != ("solvers", "samplers")
+    (mine,), (theirs,) = (
+        [index for index, names in enumerate(LAYERS) if name in names]
+        for name in (importer, imported)
+    )
+    return theirs <= mine and (importer, imported) != ("solvers", "samplers")
 
 
 def imports(source):
-    """The parts of gpframe that it imports, in functions and for type checkers too."""
-    known = {path.stem for path in ROOT.iterdir()}
+    """The modules of gpframe that it imports, in functions and for type checkers too."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), "imports are absolute"
             start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for alias in node.names:
-                package, name, *_ = f"{start}{alias.name}.".split(".")
-                if package == "gpframe":
-                    yield name if name in known else "__init__"
+            for name in (start + alias.name for alias in node.names):
+                if name.startswith("gpframe"):
+                    yield name if name in MODULES else name.rpartition(".")[0]
+
+
+GRAPH = {name: set(imports(path.read_text("utf-8"))) for name, path in MODULES.items()}
 
 
 def test_imports_point_down():
-    found = {
-        (path.relative_to(ROOT), module)
-        for path in ROOT.rglob("*.py")
-        for module in imports(path.read_text("utf-8"))
-    }
-    assert (Path("model.py"), "kernels") in found
-    upward = {(path, to) for path, to in found if not is_allowed(Path(path.parts[0]).stem, to)}
-    assert not upward
+    assert "gpframe.kernels" in GRAPH["gpframe.model"]
+    edges = ((name, other) for name, others in GRAPH.items() for other in others)
+    assert not [edge for edge in edges if not is_allowed(*map(part, edge))]
+
+
+def test_no_modules_import_each_other_however_indirectly():
+    TopologicalSorter(GRAPH).prepare()
+    with pytest.raises(CycleError):
+        TopologicalSorter(GRAPH | {"gpframe.kernels.base": {"gpframe.kernels.algebra"}}).prepare()
+
+
+def test_no_folders_import_each_other():
+    folders = defaultdict(set)
+    for name, others in GRAPH.items():
+        folders[part(name)] |= set(map(part, others)) - {part(name)}
+    TopologicalSorter(folders).prepare()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +93,7 @@ def test_imports_point_down():
 )
 def test_an_upward_import_would_be_caught(importer, source):
     (module,) = imports(source)
-    assert not is_allowed(importer, module)
+    assert not is_allowed(importer, part(module))
 
 
 def test_importing_and_fitting_arrays_load_nothing_heavy():

@@ -1,10 +1,10 @@
-"""Pooled lengthscales, and the widening of the variances that comes with them."""
+"""The default priors: what they are, and what they do on few rows."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from strategies import assert_gradient
+from strategies import best_value
 
 from gpframe import Learned, Model
 from gpframe.inference import EP, Exact, Laplace
@@ -16,50 +16,43 @@ X = rng.uniform(0, 5, (30, 2))
 y = np.sin(X[:, 0]) + 0.1 * rng.standard_normal(30)
 
 
-def test_the_prior_of_a_pooled_fit_is_the_documented_one():
-    rows = X * [1, 1000]
-    default, plain = (
-        Model(Matern32(None, s), mean=0).objective(rows, y) for s in (None, Learned())
+def test_the_default_priors_are_the_documented_ones():
+    """The evidence of two rows is their density, averaged over draws from those priors."""
+    rows, values, count = np.array([[0.0, 0.0], [1.0, 3000.0]]), np.array([1.0, 4.0]), 200_000
+    rng, spread = np.random.default_rng(0), values.std()
+    amplitude = spread * np.exp(1.5 * rng.normal(size=count))
+    noise_sd = 2 * spread * np.abs(rng.normal(size=count))
+    # Two deviations that add up to 0 have the square of Student's density.
+    grid = np.linspace(-8, 8, 4001)
+    weights = stats.t.pdf(grid, 4, 0, 0.5) ** 2
+    deviation = rng.choice(grid, count, p=weights / weights.sum())
+    logs = 1.5 * rng.normal(size=count) + np.array([deviation, -deviation])
+    r2 = ((rows[1] / (rows.std(axis=0) * 2**0.5)) ** 2) @ np.exp(-2 * logs)
+    shared = (2 * spread) ** 2 + amplitude**2 * np.exp(-r2 / 2)
+    own = (2 * spread) ** 2 + amplitude**2 + noise_sd**2
+    density = stats.norm.pdf(3 / 2**0.5, 0, np.sqrt(own - shared)) / np.sqrt(
+        2 * np.pi * (own + shared)
     )
-
-    def expected(vector):
-        amplitude, *lengthscales, noise_sd = vector
-        relative = lengthscales - np.log(rows.std(axis=0) * np.sqrt(2))
-        pooling = stats.t.logpdf(relative, 4, relative.mean(), 0.5).sum()
-        return pooling + stats.norm.logpdf(relative.mean(), 0, 1.5) + 4 * noise_sd + 2 * amplitude
-
-    for vector in default.start + np.random.default_rng(1).normal(size=(5, 4)):
-        assert_allclose(
-            default.value(vector) - plain.value(vector), expected(vector) - expected(default.start)
-        )
+    found = Model(SquaredExponential()).fit(rows, values).log_evidence
+    assert found == pytest.approx(np.log(density.mean()), abs=0.06)
 
 
 @pytest.mark.parametrize(
-    "kernel", [Matern32(isotropic=True), Matern32(columns=0), Matern32(lengthscale=Learned())]
+    "kernel", [Matern32(), Matern32(lengthscale=Learned()), Matern52() + Linear()]
 )
-def test_without_pooling_a_fit_is_plain_maximum_likelihood(kernel):
-    posterior = Model(kernel).fit(X, y)
-    fixed = posterior.model.objective(X, y)
-    objective = Model(kernel).objective(X, y)
+def test_a_best_value_has_no_hidden_prior(kernel):
+    posterior, objective = best_value(kernel).fit(X, y), Model(kernel).objective(X, y)
     *positive, mean = np.hstack(list(posterior.parameters.values()))
-    assert_allclose(objective.value([*np.log(positive), mean]), fixed.value([]), atol=1e-6)
-    assert "widened" not in repr(posterior)
-
-
-@pytest.mark.parametrize("kernel", [Matern52(), Matern52() + Linear(), Matern52(amplitude=2)])
-def test_a_pooled_fit_ends_at_the_top_of_its_objective(kernel):
-    posterior, objective = Model(kernel).fit(X, y), Model(kernel).objective(X, y)
-    values = np.hstack(list(posterior.parameters.values()))[-len(objective.names) :]
-    vector = np.append(np.log(values[:-1]), values[-1])
-    assert_allclose(objective.value_and_gradient(vector)[1], 0, atol=0.02)
-    assert_gradient(objective, objective.start + 0.3)
-    assert "learned, widened" in repr(posterior)
+    value, gradient = objective.value_and_gradient([*np.log(positive), mean])
+    assert value == pytest.approx(posterior.log_marginal_likelihood, abs=1e-6)
+    assert_allclose(gradient, 0, atol=0.02)
 
 
 @pytest.mark.parametrize("inference", [Laplace(), EP()])
-def test_every_inference_widens_alike(inference):
+def test_every_inference_has_the_same_priors(inference):
     exact, other = (Model(Matern52(), Gaussian(), one).fit(X, y) for one in (Exact(), inference))
-    assert_allclose(other.predictive(X[:5] + 0.1).sd, exact.predictive(X[:5] + 0.1).sd, rtol=0.01)
+    assert_allclose(other.predictive(X[:5] + 0.1).sd, exact.predictive(X[:5] + 0.1).sd, rtol=0.05)
+    assert other.log_evidence == pytest.approx(exact.log_evidence, abs=0.2)
 
 
 def test_pooling_yields_when_the_data_insist():
@@ -88,23 +81,20 @@ def test_intervals_cover_on_few_rows_of_real_tables(shared, name):
         posterior = Model(Matern52()).fit(train[:, :-1], train[:, -1])
         lower, upper = posterior.predictive(test[:, :-1]).interval(0.95)
         shares.append(np.mean((lower < test[:, -1]) & (test[:, -1] < upper)))
-    assert abs(np.mean(shares) - 0.95) < 3 * stats.sem(shares)
+    assert 0.95 - 3 * stats.sem(shares) < np.mean(shares) < 0.98
 
 
 def test_a_chance_separation_does_not_take_the_amplitude_to_its_bound():
     rng = np.random.default_rng(3)
     rows = rng.normal(size=(20, 6))
     labels = rows[:, 0] + rows[:, 1] > 0
-    pooled, plain = (
-        Model(Matern52(amplitude), BernoulliProbit()).fit(rows, labels).parameters["amplitude"]
-        for amplitude in (None, Learned())
+    averaged, plain = (
+        build(Matern52(), BernoulliProbit()).fit(rows, labels).parameters["amplitude"]
+        for build in (Model, best_value)
     )
-    assert 1 < pooled < 20 < plain
-    objective = Model(Matern52(), BernoulliProbit(), Laplace()).objective(rows, labels)
-    assert_gradient(objective, objective.start + 0.3)
+    assert 1 < averaged < 20 < plain
 
 
-def test_no_noise_is_made_up_beside_known_errors():
+def test_little_noise_is_added_beside_known_errors():
     posterior = Model(Matern52()).fit(X, y, error_sd=0.2)
-    assert posterior.parameters["noise_sd"] < 0.01
-    assert "widened" not in repr(posterior)
+    assert posterior.summary().loc["noise_sd", "upper"] < 0.2

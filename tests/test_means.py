@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from strategies import assert_gradient, textbook
+from strategies import assert_gradient, best_value, textbook
 
 from gpframe import Learned, Model
 from gpframe.kernels import Categorical, Matern32
@@ -21,7 +21,7 @@ FAR = [[100.0, 200.0]]
 
 
 def fit(mean, rows=X):
-    return Model(KERNEL, NOISE, mean=mean).fit(rows, y)
+    return best_value(KERNEL, NOISE, mean=mean).fit(rows, y)
 
 
 def least_squares(basis):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from strategies import assert_same_distribution
+from strategies import assert_same_distribution, best_value
 
 from gpframe import Learned, Model, load
 from gpframe.kernels import Categorical, Geographic, Linear, Matern32, Periodic, SquaredExponential
@@ -38,12 +38,13 @@ def test_the_prior_is_the_kernel_about_a_mean_that_defaults_to_zero():
     assert_allclose(Model(kernel).prior(x).covariance, kernel(x))
 
 
-def test_the_fitted_model_has_nothing_left_to_learn_and_gives_the_same_posterior():
+def test_the_fitted_model_has_nothing_left_to_learn_and_has_the_same_evidence():
     posterior = MODEL.fit(FRAME, y)
     assert posterior.model.objective(FRAME, y).names == []
     again = posterior.model.fit(FRAME, y)
-    assert_same_distribution(again.predictive(FRAME), posterior.predictive(FRAME))
     assert again.log_marginal_likelihood == pytest.approx(posterior.log_marginal_likelihood)
+    best = best_value(**MODEL.arguments()).fit(FRAME, y)
+    assert_same_distribution(best.model.fit(FRAME, y).predictive(FRAME), best.predictive(FRAME))
 
 
 def test_models_and_posteriors_pickle():
@@ -99,7 +100,7 @@ def test_arrays_given_or_returned_are_not_shared():
 
 def test_a_posterior_prints_each_parameter_and_the_evidence():
     kernel = SquaredExponential(2, LogNormal(0, 1))
-    posterior = Model(kernel, Gaussian(Learned(lower=0.5))).fit(x, y)
+    posterior = best_value(kernel, Gaussian(Learned(lower=0.5))).fit(x, y)
     rows = {line.split()[0]: line.split(maxsplit=2)[1:] for line in str(posterior).splitlines()}
     for name, status in {
         "amplitude": "fixed",

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from strategies import assert_gradient, textbook
+from strategies import assert_gradient, best_value, textbook
 
 from gpframe import Learned, Model
 from gpframe.kernels import Matern32, Periodic, RationalQuadratic, SquaredExponential
@@ -27,7 +27,7 @@ def test_a_prior_gives_the_mode_on_the_parameters_own_scale(prior):
         evidence = textbook(Matern32(1, lengthscale), x, y, 0.01, x)[2]
         return evidence + prior.log_density(lengthscale)
 
-    model = Model(Matern32(1, prior), Gaussian(0.1), mean=0)
+    model = best_value(Matern32(1, prior), Gaussian(0.1), mean=0)
     mode = optimize.minimize_scalar(lambda value: -log_posterior(value), bounds=(0.05, 20)).x
     posterior, objective = model.fit(x, y), model.objective(x, y)
     assert posterior.parameters["lengthscale"] == pytest.approx(mode, rel=1e-3)
@@ -38,7 +38,7 @@ def test_a_prior_gives_the_mode_on_the_parameters_own_scale(prior):
 
 
 def test_one_row_leaves_a_gamma_prior_at_its_mode():
-    posterior = Model(SquaredExponential(1, Gamma(3, 1)), Gaussian(1), mean=0).fit([0], [1])
+    posterior = best_value(SquaredExponential(1, Gamma(3, 1)), Gaussian(1), mean=0).fit([0], [1])
     assert posterior.parameters["lengthscale"] == pytest.approx(2, rel=1e-3)
 
 
@@ -51,13 +51,13 @@ def test_one_row_leaves_a_gamma_prior_at_its_mode():
     ],
 )
 def test_bounds_hold_and_are_reported(setting, value, side):
-    posterior = Model(SquaredExponential(1, setting), Gaussian(0.1)).fit(x, y)
+    posterior = best_value(SquaredExponential(1, setting), Gaussian(0.1)).fit(x, y)
     assert posterior.parameters["lengthscale"] == pytest.approx(value)
     assert f"at its {side} bound" in str(posterior)
 
 
 def test_a_bounded_amplitude_is_not_solved_past_its_bound():
-    posterior = Model(Matern32(amplitude=Learned(upper=0.1))).fit(x, y)
+    posterior = best_value(Matern32(amplitude=Learned(upper=0.1))).fit(x, y)
     assert posterior.parameters["amplitude"] == pytest.approx(0.1)
 
 
@@ -109,7 +109,7 @@ def test_a_parameter_is_a_float_unless_there_are_several():
         (lambda: Matern32(1, [1, 2, 3])(X), "lengthscale has 3 values, but it applies to 2"),
         (lambda: Matern32(amplitude=1)(X), "needs a number for lengthscale"),
         (lambda: Model(Matern32(lengthscale=1)).prior(X), "needs a number for amplitude"),
-        (lambda: Model(Matern32(), Gaussian(Jeffreys())), r"Exact\(integrate_scale=True\)"),
+        (lambda: best_value(Matern32(), Gaussian(Jeffreys())), r"Exact\(integrate_scale=True\)"),
         (lambda: Model(Matern32), r"Matern32\(\), with brackets"),
     ],
 )

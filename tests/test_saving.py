@@ -198,7 +198,7 @@ def test_any_damaged_byte_is_an_error_or_harmless(fits, path):
 def test_foreign_cut_and_newer_files_are_told_apart(fits, path):
     fits["ep"].save(path)
     whole = path.read_bytes()
-    edit_header(path, b'"version": 1', b'"version": 99')
+    edit_header(path, b'"version": 2', b'"version": 99')
     with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         load(path)
     for content in (b"", b"x,y\n1,2\n", pickle.dumps([1]), whole[:-40]):

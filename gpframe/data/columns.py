@@ -20,13 +20,15 @@ _HOLDS = {"number": "numbers", "time": "dates", "duration": "durations", "catego
 class Claim:
     """A kernel's word that a column holds numbers within `limits`, or else categories.
 
-    The key None means the only column. With no `levels`, they are those that occur.
+    The key None means the only column. With no `levels`, they are those that occur. An `optional`
+    claim holds only for text, and for a column that has a categorical type.
     """
 
     key: Key | None
     levels: tuple[Any, ...] | None = None
     limits: tuple[float, float] | None = None
     meaning: str = ""
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Column:
     claimed: bool = False  # by a categorical kernel, so that kernels of all the columns pass it by
     limits: tuple[float, float] | None = None
     meaning: str = ""
+    declared: tuple[Any, ...] = ()  # the levels that occur, in the order of a categorical type
 
     @classmethod
     def of(cls, values: Values, position: int, name: str | None, claims: Sequence[Claim]) -> Self:
@@ -50,7 +53,7 @@ class Column:
         for claim in claims:
             if claim.limits:
                 column = replace(column, limits=claim.limits, meaning=claim.meaning)
-            else:
+            elif not claim.optional or column.kind == "category" or values.categories is not None:
                 levels = column.levels or claim.levels or ()
                 column = replace(column, kind="category", levels=levels, claimed=True)
         if column.limits and column.in_days:
@@ -60,7 +63,12 @@ class Column:
         if column.kind == "category" and not column.levels:
             found = set(labels_of(values.array))
             numbers = all(isinstance(level, Real) for level in found)
-            return replace(column, levels=tuple(sorted(found, key=None if numbers else str)))
+            order = [] if values.categories is None else labels_of(values.categories)
+            return replace(
+                column,
+                levels=tuple(sorted(found, key=None if numbers else str)),
+                declared=tuple(level for level in order if level in found),
+            )
         return column
 
     @property

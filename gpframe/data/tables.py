@@ -3,7 +3,7 @@
 import datetime
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ class Values:
 
     array: Array
     time_zone: str | None = None
+    categories: Array | None = None  # in their order, if the column has a categorical type
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,11 @@ def _from_series(series: Any, argument: str) -> Values:
     array = series.to_numpy()
     if array.ndim > 1:
         raise TypeError(f"Column {series.name!r} of {argument} is nested. Give one value per cell.")
-    return _from_array(array, argument)
+    values = _from_array(array, argument)
+    if series.dtype not in (narwhals.Categorical, narwhals.Enum):
+        return values
+    categories = _from_array(series.cat.get_categories().to_numpy(), argument).array
+    return replace(values, categories=categories)
 
 
 def _from_array(array: Array, argument: str) -> Values:

@@ -4,7 +4,7 @@ import inspect
 import warnings
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 
 
 def warn_user(message: str, category: type[Warning] = UserWarning) -> None:

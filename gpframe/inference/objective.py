@@ -1,15 +1,16 @@
 """What the optimiser maximises: the log marginal likelihood plus the log priors."""
 
-from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpframe.foundation.linalg import Array, NotPositiveDefinite
+from gpframe.foundation.linalg import Array
+from gpframe.foundation.parallel import one_thread
+from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalised
 from gpframe.inference.problem import Problem
+from gpframe.parameters import Role
 from gpframe.parameters.log_prior import LogPrior
-
-NOTHING = np.arange(0)
 
 
 class Point(NamedTuple):
@@ -18,17 +19,21 @@ class Point(NamedTuple):
     gradient: Array = np.zeros(0)  # empty unless it was asked for
 
 
-class Objective(ABC):
+class Objective:
     """A function of the unconstrained vector: learned parameters, the positive ones as logs.
 
-    Priors are densities on each parameter's own scale, with no Jacobian. With `for_sampling` it is
-    instead the log posterior density of the vector: every prior is proper, and has its Jacobian.
-    Where the covariance cannot be factored, the value is −inf.
+    It counts the priors that the user wrote, each a density on the parameter's own scale. If
+    `bayesian`, it is instead the log posterior density of the vector: every parameter has a prior,
+    with its Jacobian. Where the covariance cannot be factored, the value is −inf.
     """
 
-    def __init__(self, problem: Problem, for_sampling: bool = False) -> None:
-        self.problem, self.layout, self.for_sampling = problem, problem.layout, for_sampling
-        self.log_prior = LogPrior(self.layout, None if for_sampling else problem.widening)
+    def __init__(self, latent: Marginalised, bayesian: bool = False) -> None:
+        self.latent, self.problem, self.layout = latent, latent.problem, latent.problem.layout
+        self.bayesian, self.log_prior = bayesian, LogPrior(self.layout, bayesian)
+        self.tolerance = TIGHT
+        self.state: Array | None = None  # each iteration for f starts where the last one ended
+        if latent.dof:  # the noise's prior has been integrated over, so it is not a term to add
+            del self.log_prior.priors[int(self.layout.positions(self.layout.places(Role.NOISE))[0])]
 
     @property
     def names(self) -> list[str]:
@@ -39,58 +44,59 @@ class Objective(ABC):
         return self.layout.start.copy()
 
     def value(self, vector: Any) -> float:
-        return self.evaluate(self._read(vector)).value
+        with one_thread:
+            return self.evaluate(self._read(vector)).value
 
     def value_and_gradient(self, vector: Any) -> tuple[float, Array]:
-        point = self.evaluate(self._read(vector), gradient=True)
+        with one_thread:
+            point = self.evaluate(self._read(vector), gradient=True)
         return point.value, point.gradient
 
-    @abstractmethod
-    def evidence(
+    def given(
         self, values: Array, gradient: Array | None = None, solved: Array = NOTHING
-    ) -> float:
-        """The log marginal likelihood. Its gradient is added to `gradient`, if that is given.
-
-        The `values` at the places `solved` are first replaced by the best ones.
-        """
+    ) -> Evaluation | None:
+        """f at these values of the parameters, or None if it cannot be found."""
+        try:
+            found = self.latent.evaluate(values, gradient, solved, self.state, self.tolerance)
+        except np.linalg.LinAlgError:
+            return None
+        if not (found.converged and -np.inf < found.log_evidence < np.inf):
+            return None
+        self.state = found.state
+        return found
 
     def closed_forms(self, strict: bool) -> Array:
-        """The places among the values whose best can be solved for.
-
-        Unless `strict`, they include those with a prior, for which it is only a good guess.
-        """
-        return NOTHING
+        return NOTHING if strict and self.bayesian else self.latent.closed_forms(strict)
 
     def evaluate(self, vector: Array, gradient: bool = False, solved: Array = NOTHING) -> Point:
         values = self.layout.values(vector)
         slopes = np.zeros(len(values)) if gradient else None
         with np.errstate(all="ignore"):  # a wild trial point is rejected, not reported
-            try:
-                value = self.evidence(values, slopes, solved)
-            except NotPositiveDefinite:
-                value = -np.inf
+            found = self.given(values, slopes, solved)
             if len(solved):
-                vector = self.layout.unconstrain(values[self.layout.free])
-            if not np.isfinite(value) or (slopes is not None and not np.isfinite(slopes).all()):
+                vector = self.layout.vector(values)
+            if found is None or (slopes is not None and not np.isfinite(slopes).all()):
                 return Point(vector, -np.inf, np.zeros(len(vector)))
-            value += float(self.log_prior(vector))
+            value = found.log_evidence + float(self.log_prior(vector))
             if slopes is None:
                 return Point(vector, value)
             return Point(vector, value, slopes[self.layout.free] + self.log_prior.gradient(vector))
 
-    def on_rows(self, rows: Array) -> Self:
+    def on(self, problem: Problem) -> "Objective":
+        return Objective(self.latent.on(problem), self.bayesian)
+
+    def on_rows(self, rows: Array) -> "Objective":
         return self.on(self.problem.with_data(self.problem.data.take(rows)))
 
-    def planned_at(self, vector: Array) -> Self:
+    def planned_at(self, vector: Array) -> "Objective":
         problem = self.problem.planned_at(self.layout.values(vector))
         return self if problem is self.problem else self.on(problem)
 
-    def for_search(self, nats: float) -> Self:
+    def to_within(self, nats: float) -> "Objective":
         """This objective with no memory of earlier calls, and good to about this many nats."""
-        return self
-
-    def on(self, problem: Problem) -> Self:
-        return type(self)(problem, self.for_sampling)
+        fresh = copy.copy(self)
+        fresh.state, fresh.tolerance = None, max(TIGHT, min(0.05, 0.1 * nats**0.5))
+        return fresh
 
     def _read(self, vector: Any) -> Array:
         array = np.array(vector, dtype=float)

@@ -1,6 +1,6 @@
 """A model tied to data: what every inference starts from."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +12,19 @@ from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Likelihood
 from gpframe.means import Mean
+from gpframe.means.trend import Trend
 from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout
-from gpframe.parameters.log_prior import widening
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Plan
 from gpframe.solvers.choice import fastest_exact
 
+SPARE_ROWS = 3  # beyond the mean's coefficients, from which its residuals give f's scale
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Resolved components, their parameters' layout, and encoded data."""
+    """Components that know their columns, the layout of their parameters, and encoded data."""
 
     kernel: Kernel
     likelihood: Likelihood
@@ -33,7 +35,6 @@ class Problem:
     data: Data
     y_name: str | None = None
     planned: Array | None = None  # the values that an approximate solver chose its rows for
-    latest: list[Plan] = field(default_factory=list)  # shared by `planned_at`, to build a plan once
 
     @classmethod
     def of(
@@ -48,22 +49,36 @@ class Problem:
     ) -> Self:
         rough = likelihood.rough_latent(data.y, **data.known)
         level = _scales(likelihood, schema, data.X, rough)
-        reach = likelihood.latent_reach(level.size)
-        signal = rough - mean.resolve(Layout(), level, reach).evaluate(data.X)
+        reach, trial = likelihood.latent_reach(level.size), Layout()
+        estimates, signal = _least_squares(mean.resolve(trial, level, reach), trial, data.X, rough)
         scales, layout = _scales(likelihood, schema, data.X, signal, level.size), Layout()
         kernel, likelihood = kernel.resolve(layout, scales), likelihood.resolve(layout, scales)
-        mean = mean.resolve(layout, level, reach)
+        first, mean = len(layout.entries), mean.resolve(layout, level, reach)
+        for place, estimate in estimates.items():
+            entry = layout.entries[first + place]
+            default = entry.default.but(typical=estimate, starts=(estimate, estimate))
+            layout.entries[first + place] = replace(entry, default=default)
         return cls(kernel, likelihood, mean, solver, layout, schema, data, y_name)
 
     def with_data(self, data: Data) -> Self:
-        """The same parameters and defaults, on other rows."""
-        return replace(self, data=data, latest=[])
+        """The same parameters and priors, on other rows."""
+        return replace(self, data=data)
+
+    def integrating(self, coefficients: bool = True) -> Self:
+        """This problem, with the mean's coefficients integrated out wherever their priors allow."""
+        return self._with_plan(self.plan, layout=self.layout.integrating(coefficients))
 
     def planned_at(self, values: Array) -> Self:
         """This problem, with an approximate solver's choices made for these values."""
         if self.solver is None or not self.solver.approximate or not self.layout.learned:
             return self
-        return replace(self, kernel=self.kernel.bind(values), planned=values)
+        plan = self.solver.plan(self.kernel.bind(values), self.distinct)
+        return self._with_plan(self.plan if plan == self.plan else plan, planned=values)
+
+    def _with_plan(self, plan: Plan, **changes: Any) -> Self:
+        other = replace(self, **changes)
+        vars(other).update(plan=plan, repeats=self.repeats, distinct=self.distinct)
+        return other
 
     @lazy
     def repeats(self) -> Repeats:
@@ -76,19 +91,12 @@ class Problem:
 
     @lazy
     def plan(self) -> Plan:
-        solver = self.solver or fastest_exact(self.kernel, self.distinct)
-        if (plan := solver.plan(self.kernel, self.distinct)) not in self.latest:
-            self.latest[:] = [plan]
-        return self.latest[0]
+        kernel = self.kernel if self.planned is None else self.kernel.bind(self.planned)
+        return (self.solver or fastest_exact(kernel, self.distinct)).plan(kernel, self.distinct)
 
     @lazy
-    def trend(self) -> "Trend":
-        return Trend(self.mean, self.layout, self.distinct)
-
-    @lazy
-    def widening(self) -> Array:
-        """The powers in a point estimate's prior. Beside known errors, noise may truly be 0."""
-        return widening(self.layout, 0 if self.data.known else len(self.distinct))
+    def trend(self) -> Trend:
+        return Trend.of(self.mean, self.layout, self.distinct)
 
     def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
         """Values per row for new rows. One that was given to `fit` is needed again."""
@@ -107,25 +115,6 @@ class Problem:
         return read_data(self.likelihood, rows, y, known)
 
 
-class Trend:
-    """The mean at given rows, as offset + basis · (its learned coefficients)."""
-
-    def __init__(self, mean: Mean, layout: Layout, X: Array) -> None:
-        places = np.arange(len(layout.entries))
-        every = np.hstack([places[:0], *(places[slot] for slot in mean.slots.values())])
-        learned, basis = np.isin(every, layout.free), mean.basis(X)
-        self.offset = mean.offset(X) + basis[:, ~learned] @ layout.start_values[every[~learned]]
-        self.basis = basis[:, learned]
-        self.places = every[learned]  # among the values
-        self.positions = np.searchsorted(layout.free, self.places)  # in the unconstrained vector
-
-    def __call__(self, values: Array) -> Array:
-        """The mean at each row, for one vector of values or a stack of them."""
-        if not len(self.places):
-            return self.offset
-        return self.offset + values[..., self.places] @ self.basis.T
-
-
 def read_inputs(kernel: Kernel, mean: Mean, X: Any) -> tuple[Schema, Array]:
     by_kernel, by_mean = kernel.used_columns(), mean.used_columns()
     used = None if by_kernel is None or by_mean is None else by_kernel + by_mean
@@ -142,11 +131,27 @@ def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -
     return data
 
 
+def _least_squares(
+    mean: Mean, layout: Layout, X: Array, y: Array
+) -> tuple[dict[int, float], Array]:
+    """Estimates of the coefficients that were left out, by place, and what the mean leaves of y."""
+    trend = Trend.of(mean, layout, X)
+    residual = y - trend(layout.start_values)
+    free = np.array([layout.entries[place].is_unconstrained for place in trend.places], dtype=bool)
+    if free.sum() < 2 or len(y) < free.sum() + SPARE_ROWS:  # a lone constant starts at its estimate
+        return {}, residual
+    units = layout.units[layout.positions(trend.places[free].tolist())]
+    steps, _, rank, _ = np.linalg.lstsq(trend.basis[free].T * units, residual, rcond=1e-10)
+    estimates = layout.start_values[trend.places[free]] + units * steps
+    residual = (residual - (units * steps) @ trend.basis[free]) * (1 - rank / len(y)) ** -0.5
+    return dict(zip(trend.places[free].tolist(), estimates.tolist(), strict=True)), residual
+
+
 def _scales(
     likelihood: Likelihood, schema: Schema, X: Array, signal: Array, fallback: float = 0.0
 ) -> Scales:
     spread, offset = likelihood.latent_spread(signal), abs(float(np.mean(signal)))
     size = float(np.hypot(spread, offset))
-    if size < 1e-15 * fallback or size == 0:  # y equals its mean, to rounding
+    if size < 1e-14 * fallback or size == 0:  # y equals its mean, to rounding
         size, spread = fallback or 1.0, 0.0
-    return Scales(schema, X, signal, size, spread or size)
+    return Scales(schema, X, signal, size, spread or size, link=likelihood.link)

@@ -1,13 +1,13 @@
 """Kernels as users write them: with names, and closed under sums and products."""
 
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
 from functools import reduce
 from itertools import repeat
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -89,13 +89,8 @@ class Kernel(Covariance):
         layout.require_fixed("Evaluating a kernel")
         return kernel, schema, rows
 
-    def part(self, name: Any) -> "Kernel":
-        """The term of a sum that has this name, or that has a factor of this name.
-
-        For a `Slope` it is a `Derivative`, which has only `evaluate`, `variance` and `matrix`.
-        """
-        if hasattr(name, "apply"):
-            return cast(Kernel, name.apply(self))
+    def part(self, name: str) -> "Kernel":
+        """The term of a sum that has this name, or that has a factor of this name."""
         terms = list(self.terms())
         found = [term for term in terms if name in term.labels()]
         if len(found) > 1:
@@ -247,7 +242,13 @@ class Sum(Composite):
 
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
         share = replace(scales, terms=scales.terms * len(self.parts))
-        parts = (part.attach(layout, share, labels, prefixed) for part in self.parts)
+        parts, alike = [], defaultdict(list)
+        for part in self.parts:
+            first = len(layout.entries)
+            parts.append(part.attach(layout, share, labels, prefixed))
+            if any(entry.is_free for entry in layout.entries[first:]):
+                alike[part.replace(name=None)].append(range(first, len(layout.entries)))
+        layout.exchangeable += [np.array(places) for places in alike.values() if len(places) > 1]
         return self.replace(parts=tuple(parts))
 
     def freedom(self) -> Freedom:

@@ -40,15 +40,20 @@ class Covariance(Component, ABC):
         return self.evaluate(Pairs(X, X))
 
     def matrix(self, X: Array, Z: Array | None = None) -> Array:
-        others = X if Z is None else Z
-        what = f"A {len(X):,} × {len(others):,} covariance matrix"
-        require_memory(len(X) * len(others), what, "Ask for fewer points at a time.")
-        if len(X) * len(others) <= TILE and Z is not None:
-            return self.evaluate(Grid(X, Z))
-        K = np.empty((len(X), len(others)))
-        for rows, columns in tiles(*K.shape, upper=Z is None):
-            K[rows, columns] = self.evaluate(Grid(X[rows], others[columns]))
-        return mirror(K) if Z is None else K
+        return fill(self.evaluate, X, Z)
+
+
+def fill(formula: Callable[[Pairs], Array], X: Array, Z: Array | None = None) -> Array:
+    """The matrix of a formula between the rows of X and of Z, or within X if it is symmetric."""
+    others = X if Z is None else Z
+    if len(X) * len(others) <= TILE and Z is not None:
+        return formula(Grid(X, Z))
+    what = f"A {len(X):,} × {len(others):,} covariance matrix"
+    require_memory(len(X) * len(others), what, "Ask for fewer points at a time.")
+    K = np.empty((len(X), len(others)))
+    for rows, columns in tiles(*K.shape, upper=Z is None):
+        K[rows, columns] = formula(Grid(X[rows], others[columns]))
+    return mirror(K) if Z is None else K
 
 
 def tiles(height: int, width: int, upper: bool, size: int = TILE) -> Iterator[tuple[slice, slice]]:

@@ -31,7 +31,6 @@ class Categorical(Elementary):
 
     With `rank=0` the levels are independent. From one less than the number of levels, which is the
     default for up to five, the levels themselves are the factors and R is any correlation matrix.
-    Left out, scales and loadings are learned under weak priors, since a level may have few rows.
 
     >>> kernel = Categorical(amplitude=1, scales=3, loadings=np.arctanh(0.5))
     >>> kernel(["rain", "snow"]).round(6)
@@ -109,13 +108,7 @@ class Categorical(Elementary):
         (column,) = self.own_columns(scales)
         if self.levels not in (None, column.levels):
             raise ValueError(f"Two kernels give different levels for {column.place()}.")
-        kernel = self.replace(levels=column.levels)
-        priors = {
-            name: tuple(default.prior for default in defaults)  # type: ignore[union-attr]
-            for name, defaults in kernel.defaults(scales).items()
-            if getattr(self, name) is None
-        }
-        return kernel.replace(**priors)
+        return self.replace(levels=column.levels)
 
     def defaults(self, scales: Scales) -> Defaults:
         sizes = _sizes(scales.X[:, self.active[0]].astype(int), scales.signal, len(self.levels))
@@ -131,11 +124,7 @@ class Categorical(Elementary):
             (anchor if row == factor else other).but(column=f"{self.levels[row]}, {names[factor]}")
             for row, factor in zip(*self._places(), strict=True)
         ]
-        return {
-            name: [default.but(by_level=True) for default in each]
-            for name, each in (("scales", ratios), ("loadings", loadings))
-            if each
-        }
+        return {name: each for name, each in (("scales", ratios), ("loadings", loadings)) if each}
 
     def notes(self) -> list[str]:
         R, pairs = self._factors()[0], list(combinations(range(len(self.levels)), 2))

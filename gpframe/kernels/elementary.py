@@ -15,14 +15,19 @@ from gpframe.parameters import (
     WEAK_SIGMA,
     Default,
     Defaults,
+    Role,
     Scales,
     as_origin,
     as_setting,
     place_origin,
 )
 from gpframe.parameters.layout import Layout, Slot
+from gpframe.priors import HalfNormal
 
 STEP = 1e-5  # of a central difference
+# Under these links the data may not bound an amplitude from above, so its prior has a light tail:
+# under a log-normal one, exp(f) would have no mean, and separable classes would leave f no scale.
+LINK_REACH = {"log": 1.0, "logit": 3.0, "probit": 3.0}
 
 
 class Elementary(Kernel):
@@ -71,16 +76,8 @@ class Elementary(Kernel):
         """Σ G ∘ ∂K / ∂ log(parameter). Unless overridden, a central difference for a shape."""
         if name == "amplitude":
             return 2 * total(G, K)
-        above, below = self.nudged(name)
+        above, below = self.nudged(name, STEP)
         return total(G, above.evaluate(pairs) - below.evaluate(pairs)) / (2 * STEP)
-
-    def nudged(self, shape: str) -> Iterator[Self]:
-        """This kernel a STEP up and a STEP down in a shape's log, or in a shape of either sign."""
-        value = getattr(self, shape)
-        positive = getattr(self.shapes.get(shape), "positive", True)
-        for step in (STEP, -STEP):
-            moved = value * np.exp(step) if positive else value + step
-            yield self.replace(**{shape: moved})
 
     def slope(self, pairs: Pairs, index: int) -> Array:
         if index in self.active:
@@ -250,4 +247,7 @@ def _amplitude(scales: Scales, magnitude: float) -> Default:
     size, spread = scales.size / (magnitude or 1.0), scales.spread / (magnitude or 1.0)
     typical = size / scales.terms**0.5
     default = Default.around(typical, (1e-6 * spread, 1e4 * size), sigma=WEAK_SIGMA)
-    return default.but(starts=(spread / (2 if scales.terms == 1 else 30), 2 * size))
+    if reach := LINK_REACH.get(scales.link):
+        default = default.but(prior=HalfNormal(reach * typical))
+    starts = spread / (2 if scales.terms == 1 else 30), 2 * size
+    return default.but(starts=starts, role=Role.SCALE)

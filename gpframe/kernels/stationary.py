@@ -10,7 +10,7 @@ from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import STEP, Elementary
 from gpframe.kernels.pairs import Pairs, total
-from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Scales, as_setting
+from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Role, Scales, as_setting
 
 COINCIDENT = 1e-16  # an r² below which a pair says nothing about the lengthscale
 UNUSED = Default.around(1.0, (1.0, 1.0))  # for a lengthscale that is fixed
@@ -65,7 +65,7 @@ class Stationary(Elementary):
 
     def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
         """∂K / ∂ log(shape), given K. Unless overridden, a central difference."""
-        above, below = self.nudged(name)
+        above, below = self.nudged(name, STEP)
         return (above.profile(r2) - below.profile(r2)) * (self.amplitude**2 / (2 * STEP))
 
     def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
@@ -171,7 +171,7 @@ def lengthscale_default(values: Array, spread: float, dimensions: int) -> Defaul
     spacing = gap if dimensions == 1 else 2 * typical * len(values) ** (-1 / dimensions)
     bounds = (min(gap / 10, typical / 100), 1e4 * typical)
     default = Default.around(typical, bounds, sigma=WEAK_SIGMA)
-    return default.but(starts=(min(spacing, typical / 3), 6 * typical))
+    return default.but(starts=(min(spacing, typical / 3), 6 * typical), role=Role.LENGTHSCALE)
 
 
 def decay(x: Array) -> Array:

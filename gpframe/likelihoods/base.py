@@ -39,7 +39,10 @@ class Likelihood(Density):
 
     log_concave: ClassVar[bool] = False
     centred: ClassVar[bool] = False  # whether the mean of y is f itself
-    skewed: ClassVar[bool] = False  # whether it is a soft wall in f, which Laplace describes badly
+    one_sided: ClassVar[bool] = False  # whether a row may bound f from one side only
+    prefers_ep: ClassVar[bool] = (
+        False  # whether every row does, which puts f's mode far from its mean
+    )
 
     # Formulas that have a default, which a closed form may replace.
 
@@ -47,6 +50,11 @@ class Likelihood(Density):
     def support(self) -> str:  # type: ignore[override]
         """Which values y takes: "counts", "positive" or "real"."""
         return infer_support(self)
+
+    @lazy
+    def link(self) -> str:
+        """How f sets the size of y: "identity", "log", "logit" or "probit"."""
+        return "identity" if self.support == "real" and not self._power else "log"
 
     def slope(self, y: Array, f: Array, **known: Any) -> Array:
         """The first derivative alone."""
@@ -131,13 +139,9 @@ class Likelihood(Density):
     def _power(self) -> float:
         return 0.0 if self.centred else infer_power(self)
 
-    @property
-    def _in_units_of_y(self) -> bool:
-        return self.support == "real" and not self._power
-
     def rough_latent(self, y: Array, **known: Any) -> Array:
         """A rough value of f at each row: by default, y itself or a multiple of its log."""
-        if self._in_units_of_y:
+        if self.link == "identity":
             return y
         size = y + 0.5 if self.support == "counts" else np.abs(y)
         least = size[size > 0].min() if size.any() else 1.0
@@ -145,11 +149,11 @@ class Likelihood(Density):
 
     def latent_spread(self, signal: Array) -> float:
         """How much f may be expected to vary, given the rough values; 0 if they cannot tell."""
-        return float(np.hypot(np.std(signal - signal[0]), 0 if self._in_units_of_y else 1.0))
+        return float(np.hypot(np.std(signal - signal[0]), 0 if self.link == "identity" else 1.0))
 
     def latent_reach(self, size: float) -> float:
         """How far a learned mean may go from the rough values, whose own size is given."""
-        return 1e4 * size if self._in_units_of_y else 20.0
+        return 1e4 * size if self.link == "identity" else 20.0
 
     def defaults(self, scales: Scales) -> Defaults:
         """What the data suggest for each parameter."""

@@ -1,6 +1,5 @@
 """Binary outcomes and counts of successes, through the logit or the probit link."""
 
-from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -11,17 +10,17 @@ from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood, Observed
 from gpframe.likelihoods.counted import Counted
-from gpframe.likelihoods.links import LINKS, Link, Logit, Probit
+from gpframe.likelihoods.links import LINKS, Link
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
 
 
 class _Successes(Likelihood):
-    log_concave = skewed = True
+    log_concave = one_sided = True
     support = "counts"
 
     @property
-    @abstractmethod
-    def curve(self) -> type[Link]: ...
+    def curve(self) -> type[Link]:
+        return LINKS[self.link]
 
     def draw(self, f: Array, rng: np.random.Generator, trials: Any = 1, **_: Any) -> Array:
         return rng.binomial(np.asarray(trials, dtype=int), self.curve.probability(f)).astype(float)
@@ -54,6 +53,8 @@ class _Successes(Likelihood):
 
 
 class _Bernoulli(_Successes):
+    prefers_ep = True
+
     def __init__(self, *, classes: Any = None) -> None:
         if classes is not None:
             labels = np.asarray(classes, dtype=object)
@@ -143,13 +144,13 @@ class BernoulliLogit(_Bernoulli):
     that is alone is 1, and stays so after an update. `classes=(zero, one)` names any two labels.
     """
 
-    curve = Logit
+    link = "logit"
 
 
 class BernoulliProbit(_Bernoulli):
     """Pr(y = 1 | f) = Φ(f). Labels are read as by `BernoulliLogit`."""
 
-    curve = Probit
+    link = "probit"
 
     def predictive_moments(
         self, mean: Array, variance: Array, trials: Any = 1, **_: Any
@@ -173,10 +174,6 @@ class Binomial(_Successes):
         if link not in LINKS:
             raise ValueError(f'link must be "logit" or "probit": got {link!r}.')
         self.link = link
-
-    @property
-    def curve(self) -> type[Link]:
-        return LINKS[self.link]
 
     def log_density(self, y: Array, f: Array, trials: Any = 1, **_: Any) -> Array:
         ways = -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)

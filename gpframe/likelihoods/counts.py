@@ -20,6 +20,7 @@ class _Counts(Likelihood):
     takes = ("exposure",)
     log_concave = True
     support = "counts"
+    link = "log"
     dispersion: Any = 0.0
 
     def rough_latent(self, y: Array, exposure: Any = 1.0, **_: Any) -> Array:

@@ -8,7 +8,7 @@ from gpframe.data import require_all
 from gpframe.distributions.marginals import NormalMarginals
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
-from gpframe.parameters import Default, Defaults, Scales, as_setting
+from gpframe.parameters import Default, Defaults, Role, Scales, as_setting
 from gpframe.priors import HalfNormal
 
 NOISE_FLOOR = 1e-6  # the least noise that is learned, as a share of the spread of y
@@ -25,6 +25,7 @@ class Gaussian(Likelihood):
     log_concave = True
     centred = True
     support = "real"
+    link = "identity"
 
     def __init__(self, noise_sd: Any = None) -> None:
         self.noise_sd = as_setting(noise_sd, "noise_sd", zero=True)
@@ -60,4 +61,6 @@ class Gaussian(Likelihood):
 def noise_default(scales: Scales) -> Default:
     spread = scales.spread
     bounds = (NOISE_FLOOR * spread, 100 * scales.size)
-    return Default(spread / 4, (spread / 30, spread), bounds, HalfNormal(spread))
+    return Default(
+        spread / 4, (spread / 30, spread), bounds, HalfNormal(2 * spread), role=Role.NOISE
+    )

@@ -21,6 +21,7 @@ class StudentT(Likelihood):
 
     centred = True
     support = "real"
+    link = "identity"
 
     def __init__(self, scale: Any = None, dof: Any = None) -> None:
         self.scale = as_setting(scale, "scale")

@@ -1,29 +1,34 @@
-"""Mean functions. Each is linear in its parameters, so they can be found in closed form."""
+"""What every mean offers, and the means that `Model` and `+` build by themselves."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data import Claim, Column, Key, Schema, as_keys, as_levels, read_numbers
+from gpframe.data import Claim, Column, Key, Schema, as_keys, read_numbers
 from gpframe.foundation.linalg import Array
-from gpframe.parameters import Default, Scales, as_origin, as_setting, place_origin
+from gpframe.parameters import Default, Role, Scales, as_setting
 from gpframe.parameters.layout import Component, Layout
-
-if TYPE_CHECKING:
-    from gpframe.kernels.derivative import Part
-
-__all__ = ["ConstantMean", "FunctionMean", "LevelMeans", "LinearMean", "Mean"]
+from gpframe.priors import Normal
 
 
 class Mean(Component, ABC):
-    """m(X) = offset(X) + basis(X) · coefficients."""
+    """m(X) = offset(X) + basis(X) · coefficients. Means add with `+`."""
+
+    __array_ufunc__ = None  # so that a NumPy number plus a mean reaches __radd__
 
     @abstractmethod
-    def resolve(self, layout: Layout, scales: Scales, reach: float) -> Self:
-        """Register the coefficients. The mean may stray `reach` from the data's signal."""
+    def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
+        """Declare the coefficients, under `name`. They may stray `reach` from the data's signal."""
+
+    def __add__(self, other: Any) -> "MeanSum":
+        return MeanSum(self, other)
+
+    def __radd__(self, other: Any) -> "MeanSum":
+        return MeanSum(other, self)
 
     def used_columns(self) -> tuple[Key, ...] | None:
         """The columns it reads; None for all."""
@@ -37,52 +42,40 @@ class Mean(Component, ABC):
         return np.zeros(len(X))
 
     def basis(self, X: Array) -> Array:
+        """(n, coefficients), in the order of `places`."""
         return np.zeros((len(X), 0))
 
-    def coefficients(self) -> Array:
-        return np.zeros(0)
+    def places(self) -> list[int]:
+        """Where its coefficients lie among the model's values."""
+        ranges = (
+            range(s.start, s.stop) if isinstance(s, slice) else [s] for s in self.slots.values()
+        )
+        return [place for each in ranges for place in each]
+
+    def without_constant(self) -> Self | None:
+        """This mean with its overall level held at 0, if that was left out and can be held."""
+        return None
+
+    def learns_constant(self) -> bool:
+        """Whether its overall level was left out."""
+        return self.without_constant() is not None
+
+    def parameter_names(self, name: str) -> set[str]:
+        return {name}
 
     def notes(self, schema: Schema) -> list[str]:
         """What a printed posterior should say about it."""
         return []
 
-    def evaluate(self, X: Array) -> Array:
-        return self.offset(X) + self.basis(X) @ self.coefficients()
 
-    def part(self, part: "Part") -> "Mean":
-        """What this mean adds to a part of f: all of it, its derivative, or to one term nothing."""
-        return self if part is None else _Share(self, part)
+def coefficient(typical: float, unit: float, reach: float) -> Default:
+    return Default.real(typical, unit, reach).but(role=Role.COEFFICIENT)
 
 
-class _Share(Mean):
-    """A resolved mean's share of a part of f. It has the same coefficients."""
-
-    def __init__(self, whole: Mean, share: Any) -> None:
-        self.whole, self.share = whole, share
-        self.slots, self.free = whole.slots, whole.free
-
-    def resolve(self, layout: Layout, scales: Scales, reach: float) -> Self:
-        return self
-
-    def bind(self, values: Array) -> Self:
-        return self.replace(whole=self.whole.bind(values))
-
-    def offset(self, X: Array) -> Array:
-        return self._share(self.whole.offset, X)
-
-    def basis(self, X: Array) -> Array:
-        return self._share(self.whole.basis, X)
-
-    def coefficients(self) -> Array:
-        return self.whole.coefficients()
-
-    def _share(self, function: Callable[[Array], Array], X: Array) -> Array:
-        if isinstance(self.share, str) or self.share.term is not None:
-            return np.zeros_like(function(X))
-        above, below, index = X.copy(), X.copy(), self.share.index
-        above[:, index] += self.share.step
-        below[:, index] -= self.share.step
-        return ((function(above) - function(below)).T / (above - below)[:, index]).T
+def constant(scales: Scales, signal: Array, unit: float, reach: float) -> Default:
+    """The declaration of a level of f. A probability has a natural centre, at one half."""
+    default = coefficient(float(np.mean(signal)), unit, reach)
+    return default.but(prior=Normal(0, 2 * unit)) if scales.link in ("logit", "probit") else default
 
 
 class ConstantMean(Mean):
@@ -91,111 +84,15 @@ class ConstantMean(Mean):
     def __init__(self, mean: Any = None) -> None:
         self.mean = as_setting(mean, "mean", positive=False)
 
-    def resolve(self, layout: Layout, scales: Scales, reach: float) -> Self:
-        default = Default.real(float(np.mean(scales.signal)), scales.spread, reach)
-        return self.register(layout, {"mean": default})
+    def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
+        default = constant(scales, scales.signal, scales.spread, reach)
+        return self.register(layout, {"mean": default}, name.removesuffix("mean"))
 
     def basis(self, X: Array) -> Array:
         return np.ones((len(X), 1))
 
-    def coefficients(self) -> Array:
-        return np.array([self.mean])
-
-
-class LevelMeans(Mean):
-    """m(x) = mean[level]: a constant for each level of a column, such as each output."""
-
-    index: int
-
-    def __init__(self, mean: Any = None, *, columns: Any, levels: Any = None) -> None:
-        self.mean = as_setting(mean, "mean", positive=False)
-        self.columns = as_keys(columns) or ()
-        self.levels = as_levels(levels)
-        if len(self.columns) != 1:
-            raise ValueError(f"LevelMeans takes one column: got {columns!r}.")
-
-    def used_columns(self) -> tuple[Key, ...]:
-        return self.columns
-
-    def claims(self) -> Iterator[Claim]:
-        yield Claim(self.columns[0], self.levels)
-
-    def resolve(self, layout: Layout, scales: Scales, reach: float) -> Self:
-        (index,) = scales.schema.locate(self.columns)
-        levels, defaults = scales.schema.columns[index].levels, []
-        if self.levels not in (None, levels):
-            raise ValueError("The mean and the kernel must list the same levels, in one order.")
-        for code, level in enumerate(levels):
-            own = scales.signal[scales.X[:, index] == code]
-            centre = float(np.mean(own if len(own) else scales.signal))
-            spread = float(np.std(own)) if len(own) >= 3 else 0.0
-            unit = max(spread, 1e-9 * scales.spread) if spread else scales.spread
-            defaults.append(Default.real(centre, unit, reach).but(column=str(level)))
-        return self.replace(index=index, levels=levels).register(layout, {"mean": defaults})
-
-    def basis(self, X: Array) -> Array:
-        if np.ndim(self.mean) == 0:
-            return np.ones((len(X), 1))
-        return np.equal(X[:, [self.index]], np.arange(len(self.levels))).astype(float)
-
-    def coefficients(self) -> Array:
-        return np.atleast_1d(self.mean)
-
-
-class LinearMean(Mean):
-    """m(x) = intercept + slope · (x − origin), with a slope per column.
-
-    Left out, `origin` is 0 if you give the intercept, and otherwise the centre of the training
-    inputs, where intercept and slope are least entangled. For times, 0 is the first one, and slopes
-    are per day.
-    """
-
-    active: tuple[int, ...]
-    centre: Array  # the origin, as the rows are encoded
-
-    def __init__(
-        self, intercept: Any = None, slope: Any = None, *, origin: Any = None, columns: Any = None
-    ) -> None:
-        self.intercept = as_setting(intercept, "intercept", positive=False)
-        self.slope = as_setting(slope, "slope", positive=False)
-        self.origin = as_origin(origin)
-        self.columns = as_keys(columns)
-
-    def used_columns(self) -> tuple[Key, ...] | None:
-        return self.columns
-
-    def resolve(self, layout: Layout, scales: Scales, reach: float) -> Self:
-        active = scales.schema.locate_numeric(self.columns, "A linear mean")
-        columns = [scales.schema.columns[index] for index in active]
-        middle = scales.X[:, active].mean(axis=0)
-        default = middle if self.intercept is None else np.zeros(len(active))
-        origin, centre = place_origin(self.origin, columns, default)
-        spreads = np.array([scales.column_spread(index) for index in active])
-        slopes = [
-            Default.real(0.0, scales.spread / spread, reach / spread).but(column=column.label)
-            for column, spread in zip(columns, spreads, strict=True)
-        ]
-        lever = 1 + float(np.linalg.norm((middle - centre) / spreads))
-        level = Default.real(float(np.mean(scales.signal)), lever * scales.spread, lever * reach)
-        resolved = self.replace(active=active, origin=origin, centre=centre)
-        return resolved.register(layout, {"intercept": level, "slope": slopes}, "mean.")
-
-    def basis(self, X: Array) -> Array:
-        centred = X[:, self.active] - self.centre
-        shared = np.ndim(self.slope) == 0
-        return np.column_stack([np.ones(len(X)), centred.sum(axis=1) if shared else centred])
-
-    def coefficients(self) -> Array:
-        return np.append(self.intercept, self.slope)
-
-    def notes(self, schema: Schema) -> list[str]:
-        columns = [schema.columns[index] for index in self.active]
-        origin = (c.decode_origin(x) for c, x in zip(columns, self.centre, strict=True))
-        places = [x if isinstance(x, str) else f"{x:.5g}" for x in origin]
-        note = f"mean.intercept is the trend's value at x = {', '.join(places)}"
-        if any(column.in_days for column in columns):
-            note += "; slopes in time are per day"
-        return [note]
+    def without_constant(self) -> Self | None:
+        return self.replace(mean=0.0) if self.mean is None else None
 
 
 class FunctionMean(Mean):
@@ -215,10 +112,13 @@ class FunctionMean(Mean):
     def used_columns(self) -> tuple[Key, ...] | None:
         return self.columns
 
-    def resolve(self, layout: Layout, scales: Scales, reach: float) -> Self:
+    def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
         active = scales.schema.locate(self.columns)
         encodings = tuple(scales.schema.columns[index] for index in active)
         return self.replace(active=active, encodings=encodings)
+
+    def parameter_names(self, name: str) -> set[str]:
+        return set()
 
     def offset(self, X: Array) -> Array:
         rows = _NamedRows.of(X[:, self.active], self.encodings)
@@ -247,13 +147,74 @@ class _NamedRows(np.ndarray):
         return self.named[key] if isinstance(key, str) else np.asarray(self)[key]
 
 
+class MeanSum(Mean):
+    """m₁ + m₂ + …. It has one free constant: other constants that were left out are 0.
+
+    A part whose parameters would share a name with an earlier one's gets its place in the sum as a
+    prefix, as in `part_2.mean.slope`.
+    """
+
+    parts: tuple[Mean, ...]
+
+    def __init__(self, *parts: Any) -> None:
+        means = map(as_mean, parts)
+        self.parts = tuple(p for m in means for p in (m.parts if isinstance(m, MeanSum) else [m]))
+
+    def arguments(self) -> dict[str, Any]:
+        return {"parts": self.parts}
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+    def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
+        learning = [part for part in self.parts if part.learns_constant()]
+        # One that cannot give its constant up, as the means of levels cannot, comes first.
+        carrier = min(learning, key=lambda p: p.without_constant() is not None, default=None)
+        parts, names = list(self.parts), []
+        taken: set[str] = set()
+        for index, part in enumerate(parts):
+            names.append(f"part_{index + 1}.{name}" if taken & part.parameter_names(name) else name)
+            taken |= part.parameter_names(name)
+            if part is carrier:
+                carrier = None
+            else:
+                parts[index] = part.without_constant() or part
+        # Each part is scaled to what the known parts, and then the earlier ones, leave of y.
+        for index in sorted(range(len(parts)), key=lambda i: parts[i].learns_constant()):
+            part = parts[index] = parts[index].resolve(layout, scales, reach, names[index])
+            starts = [layout.entries[place].start for place in part.places()]
+            rest = scales.signal - part.offset(scales.X) - part.basis(scales.X) @ starts
+            scales = replace(scales, signal=rest, spread=max(scales.spread, float(np.std(rest))))
+        return self.replace(parts=tuple(parts))
+
+    def fixed(self, layout: Layout, values: Array) -> Self:
+        return self.replace(parts=tuple(part.fixed(layout, values) for part in self.parts))
+
+    def used_columns(self) -> tuple[Key, ...] | None:
+        used = [part.used_columns() for part in self.parts]
+        return None if None in used else tuple(key for keys in used for key in keys or ())
+
+    def claims(self) -> Iterator[Claim]:
+        return (claim for part in self.parts for claim in part.claims())
+
+    def offset(self, X: Array) -> Array:
+        return np.sum([part.offset(X) for part in self.parts], axis=0)
+
+    def basis(self, X: Array) -> Array:
+        return np.hstack([part.basis(X) for part in self.parts])
+
+    def places(self) -> list[int]:
+        return [place for part in self.parts for place in part.places()]
+
+    def notes(self, schema: Schema) -> list[str]:
+        return [note for part in self.parts for note in part.notes(schema)]
+
+
 def as_mean(mean: Any) -> Mean:
-    """What `Model(..., mean=)` was given, as a Mean."""
+    """A Mean, a function of X, or a constant's setting, as a Mean."""
     if isinstance(mean, Mean):
         return mean
     if isinstance(mean, str | type):
-        if mean == "linear":
-            return LinearMean()
         raise ValueError(
             f'mean must be a number, a prior, "linear", a Mean or a function of X: got {mean!r}.'
         )

@@ -27,10 +27,11 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Default:
-    """What the data suggest for one number that the user left out.
+    """The declaration of one number of a parameter, scaled to the data.
 
-    The search begins at `typical`, tries others across `starts` and at the `guesses`, and stays
-    within `bounds`. MCMC uses `prior` instead.
+    Unless the user says otherwise it has this `prior`, cut off at the `bounds`. The search begins
+    at `typical`, and tries others across `starts` and at the `guesses`. `unit` is a step that
+    matters, in its log if it is `positive`. The `pooled` numbers of a parameter share one prior.
     """
 
     typical: float
@@ -43,7 +44,7 @@ class Default:
     column: Key | None = None
     in_days: bool = False
     pooled: bool = False
-    by_level: bool = False
+    role: Role = Role.SHAPE
 
     @classmethod
     def around(
@@ -71,7 +72,8 @@ class Scales:
     """The data, as far as defaults depend on them.
 
     `signal` is a rough value of f minus its mean at each row. `size` is how far f must reach from
-    that mean, `spread` is how much it varies, and neither is 0. A sum's `terms` share them.
+    that mean, `spread` is how much it varies, and neither is 0. A sum's `terms` share them. `link`
+    is the likelihood's.
     """
 
     schema: Schema
@@ -80,6 +82,7 @@ class Scales:
     size: float = 1.0
     spread: float = 1.0
     terms: int = 1
+    link: str = "identity"
 
     def column_spread(self, index: int) -> float:
         column = self.X[:, index]

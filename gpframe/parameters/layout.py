@@ -4,7 +4,7 @@ import datetime
 import inspect
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,9 +12,9 @@ import numpy as np
 from gpframe.foundation.immutable import Immutable, lazy
 from gpframe.foundation.linalg import Array, read_only
 from gpframe.foundation.report import plural
-from gpframe.parameters.defaults import Default, Defaults
+from gpframe.parameters.defaults import Default, Defaults, Role
 from gpframe.parameters.settings import Days, Learned, Setting, as_setting, show_duration
-from gpframe.priors import Jeffreys, Prior
+from gpframe.priors import Jeffreys, Normal, Prior
 
 Slot = int | slice
 
@@ -27,6 +27,15 @@ class Entry:
     name: str
     setting: Setting
     default: Default
+    is_integrated: bool = False  # in closed form, so that no optimiser or sampler moves it
+
+    @property
+    def role(self) -> Role:
+        return self.default.role
+
+    @property
+    def prior(self) -> Prior:
+        return self.setting if isinstance(self.setting, Prior) else self.default.prior
 
     @property
     def is_free(self) -> bool:
@@ -34,7 +43,8 @@ class Entry:
 
     @property
     def is_pooled(self) -> bool:
-        return self.setting is None and self.default.pooled and self.name != self.parameter
+        has_default_prior = self.setting is None or isinstance(self.setting, Learned)
+        return has_default_prior and self.default.pooled and self.name != self.parameter
 
     @property
     def is_unconstrained(self) -> bool:
@@ -67,7 +77,7 @@ class Entry:
         if isinstance(self.setting, Learned) and self.setting.start is not None:
             return (self.setting.start,) * 3
         if isinstance(self.setting, Prior) and not isinstance(self.setting, Jeffreys):
-            return _rough_quantiles(self.setting, self.default, self.limits)
+            return self.prior_quantiles([0.01, 0.5, 0.99])
         return ()
 
     @lazy
@@ -92,20 +102,26 @@ class Entry:
             value = min(max(value, self.anchors[0]), self.anchors[2])
         return float(min(max(value, self.bounds[0]), self.bounds[1]))
 
+    @property
+    def support(self) -> tuple[float, float]:
+        """A user's proper prior is taken whole. Any other is cut off at the bounds."""
+        proper = isinstance(self.setting, Prior) and not isinstance(self.setting, Jeffreys)
+        return self.limits if proper else self.bounds
 
-def _rough_quantiles(prior: Prior, default: Default, limits: Sequence[float]) -> tuple[float, ...]:
-    """The 1%, 50% and 99% points of any prior, from its density on a very wide grid."""
-    steps = np.linspace(-40, 40, 1601)
-    if math.isfinite(limits[1] - limits[0]):
-        grid = np.linspace(limits[0], limits[1], 1603)[1:-1]
-    elif math.isfinite(limits[0]):
-        grid = limits[0] + abs(default.typical or 1.0) * np.exp(steps)
-    else:
-        grid = default.typical + np.ptp(default.bounds) * 1e-8 * np.sinh(steps)
-    with np.errstate(all="ignore"):
-        log_mass = np.nan_to_num(prior.log_density(grid) + np.log(np.gradient(grid)), nan=-np.inf)
-        mass = np.cumsum(np.exp(log_mass - log_mass.max()))
-    return tuple(grid[np.searchsorted(mass, mass[-1] * np.array([0.01, 0.5, 0.99]))])
+    def prior_quantiles(self, levels: Sequence[float]) -> tuple[float, ...]:
+        """Rough quantiles of any prior, from its density on a very wide grid."""
+        steps, (lower, upper), default = np.linspace(-40, 40, 1601), self.limits, self.default
+        if math.isfinite(upper - lower):
+            grid = np.linspace(lower, upper, 1603)[1:-1]
+        elif math.isfinite(lower):
+            grid = lower + abs(default.typical or 1.0) * np.exp(steps)
+        else:
+            grid = default.typical + np.ptp(default.bounds) * 1e-8 * np.sinh(steps)
+        with np.errstate(all="ignore"):
+            log_mass = self.prior.log_density(grid) + np.log(np.gradient(grid))
+            log_mass = np.nan_to_num(log_mass, nan=-np.inf)
+            mass = np.cumsum(np.exp(log_mass - log_mass.max()))
+        return tuple(grid[np.searchsorted(mass, mass[-1] * np.array(levels))])
 
 
 class Component(Immutable):
@@ -133,6 +149,13 @@ class Component(Immutable):
             name: x if isinstance(x, Default) else Default.around(x, (x / 1e3, x * 1e4))
             for name, x in self.shapes.items()
         }
+
+    def nudged(self, name: str, step: float) -> tuple[Self, Self]:
+        """It with a parameter a step up and a step down: in its log, unless it has either sign."""
+        value, positive = getattr(self, name), getattr(self.shapes.get(name), "positive", True)
+        moved = (value * np.exp(one) if positive else value + one for one in (step, -step))
+        above, below = (self.replace(**{name: one}) for one in moved)
+        return above, below
 
     def arguments(self) -> dict[str, Any]:
         shapes = {name: getattr(self, name) for name in self.shapes}
@@ -169,6 +192,7 @@ class Layout:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.slots: dict[str, Slot] = {}
+        self.exchangeable: list[Array] = []  # (terms, entries): the places of terms that are alike
 
     def add(self, name: str, setting: Any, default: Default | Sequence[Default]) -> Slot:
         defaults = [default] if isinstance(default, Default) else list(default)
@@ -183,7 +207,10 @@ class Layout:
             _check_units(name, one, suggested)
         first = len(self.entries)
         if len(defaults) == 1 or isinstance(setting, float):
-            self.entries.append(Entry(name, name, settings[0], defaults[0]))
+            column = defaults[0].column
+            is_slope = len(defaults) == 1 and defaults[0].role is Role.COEFFICIENT
+            shown = f"{name}[{column}]" if is_slope and isinstance(column, str) else name
+            self.entries.append(Entry(name, shown, settings[0], defaults[0]))
             self.slots[name] = first
         else:
             for index, (one, suggested) in enumerate(zip(settings, defaults, strict=True)):
@@ -192,13 +219,31 @@ class Layout:
             self.slots[name] = slice(first, len(self.entries))
         return self.slots[name]
 
+    def integrating(self, coefficients: bool = True) -> "Layout":
+        """This layout, less the coefficients whose priors are normal and have no bounds."""
+        layout = Layout()
+        layout.slots, layout.exchangeable = self.slots, self.exchangeable
+        for entry in self.entries:
+            is_normal = type(entry.prior) is Normal and entry.limits == (-math.inf, math.inf)
+            closed = entry.is_free and entry.role is Role.COEFFICIENT and is_normal
+            layout.entries.append(replace(entry, is_integrated=closed and coefficients))
+        return layout
+
+    def places(self, role: Role) -> list[int]:
+        """The places, among the values, of the learned entries that have this role."""
+        return [place for place in self.free if self.entries[place].role is role]
+
     def at(self, slot: Slot) -> list[Entry]:
         return self.entries[slot] if isinstance(slot, slice) else [self.entries[slot]]
 
     @lazy
     def free(self) -> Array:
         """The places, among the values, of the unconstrained vector's entries."""
-        return np.flatnonzero([entry.is_free for entry in self.entries])
+        return np.flatnonzero([e.is_free and not e.is_integrated for e in self.entries])
+
+    @lazy
+    def integrated(self) -> Array:
+        return np.flatnonzero([entry.is_integrated for entry in self.entries])
 
     @lazy
     def learned(self) -> list[Entry]:
@@ -239,6 +284,23 @@ class Layout:
         values = np.empty((*vector.shape[:-1], len(self.entries)))
         values[...] = self.start_values
         values[..., self.free] = self.constrain(vector)
+        return values
+
+    def vector(self, values: Array) -> Array:
+        """The inverse of `values`."""
+        return self.unconstrain(values[..., self.free])
+
+    def relabelled(self, values: Array) -> Array:
+        """These values, with terms that are alike in the order of falling lengthscale.
+
+        Such terms could swap. Without an order, a summary would mix one's values with another's.
+        """
+        for places in self.exchangeable:
+            roles = [self.entries[place].role for place in places[0]]
+            key = np.array([role is Role.LENGTHSCALE for role in roles])
+            terms, values = values[..., places], values.copy()
+            order = np.argsort(-np.abs(terms[..., key if key.any() else ~key]).prod(axis=-1))
+            values[..., places] = np.take_along_axis(terms, order[..., None], axis=-2)
         return values
 
     def positions(self, slots: Iterable[Slot]) -> Array:

@@ -1,5 +1,8 @@
 """The joint prior of a model's learned parameters."""
 
+import math
+from itertools import pairwise
+
 import numpy as np
 
 from gpframe.foundation.linalg import Array
@@ -13,45 +16,30 @@ from gpframe.priors import Prior
 POOL_SCALE = 0.5
 POOL_DOF = 4.0
 
-# The best of many lengthscales fits its own rows too well, and leaves too little variance. So
-# beside pooled ones the prior grows as noise_sd⁴ amplitude². That divides the variances by n − 6
-# in place of n, as a regression's n − p does, and keeps both off 0.
-NOISE_POWER, AMPLITUDE_POWER = 4.0, 2.0
-
 
 class LogPrior:
     """log p(parameters), as a function of the unconstrained vector. Vectors may be stacked.
 
-    For sampling it is the density of the vector, Jacobian included, and parameters that have no
-    prior get their default one. Given a `widening` it is for a point estimate instead: a density
-    on the parameters' own scale.
+    If `bayesian`, it is the density of the vector, Jacobian included, and every parameter has a
+    prior. Otherwise it is for a best value: only the priors that the user wrote count, each as a
+    density on the parameter's own scale. It is known up to a constant.
     """
 
-    def __init__(self, layout: Layout, widening: Array | None = None) -> None:
-        self.layout, for_sampling = layout, widening is None
-        self.pools = list(_pools(layout).values())
+    def __init__(self, layout: Layout, bayesian: bool = True) -> None:
+        self.layout, self.pools = layout, _pools(layout) if bayesian else []
         pooled = np.zeros(len(layout.learned), dtype=bool)
         for members in self.pools:
             pooled[members] = True
         self.priors = {
-            index: prior
+            index: entry.prior
             for index, entry in enumerate(layout.learned)
-            if (prior := _prior_of(entry, for_sampling)) is not None and not pooled[index]
+            if isinstance(entry.setting, Prior) or (bayesian and not pooled[index])
         }
-        # The prior has a factor value^power for each entry. Pools are densities of logs already.
-        if widening is None:
-            self.powers, self.constant = np.where(layout.positive & ~pooled, 1.0, 0.0), 0.0
-        else:
-            self.powers = widening.copy()
-            self.constant = -float(layout.start @ self.powers)  # frees it of the data's units
-            if "noise_sd" not in layout.slots:
-                # A few rows in many columns are often separable by chance, and would take the
-                # amplitude to its bound. It gets its weak prior, as a density of its log.
-                for index in _pooled_amplitudes(layout):
-                    self.priors[index], self.powers[index] = layout.learned[index].default.prior, 1
+        self.jacobian = np.where(layout.positive & ~pooled, float(bayesian), 0.0)
+        self.typical = layout.unconstrain([entry.default.typical for entry in layout.learned])
 
     def __call__(self, vector: Array) -> Array:
-        total = vector @ self.powers + self.constant
+        total = vector @ self.jacobian
         if self.priors:
             values = self.layout.constrain(vector)
             for index, prior in self.priors.items():
@@ -63,7 +51,7 @@ class LogPrior:
         return total
 
     def gradient(self, vector: Array) -> Array:
-        gradient = self.powers.copy()
+        gradient = self.jacobian.copy()
         if self.priors:
             values = self.layout.constrain(vector)
             chain = np.where(self.layout.positive, values, 1.0)
@@ -75,49 +63,67 @@ class LogPrior:
             gradient[members] = pull - (pull.sum() + common / WEAK_SIGMA**2) / len(members)
         return gradient
 
+    def log_mass(self) -> float:
+        """The log of its integral over the supports, by quadrature."""
+        learned, total = self.layout.learned, 0.0
+        for index, prior in self.priors.items():
+            total += _log_integral(prior, learned[index])
+        for members in self.pools:
+            limits = np.log([learned[index].support for index in members]).T - self.typical[members]
+            total += _pool_log_mass(*limits)
+        return total
+
     def _split(self, vector: Array, members: Array) -> tuple[Array, Array]:
         """The mean of a pool's logs, each relative to its default, and their deviations."""
-        relative = vector[..., members] - self.layout.start[members]
+        relative = vector[..., members] - self.typical[members]
         common = relative.sum(axis=-1) / len(members)
         return common, relative - common[..., None]
 
 
-def widening(layout: Layout, rows: int) -> Array:
-    """Each learned entry's power in a point estimate's prior, given this many distinct inputs.
+def _log_integral(prior: Prior, entry: Entry) -> float:
+    from scipy.integrate import quad
 
-    All are 0 unless the noise is left out, and so is a parameter that has a value for each column
-    or for each level.
+    positive = entry.default.positive
+    inward, outward = (np.log, np.exp) if positive else (np.asarray, np.asarray)
+
+    def log_density(x: float) -> float:
+        return float(prior.log_density(outward(x))) + (x if positive else 0.0)
+
+    with np.errstate(all="ignore"):
+        lower, upper = inward(entry.support)
+        marks = np.clip(
+            inward(entry.prior_quantiles([1e-9, 0.02, 0.5, 0.98, 1 - 1e-9])), lower, upper
+        )
+        top, reach = log_density(marks[2]), 0.1 * entry.default.unit + np.ptp(marks)
+        ends = [max(lower, marks[0] - reach), *marks, min(upper, marks[-1] + reach)]
+        pieces = (quad(lambda x: np.exp(log_density(x) - top), *pair)[0] for pair in pairwise(ends))
+        return top + math.log(sum(pieces))
+
+
+def _pool_log_mass(lower: Array, upper: Array) -> float:
+    """Of a pool whose logs, relative to their typical values, lie within these limits.
+
+    Their mean is normal, and the deviations are independent but for adding up to 0. So at each mean
+    the integral is the density of their sum at 0, which is a product of Fourier transforms.
     """
-    powers, noise = np.zeros(len(layout.learned)), _left_out(layout, ["noise_sd"])
-    by_level = any(e.default.by_level and e.setting == e.default.prior for e in layout.learned)
-    if not noise or not (_pools(layout) or by_level):
-        return powers
-    powers[noise] = NOISE_POWER
-    if amplitudes := _pooled_amplitudes(layout):
-        powers[amplitudes] = AMPLITUDE_POWER / len(amplitudes)
-    return powers * min(1, rows / 2 / powers.sum())  # half the rows are always left
+    step, size = POOL_SCALE / 10, len(lower)
+    means = np.arange(max(lower.mean(), -9), min(upper.mean(), 9), step / 2) + step / 4
+    deviations = np.fft.fftfreq(2048, 1 / (2048 * step))
+    density = step * (1 + deviations**2 / (POOL_DOF * POOL_SCALE**2)) ** (-(POOL_DOF + 1) / 2)
+    whole, product = density.sum(), np.ones((len(means), 1025), dtype=complex)
+    limits, counts = np.unique(np.round([lower, upper], 2), axis=1, return_counts=True)
+    for (low, high), count in zip(limits.T, counts, strict=True):
+        logs = means[:, None] + deviations
+        product *= np.fft.rfft(density / whole * ((low < logs) & (logs < high))) ** count
+    at_zero = np.fft.irfft(product)[:, 0] / step
+    integral = size * step / 2 * np.exp(-0.5 * (means / WEAK_SIGMA) ** 2) @ at_zero
+    return math.log(integral) + size * math.log(whole)
 
 
-def _pools(layout: Layout) -> dict[str, Array]:
+def _pools(layout: Layout) -> list[Array]:
     """For each pooled parameter, its members' places in the unconstrained vector."""
     pools: dict[str, list[int]] = {}
     for index, entry in enumerate(layout.learned):
         if entry.is_pooled:
             pools.setdefault(entry.parameter, []).append(index)
-    return {name: np.array(members) for name, members in pools.items() if len(members) > 1}
-
-
-def _pooled_amplitudes(layout: Layout) -> list[int]:
-    """The places of the amplitudes, if left out, of kernels whose lengthscales are pooled."""
-    names = [name.removesuffix("lengthscale") + "amplitude" for name in _pools(layout)]
-    return _left_out(layout, names)
-
-
-def _left_out(layout: Layout, names: list[str]) -> list[int]:
-    return [i for i, e in enumerate(layout.learned) if e.name in names and e.setting is None]
-
-
-def _prior_of(entry: Entry, for_sampling: bool) -> Prior | None:
-    if isinstance(entry.setting, Prior):
-        return entry.setting
-    return entry.default.prior if for_sampling else None
+    return [np.array(members) for members in pools.values() if len(members) > 1]

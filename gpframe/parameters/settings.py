@@ -29,10 +29,9 @@ def show_duration(days: float) -> str:
 
 
 class Learned(Immutable):
-    """Plain maximum likelihood, from `start` and between `lower` and `upper`.
+    """Unknown, under its default prior cut off at `lower` and `upper`.
 
-    Whichever is left out comes from the scale of the data. MCMC gives the parameter its default
-    prior, cut off at the bounds given here.
+    The search begins at `start`. Whichever is left out comes from the scale of the data.
     """
 
     def __init__(self, start: Any = None, lower: Any = None, upper: Any = None) -> None:

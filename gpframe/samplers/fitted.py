@@ -33,7 +33,7 @@ class FittedProposal(Sampler):
     def survey(self, target: Target, starts: Sequence[Array]) -> None:
         if not target.modes:
             modes: list[Mode] = []
-            for peak in (_climb(target, start) for start in starts):
+            for peak in (target.ascend(start) for start in starts):
                 distances = (np.linalg.solve(mode.root, peak - mode.centre) for mode in modes)
                 if all(np.linalg.norm(distance) > 1 for distance in distances):
                     modes.append(target.mode_at(peak))
@@ -165,16 +165,3 @@ class FittedWalker(Walker):
     def _move_to(self, position: Array, lp: float) -> None:
         self.position, self.lp = position, lp
         self.log_weight = lp - float(self.mixture.log_density(position[None])[0])
-
-
-def _climb(target: Target, start: Array) -> Array:
-    from scipy.optimize import minimize
-
-    with np.errstate(all="ignore"):  # a step outside the support is infinite, and is taken back
-        if target.has_gradient:
-            found = minimize(
-                lambda x: tuple(-v for v in target.value_and_gradient(x)), start, jac=True
-            )
-        else:
-            found = minimize(lambda x: -target.value(x), start, method="Nelder-Mead")
-    return found.x if -found.fun > target.value(start) else start

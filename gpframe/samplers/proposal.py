@@ -1,10 +1,12 @@
 """A heavy-tailed mixture that is fitted to a density, to propose from."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
@@ -23,6 +25,7 @@ class StudentMixture:
     shares: Array
     centres: Array
     roots: Array
+    stretched: float = STRETCHED_SHARE
 
     @classmethod
     def around(cls, modes: Sequence[Mode]) -> Self:
@@ -32,22 +35,37 @@ class StudentMixture:
 
     @lazy
     def _prepared(self) -> tuple[Array, Array, Array]:
-        log_weights = np.log(self.shares) - np.linalg.slogdet(self.roots)[1]
+        size = self.centres.shape[1]
+        constant = math.lgamma((DOF + size) / 2) - math.lgamma(DOF / 2)
+        constant += (DOF * math.log(DOF) - size * math.log(math.pi)) / 2
+        log_weights = constant + np.log(self.shares) - np.linalg.slogdet(self.roots)[1]
         return np.linalg.inv(self.roots), log_weights, np.square(self.roots).sum(axis=2)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        parts = np.searchsorted(np.cumsum(self.shares[:-1]), rng.random(count))
-        noise = rng.standard_normal((count, self.centres.shape[1]))
-        steps = np.einsum("nij,nj->ni", self.roots[parts], noise)
-        # Stretch the step along one coordinate, the others following as they are correlated.
-        rows, axes = np.arange(count), rng.integers(steps.shape[1], size=count)
-        covariances = (self.roots @ self.roots.mT)[parts, axes]
-        stretch = (STRETCH - 1) * (rng.random(count) < STRETCHED_SHARE)
-        steps += covariances * (stretch * steps[rows, axes] / covariances[rows, axes])[:, None]
-        return self.centres[parts] + steps * np.sqrt(DOF / rng.chisquare(DOF, (count, 1)))
+        return self.transform(rng.random((count, self.centres.shape[1] + 3)))
+
+    def transform(self, uniform: Array) -> Array:
+        """A point for each row of d + 3 uniform numbers, which may be quasi-random."""
+        count, size = len(uniform), self.centres.shape[1]
+        uniform = uniform.clip(1e-12, 1 - 1e-12)
+        radius, part, stretch = uniform[:, size:].T
+        parts = np.searchsorted(np.cumsum(self.shares[:-1]), part)
+        steps = np.einsum("nij,nj->ni", self.roots[parts], special.ndtri(uniform[:, :size]))
+        if self.stretched:  # along one coordinate, the others following as they are correlated
+            rows, axes = np.arange(count), (size * stretch / self.stretched).astype(int) % size
+            covariances = (self.roots @ self.roots.mT)[parts, axes]
+            more = (STRETCH - 1) * (stretch < self.stretched) * steps[rows, axes]
+            steps += covariances * (more / covariances[rows, axes])[:, None]
+        return self.centres[parts] + steps * np.sqrt(DOF / special.chdtri(DOF, radius))[:, None]
+
+    def gradient(self, points: Array) -> Array:
+        """Of the log density, for a mixture that is not stretched."""
+        inverses, (log_parts, distances) = self._prepared[0], self._log_parts(points)
+        pulls = special.softmax(log_parts, axis=0) * (DOF + points.shape[1]) / (DOF + distances)
+        slopes = inverses.mT @ inverses @ (self.centres[:, :, None] - points.T)
+        return np.einsum("kn,kdn->nd", pulls, slopes)
 
     def log_density(self, points: Array) -> Array:
-        """Up to a constant that depends on the dimension alone."""
         log_parts = self._log_parts(points)[0]
         top = log_parts.max(axis=0)
         return top + np.log(np.exp(log_parts - top).sum(axis=0))
@@ -60,7 +78,7 @@ class StudentMixture:
         power, near = -(DOF + points.shape[1]) / 2, DOF + distances
         nearer = 1 - (1 - STRETCH**-2) * offsets**2 / (variances[:, :, None] * near[:, None])
         stretched = np.exp(power * np.log(nearer)).mean(axis=1) / STRETCH
-        tails = np.log(1 + STRETCHED_SHARE * (stretched - 1))
+        tails = np.log(1 + self.stretched * (stretched - 1))
         return log_weights[:, None] + power * np.log(near) + tails, distances
 
     def refit(

@@ -53,6 +53,19 @@ class Target(ABC):
     def guess(self, size: int) -> Mode:
         return self.modes[0] if self.modes else Mode(np.zeros(size), np.eye(size))
 
+    def ascend(self, start: Array) -> Array:
+        """The mode above a start."""
+        from scipy.optimize import minimize
+
+        with np.errstate(all="ignore"):  # a step outside the support is infinite, and is taken back
+            if self.has_gradient:
+                found = minimize(
+                    lambda x: tuple(-v for v in self.value_and_gradient(x)), start, jac=True
+                )
+            else:
+                found = minimize(lambda x: -self.value(x), start, method="Nelder-Mead")
+        return found.x if -found.fun > self.value(start) else start
+
     def mode_at(self, centre: Array) -> Mode:
         """The Gaussian that matches the curvature at `centre`, kept finite where that is flat."""
         from scipy.optimize import approx_fprime

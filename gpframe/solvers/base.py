@@ -1,127 +1,114 @@
-"""The one job of a solver: condition a GP on Gaussian observations, each with its own noise.
+"""What a solver supplies: linear algebra with C = K + diag(noise).
 
-A `Solver` is the user's choice. Its `Plan` holds what depends on the inputs alone. A `Factor` is
-C = K + diag(noise) at given parameters, and conditioning it on residuals gives a `Process`.
+A `Solver` is the user's choice. Its `Plan` holds what depends on the inputs alone, and gives a
+`Solution` for a kernel, a noise and some right-hand sides. `Conditioned` builds the GP on that.
 
 Inputs reach a solver encoded and with repeats merged. Noise is a variance: 0 for an exact value,
 and up to about 1e60 for a row that says nothing.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
+from enum import Flag, auto
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
-from gpframe.foundation.immutable import Immutable
-from gpframe.foundation.linalg import Array, pivoted_root
+from gpframe.foundation.immutable import Immutable, lazy
+from gpframe.foundation.linalg import Array, NotPositiveDefinite, pivoted_root
 from gpframe.foundation.memory import require_memory
-from gpframe.foundation.parallel import one_thread
 from gpframe.kernels import Kernel
+from gpframe.kernels.functional import VALUE, Functional
+
+Factor = TypeVar("Factor")
 
 VAGUE = 1e4  # noise this many times the prior variance makes the short formulas below cancel
+JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))
+
+
+class Ability(Flag):
+    """What an inference may need of a solver, beyond conditioning on Gaussian noise."""
+
+    SITES = auto()  # rows of vanishing precision, as Laplace and EP make
+    CAVITIES = auto()  # each row's distribution without its own site, accurately enough for EP
+    LIKELIHOOD = auto()  # an evidence that is a density of y and no mere bound, as MCMC samples
 
 
 class Solver(Immutable, ABC):
     """An `approximate` solver's plan may depend on the parameters, and is remade as they move."""
 
     approximate: ClassVar[bool] = False
-    serves: ClassVar[tuple[str, ...]] = ("Exact", "Laplace", "EP", "MCMC")
+    abilities: ClassVar[Ability] = Ability.SITES | Ability.CAVITIES | Ability.LIKELIHOOD
 
     def check(self, kernel: Kernel) -> None:
         """Raise a ValueError, naming a solver that works, if it cannot take this kernel."""
 
     @abstractmethod
     def plan(self, kernel: Kernel, X: Array) -> "Plan":
-        """Prepare for these rows, given the resolved kernel at its starting values."""
+        """Prepare for these rows, given the kernel at likely values of its parameters."""
 
 
 class Plan(ABC):
     solver: Solver
     X: Array
+    has_cheap_mean = True  # whether a predicted mean costs much less than its variance
 
     @abstractmethod
-    def factor(self, kernel: Kernel, noise: Array) -> "Factor":
-        """Raises NotPositiveDefinite if no small jitter helps."""
-
-    def factor_for_gradient(self, kernel: Kernel, noise: Array) -> "Factor":
-        """`factor`, when `gradient` is to follow: it may keep what that would compute again."""
-        return self.factor(kernel, noise)
+    def solve(
+        self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
+    ) -> "Solution":
+        """`targets` is (k, n). With `for_gradient`, it may keep what the gradient will need."""
 
     @property
     @abstractmethod
     def footprint(self) -> float:
-        """About how many float64 values one factor holds; inf if workers cannot each hold one."""
+        """About how many float64 values a solution holds; inf if workers cannot each hold one."""
 
     @property
     @abstractmethod
     def seconds(self) -> float:
-        """About how long one factor takes, from the size alone. It decides how work is divided."""
+        """About how long a solution takes, from the size alone. It decides how work is divided."""
+
+    def choices(self) -> dict[str, Array]:
+        """What an approximate solver chose, such as its points or its order of the rows."""
+        return {}
+
+    def restore(self, choices: dict[str, Array]) -> None:
+        """Take up the `choices` of a saved plan."""
+        raise KeyError("its solver makes no choices")
 
 
-class Process(ABC):
-    """A zero-mean GP after conditioning. `part` is one term of the kernel; by default, all."""
+class Solution(ABC):
+    """A zero-mean GP, conditioned in turn on each of k `targets`, all with the same noise.
 
-    kernel: Kernel
+    With T the (k, n) targets, whatever depends on them has k rows. The first is the residual of the
+    data. Every quantity is computed when it is first read, and reading one changes no other. Where
+    C cannot be factored, that raises NotPositiveDefinite.
+    """
 
+    def __init__(self, plan: Plan, kernel: Kernel, noise: Array, targets: Array) -> None:
+        self.plan, self.kernel, self.noise, self.targets = plan, kernel, noise, targets
+
+    @property
     @abstractmethod
-    def mean(self, X: Array, part: Kernel | None = None) -> Array: ...
+    def log_det(self) -> float:
+        """log det C."""
 
+    @property
     @abstractmethod
-    def moments(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
-        """The mean and the variance, in memory that does not grow as rows × points."""
+    def jitter(self) -> float:
+        """The share of K's diagonal that had to be added to factor C."""
 
+    @property
     @abstractmethod
-    def covariance(self, X: Array, part: Kernel | None = None) -> Array: ...
+    def weights(self) -> Array:
+        """T C⁻¹."""
 
-    def joint(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
-        """The mean and the covariance."""
-        return self.mean(X, part), self.covariance(X, part)
-
-    def sample(
-        self, X: Array, count: int, rng: np.random.Generator, part: Kernel | None = None
-    ) -> Array:
-        """(count, m) joint draws."""
-        require_joint_memory(len(X), 3)
-        scale = float((part or self.kernel).variance(X).max())
-        with one_thread:
-            mean, covariance = self.joint(X, part)
-            root, _ = pivoted_root(covariance, scale)
-            return mean + rng.standard_normal((count, root.shape[1])) @ root.T
-
-
-class Prior(Process):
-    """A GP conditioned on nothing."""
-
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
-
-    def mean(self, X: Array, part: Kernel | None = None) -> Array:
-        return np.zeros(len(X))
-
-    def moments(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
-        return self.mean(X), (part or self.kernel).variance(X)
-
-    def covariance(self, X: Array, part: Kernel | None = None) -> Array:
-        with one_thread:
-            return (part or self.kernel).matrix(X)
-
-
-class Factor(ABC):
-    """C = K + diag(noise), factored. `jitter` is the share of K's diagonal that had to be added."""
-
-    plan: Plan
-    kernel: Kernel
-    noise: Array
-    log_det: float
-    jitter: float = 0.0
-
-    @abstractmethod
-    def solve(self, B: Array) -> Array:
-        """C⁻¹ B, for a vector or a matrix."""
-
-    def quadratic(self, residual: Array) -> float:
-        """residualᵀ C⁻¹ residual."""
-        return float(residual @ self.solve(residual))
+    @property
+    def gram(self) -> Array:
+        """T C⁻¹ Tᵀ."""
+        return self.weights @ self.targets.T
 
     @abstractmethod
     def inverse_diagonal(self) -> Array:
@@ -129,42 +116,82 @@ class Factor(ABC):
 
     @abstractmethod
     def gradient(self, left: Array, right: Array, out: Array) -> Array:
-        """Differentiate −½ leftᵀ C⁻¹ right − ½ log det C. This may use the factor up.
+        """Differentiate −½ trace(left T C⁻¹ Tᵀ rightᵀ) − ½ log det C, where both are (j, k).
 
         Adds the kernel's gradient to `out`, and returns the gradient in each row's noise.
         """
 
     @abstractmethod
-    def condition(self, residual: Array) -> Process: ...
+    def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
+        """The (k, m) means and the (m,) variance, in memory that does not grow as rows × points."""
 
-    def extend(self, X: Array, noise: Array) -> "Factor":
-        """The factor of these rows and further ones."""
-        plan = self.plan.solver.plan(self.kernel, np.vstack([self.plan.X, X]))
-        return plan.factor(self.kernel, np.append(self.noise, noise))
+    def means(self, X: Array, of: Functional) -> Array:
+        return self.moments(X, of)[0]
 
-    def fitted_mean(self, residual: Array, weights: Array) -> Array:
-        """The mean of f at the rows themselves, given weights = C⁻¹ residual."""
-        mean = residual - self.noise * weights
-        if (vague := self._vague()).any():
-            mean[vague] = self.condition(residual).mean(self.plan.X[vague])
-        return mean
+    @abstractmethod
+    def covariance(self, X: Array, of: Functional) -> Array: ...
+
+    def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
+        """(count, m) joint draws, less their mean."""
+        require_joint_memory(len(X), 3)
+        root, _ = pivoted_root(self.covariance(X, of), float(of.variance(self.kernel, X).max()))
+        return rng.standard_normal((count, root.shape[1])) @ root.T
+
+    def fitted_means(self) -> Array:
+        """The means of f at the rows themselves."""
+        means = self.targets - self.noise * self.weights
+        if len(self._vague):
+            means[:, self._vague] = self.means(self.plan.X[self._vague], VALUE)
+        return means
 
     def fitted_variance(self) -> Array:
         """The variance of f at the rows themselves."""
         variance = self.noise * (1 - self.noise * self.inverse_diagonal())
-        if (vague := self._vague()).any():
-            variance[vague] = self.condition(0 * variance).moments(self.plan.X[vague])[1]
+        if len(self._vague):
+            variance[self._vague] = self.moments(self.plan.X[self._vague], VALUE)[1]
         return np.maximum(variance, 0.0)
 
-    def unmodelled_variance(self, residual: Array | None = None) -> Array:
+    def unmodelled_variance(self, observed: bool = False) -> Array:
         """The share of `fitted_variance` that C leaves out, and so no row can reduce.
 
-        Given the residuals, it may also count what they show C to miss.
+        If the first target is of `observed` values, it may also count what they show C to miss.
         """
         return np.zeros(len(self.noise))
 
+    def with_targets(self, targets: Array) -> Self:
+        """The solution for other targets. It shares the factorisation, once that is made."""
+        other = copy.copy(self)
+        other.targets = targets
+        for name in self.per_target:
+            other.__dict__.pop(name, None)
+        return other
+
+    per_target: ClassVar[tuple[str, ...]] = ("weights",)  # lazy attributes that depend on them
+
+    def with_noise(self, noise: Array, targets: Array) -> "Solution":
+        """The solution for the same kernel. It may share what depends on the kernel alone."""
+        return self.plan.solve(self.kernel, noise, targets)
+
+    def with_more_rows(self, plan: Plan, noise: Array, targets: Array) -> "Solution":
+        """The solution under a plan whose rows, and their noise, begin with this one's."""
+        return plan.solve(self.kernel, noise, targets)
+
+    @lazy
     def _vague(self) -> Array:
-        return self.noise > VAGUE * self.kernel.variance(self.plan.X)
+        return np.flatnonzero(self.noise > VAGUE * self.kernel.variance(self.plan.X))
+
+
+def with_least_jitter(
+    attempt: Callable[[float], Factor | None], kernel: Kernel, least: float = 0.0
+) -> tuple[Factor, float]:
+    """attempt(jitter) at the least jitter at which it succeeds, and that jitter."""
+    for jitter in JITTERS:
+        if jitter >= least and (factor := attempt(jitter)) is not None:
+            return factor, jitter
+    raise NotPositiveDefinite(
+        f"The covariance matrix is not positive definite, even with a jitter of {jitter:g} of its "
+        f"diagonal, for {kernel!r}. Add noise, or check that the kernel is valid."
+    )
 
 
 def require_joint_memory(points: int, matrices: float, rows: int = 0) -> None:

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
-from gpframe.foundation.parallel import in_threads, one_thread
+from gpframe.foundation.parallel import in_threads
 from gpframe.kernels.base import TILE
 from gpframe.kernels.pairs import Grid
 from gpframe.solvers import triangular
+
+FEW_COLUMNS = 4  # up to which level-2 calls are faster, unless the matrix is tiny
 
 # Once a block this large has been freed, glibc stops handing a formula's temporaries back to the
 # system after every call, which doubled the time of small problems. Its pages are never touched.
@@ -49,45 +51,46 @@ class Cpu:
 
     def cholesky(self, A: Any) -> bool:
         """A ← U, where Uᵀ U = A. False if A is not positive definite."""
-        with one_thread:
-            return triangular.cholesky(A.T)
+        return triangular.cholesky(A.T)
 
     def whiten(self, U: Any, B: Any) -> Any:
         """U⁻ᵀ B, for a vector, or for a matrix that is overwritten."""
         if B.ndim == 1:
             return blas.dtrsv(U.T, B, lower=1)
-        with one_thread:
-            if B.size * len(U) < 10**6:  # too little work to be worth a costlier call
-                return blas.dtrsm(1.0, U.T, B.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
-            B = np.ascontiguousarray(B, float)
-            triangular.whiten(np.asfortranarray(U.T), B.T)
+        if B.shape[1] <= FEW_COLUMNS and len(U) > 100:
+            return np.array([self.whiten(U, column) for column in B.T]).T
+        if B.size * len(U) < 10**6:  # too little work to be worth a costlier call
+            return blas.dtrsm(1.0, U.T, B.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+        B = np.ascontiguousarray(B, float)
+        triangular.whiten(np.asfortranarray(U.T), B.T)
         return B
 
     def solve(self, U: Any, B: Any) -> Any:
         """(Uᵀ U)⁻¹ B."""
-        if B.ndim == 2:  # few columns: level-2 calls are faster than LAPACK's solver
-            return np.column_stack([self.solve(U, column) for column in B.T])
-        return blas.dtrsv(U.T, self.whiten(U, B), lower=1, trans=1, overwrite_x=1)
+        if B.ndim == 1:
+            return blas.dtrsv(U.T, self.whiten(U, B), lower=1, trans=1, overwrite_x=1)
+        if B.shape[1] <= FEW_COLUMNS and len(U) > 100:
+            return np.array([self.solve(U, column) for column in B.T]).T
+        return lapack.dpotrs(U.T, B, lower=1)[0]
 
     def invert_triangle(self, U: Any) -> None:
         """U ← U⁻¹."""
-        with one_thread:
-            triangular.invert(U.T)
+        triangular.invert(U.T)
 
     def invert(self, U: Any) -> None:
         """U ← (Uᵀ U)⁻¹."""
-        with one_thread:
-            triangular.invert(U.T)
-            triangular.square(U.T)
+        triangular.invert(U.T)
+        triangular.square(U.T)
 
     def subtract_outer(self, A: Any, u: Any, v: Any) -> None:
-        """A ← A − (u vᵀ + v uᵀ) / 2."""
-        with one_thread:
-            blas.dsyr2(-0.5, u, v, lower=1, a=A.T, overwrite_a=1)
+        """A ← A − (uᵀ v + vᵀ u) / 2, where both have a few rows."""
+        if len(u) == 1:
+            blas.dsyr2(-0.5, u[0], v[0], lower=1, a=A.T, overwrite_a=1)
+        else:
+            blas.dsyr2k(-0.5, u.T, v.T, beta=1.0, c=A.T, lower=1, overwrite_c=1)
 
     def gram(self, B: Any) -> Any:
         """Bᵀ B."""
         gram = np.zeros((B.shape[1], B.shape[1]))
-        with one_thread:
-            triangular.add_gram(gram.T, 1.0, np.ascontiguousarray(B, float).T)
+        triangular.add_gram(gram.T, 1.0, np.ascontiguousarray(B, float).T)
         return gram

@@ -159,7 +159,8 @@ class Cuda(Cpu):
             U[block, block] = cupy.triu(U[block, block])
 
     def subtract_outer(self, A: Any, u: Any, v: Any) -> None:
-        _subtract_outer(u, v, len(A), A)
+        for left, right in zip(u, v, strict=True):
+            _subtract_outer(left, right, len(A), A)
 
     def gram(self, B: Any) -> Any:
         return cupy.triu(B.T @ B)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from strategies import assert_gradient, assert_same_distribution, problems
+from strategies import assert_gradient, assert_same_distribution, best_value, problems
 
 from gpframe import Model, datasets
 from gpframe.inference import EP, ConvergenceWarning, Exact, Laplace
@@ -105,7 +105,7 @@ def test_evidence_gradients_equal_finite_differences(inference, name, kernel):
 def test_updating_equals_fitting_all_the_rows(inference, name):
     likelihood, y, known = OUTCOMES[name]
     first, rest = ({k: v[rows] for k, v in known.items()} for rows in (np.s_[:15], np.s_[15:]))
-    posterior = Model(Matern32(1.5, 1), likelihood, inference).fit(X[:15], y[:15], **first)
+    posterior = best_value(Matern32(1.5, 1), likelihood, inference).fit(X[:15], y[:15], **first)
     updated, whole = posterior.update(X[15:], y[15:], **rest), posterior.model.fit(X, y, **known)
     assert updated.log_marginal_likelihood == pytest.approx(whole.log_marginal_likelihood)
     assert_same_distribution(updated.latent(X + 0.1), whole.latent(X + 0.1), 1e-6)
@@ -170,7 +170,7 @@ def test_left_out_laplace_gives_way_to_ep_among_zeros():
 
 
 def test_all_zero_counts_leave_the_mean_at_its_bound():
-    text = repr(Model(Matern32(), Poisson()).fit(np.arange(20), np.zeros(20)))
+    text = repr(best_value(Matern32(), Poisson()).fit(np.arange(20), np.zeros(20)))
     assert "at its lower bound" in next(line for line in text.splitlines() if " mean " in line)
 
 
@@ -182,8 +182,8 @@ def test_student_t_is_refused_naming_mcmc(inference):
 
 @both
 def test_failure_to_converge_is_reported(inference, monkeypatch):
-    monkeypatch.setattr("gpframe.inference.laplace.MOST_STEPS", 1)
-    monkeypatch.setattr("gpframe.inference.ep.MOST_SWEEPS", 1)
+    monkeypatch.setattr("gpframe.inference.latent.laplace.MOST_STEPS", 1)
+    monkeypatch.setattr("gpframe.inference.latent.ep.MOST_SWEEPS", 1)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         posterior = Model(Matern32(5, 1), BernoulliLogit(), inference, mean=0).fit(X, F > 1)
     assert "did not converge" in repr(posterior)

@@ -115,7 +115,7 @@ def test_the_fitted_model_keeps_its_levels_on_rows_that_lack_one(outputs, poster
     frame, y = outputs
     first = frame.output != "ice"
     stepwise = posterior.model.fit(frame[first], y[first]).update(frame[~first], y[~first])
-    assert_same_distribution(stepwise.latent(frame), posterior.latent(frame))
+    assert_same_distribution(stepwise.latent(frame), posterior.model.fit(frame, y).latent(frame))
 
 
 def test_a_listed_level_with_no_rows_has_its_prior():
@@ -134,7 +134,7 @@ def test_approximate_solvers_take_it(outputs, posterior, solver):
 def test_kernels_of_all_the_columns_pass_the_categorical_one_by(outputs):
     kernel = (Matern52() + Linear()) * Categorical(columns="output", scales=1, rank=0)
     names = Model(kernel, mean="linear").objective(*outputs).names
-    assert not any("[" in name for name in names)
+    assert [name for name in names if "[" in name] == ["mean.slope[x]"]
 
 
 def test_white_on_labels_is_a_random_effect():

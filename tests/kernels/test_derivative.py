@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from strategies import SMOOTH, Cauchy, problems
+from strategies import SMOOTH, Cauchy, best_value, problems
 
 from gpframe import Model
 from gpframe.kernels import (
@@ -91,7 +91,7 @@ def test_times_count_in_days_and_categories_need_no_choice_of_column():
     days = pd.date_range("2024-03-01", periods=40, freq="6h", tz="Asia/Tokyo")
     frame = pd.DataFrame({"site": ["a", "b"] * 20, "when": days})
     kernel = Matern52(1, datetime.timedelta(days=2)) * Categorical(1, 1, 1, columns="site")
-    posterior = Model(kernel, Gaussian(0.1), mean="linear").fit(frame, 3 * np.arange(40) / 4)
+    posterior = best_value(kernel, Gaussian(0.1), mean="linear").fit(frame, 3 * np.arange(40) / 4)
     assert_allclose(posterior.derivative(frame).mean, 3, rtol=1e-6)
     with pytest.raises(ValueError, match="column 'site' of X is categorical"):
         posterior.derivative(frame, "site")

@@ -50,12 +50,12 @@ def test_the_derivative(posterior):
     assert_conditioned(posterior.derivative(Z, 0), cross, prior)
 
 
-def test_a_kernel_that_repeats_is_not_evaluated_each_time_nor_taken_for_another(monkeypatch):
+def test_solutions_for_several_noises_share_one_evaluation_of_the_kernel(monkeypatch):
     fills, fill = [], DensePlan.fill
     monkeypatch.setattr(DensePlan, "fill", lambda *given: fills.append(1) or fill(*given))
-    problem = Model(SquaredExponential(None, 1)).objective(X, y).problem
-    one, other = (problem.kernel.replace(amplitude=amplitude) for amplitude in (1.0, 2.0))
-    for kernel, noise in [(one, 0.1), (one, 0.2), (one, 0.3), (one, 0.4), (other, 0.4)]:
-        expected = np.linalg.slogdet(kernel.amplitude**2 * k(X, X) + noise * np.eye(len(X)))[1]
-        assert_allclose(problem.plan.factor(kernel, np.full(len(X), noise)).log_det, expected)
-    assert len(fills) == 3
+    problem = Model(SquaredExponential(1, 1)).objective(X, y).problem
+    solution = problem.plan.solve(problem.kernel, np.ones(len(X)), y[None])
+    for noise in (0.1, 0.2, 0.3):
+        solution = solution.with_noise(np.full(len(X), noise), y[None])
+        assert_allclose(solution.log_det, np.linalg.slogdet(k(X, X) + noise * np.eye(len(X)))[1])
+    assert len(fills) == 1

@@ -3,25 +3,28 @@
 import pytest
 
 from gpframe.solvers import Dense
-from gpframe.solvers.dense import DenseFactor, DenseProcess
+from gpframe.solvers.dense import DenseSolution
 from gpframe.testing import check_solver
 
 
 @pytest.mark.parametrize(
-    ("owner", "method", "scale", "named"),
+    ("name", "scale", "named"),
     [
-        (DenseFactor, "quadratic", 1 + 1e-6, "evidence: quadratic"),
-        (DenseFactor, "inverse_diagonal", 1 + 1e-6, "evidence: inverse_diagonal"),
-        (DenseFactor, "fitted_variance", 1 + 1e-6, "fitted: fitted_variance"),
-        (DenseFactor, "gradient", 1 + 1e-6, "gradient: the gradient in the noise"),
-        (DenseProcess, "covariance", 1 + 1e-6, "predictions: covariance"),
-        (DenseProcess, "sample", 1.2, "draws: the draws'"),
+        ("gram", 1 + 1e-6, "evidence: gram"),
+        ("inverse_diagonal", 1 + 1e-6, "evidence: inverse_diagonal"),
+        ("fitted_variance", 1 + 1e-6, "fitted: fitted_variance"),
+        ("gradient", 1 + 1e-6, "gradient: the gradient in the noise"),
+        ("covariance", 1 + 1e-6, "predictions: covariance"),
+        ("deviations", 1.2, "draws: the draws'"),
     ],
 )
-def test_a_fault_is_named(monkeypatch, owner, method, scale, named):
+def test_a_fault_is_named(monkeypatch, name, scale, named):
     check_solver(Dense())
-    sound = getattr(owner, method)
-    monkeypatch.setattr(owner, method, lambda *arguments: scale * sound(*arguments))
+    sound = getattr(DenseSolution, name)
+    if isinstance(sound, property):
+        monkeypatch.setattr(DenseSolution, name, property(lambda self: scale * sound.fget(self)))
+    else:
+        monkeypatch.setattr(DenseSolution, name, lambda *arguments: scale * sound(*arguments))
     with pytest.raises(AssertionError, match=named):
         check_solver(Dense())
 

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
-from gpframe.inference.mcmc.fit import SampledFit
-from gpframe.inference.mcmc.space import PriorTarget, Space, sampling_limits
+from gpframe.inference.fit import Fit
+from gpframe.inference.mcmc.chains import changes, draws_of
+from gpframe.inference.space import Space
+from gpframe.inference.target import PriorTarget
+from gpframe.kernels.functional import VALUE
 from gpframe.parameters.layout import Layout
 from gpframe.priors import Jeffreys
 from gpframe.samplers import FittedProposal
@@ -19,12 +22,14 @@ from gpframe.samplers.export import Deferred, Variable, sample_stats, to_arviz
 from gpframe.samplers.target import Mode
 
 
-def inference_data(fit: SampledFit) -> Any:
+def inference_data(fit: Fit) -> Any:
     problem, layout, data = fit.problem, fit.problem.layout, fit.problem.data
+    draws = draws_of(fit)
+    shape = draws["values"].shape[:2]
     coords: dict[str, list[Any]] = {"column": [str(c.label) for c in problem.schema.columns]}
 
-    def per_row(compute: Callable[[SampledFit], Array]) -> Variable:
-        values = Deferred(partial(_per_row, fit, compute), (*fit.shape, len(data)))
+    def per_row(compute: Callable[[Fit], Array]) -> Variable:
+        values = Deferred(partial(_per_row, fit, compute, shape), (*shape, len(data)))
         return Variable(values, ("row",))
 
     def parameters(read: Callable[[Any], Array | Deferred]) -> dict[str, Variable]:
@@ -41,8 +46,8 @@ def inference_data(fit: SampledFit) -> Any:
         return variables
 
     groups = {
-        "posterior": parameters(lambda places: fit.draws["values"][..., places]),
-        "sample_stats": sample_stats(fit.draws),
+        "posterior": parameters(lambda places: draws["values"][..., places]),
+        "sample_stats": sample_stats(draws),
         "log_likelihood": {"y": per_row(_log_likelihood)},
         "posterior_predictive": {"y": per_row(_replicates)},
         "observed_data": {"y": Variable(data.y, ("row",))},
@@ -51,31 +56,50 @@ def inference_data(fit: SampledFit) -> Any:
             **{name: Variable(values, ("row",)) for name, values in data.known.items()},
         },
     }
-    if fit.samples_f or not layout.learned:
-        groups["posterior"]["f"] = per_row(type(fit).training_f)
+    if "f" in draws or not layout.learned:
+        groups["posterior"]["f"] = per_row(_training_f)
     if layout.learned and not any(isinstance(e.setting, Jeffreys) for e in layout.learned):
-        groups["prior"] = parameters(_PriorDraws(layout, len(fit.flat), fit.seed).deferred)
+        groups["prior"] = parameters(
+            _PriorDraws(layout, len(fit.points.values), int(fit.records["seed"])).deferred
+        )
     return to_arviz(groups, coords)
 
 
-def _per_row(fit: SampledFit, compute: Callable[[SampledFit], Array]) -> Array:
-    draws, rows = len(fit.flat), len(fit.problem.data)
+def _per_row(fit: Fit, compute: Callable[[Fit], Array], shape: tuple[int, ...]) -> Array:
+    draws, rows = len(fit.points.values), len(fit.problem.data)
     require_memory(
         3 * draws * rows, f"{draws:,} draws for each of {rows:,} rows", "Keep fewer draws."
     )
-    return compute(fit).reshape(*fit.shape, rows)
+    return compute(fit).reshape(*shape, rows)
 
 
-def _log_likelihood(fit: SampledFit) -> Array:
-    y = fit.problem.data.y
-    pieces = chunks(len(y), fit.most_rows or len(y))
-    return np.hstack([fit.pointwise(rows).log_density(y[rows]) for rows in pieces])
+def _components(fit: Fit) -> Array:
+    """Which of the fit's conditioned GPs each draw is, where f is integrated out."""
+    return np.cumsum(changes(fit.points.values)) - 1
 
 
-def _replicates(fit: SampledFit) -> Array:
-    likelihood = fit.problem.likelihood.bind(fit.flat.T[..., None])
-    rng = np.random.default_rng([fit.seed, 1])
-    return likelihood.draw(fit.training_f(), rng, **fit.problem.data.known)
+def _training_f(fit: Fit) -> Array:
+    problem, f = fit.problem, fit.gps.states
+    if "f" not in draws_of(fit):
+        rng = np.random.default_rng([int(fit.records["seed"]), 0])
+        f = fit.gps.sample(_components(fit), problem.distinct, VALUE, None, rng)
+    return f[:, problem.repeats.group]
+
+
+def _log_likelihood(fit: Fit) -> Array:
+    """Given f where that was sampled, and otherwise given the other rows."""
+    data, likelihood = fit.problem.data, fit.gps.likelihood(fit.gps.values)
+    if "f" in draws_of(fit):
+        return likelihood.log_density(data.y, _training_f(fit), **data.known)
+    return likelihood.predict(*fit.gps.left_out(), **data.known).log_density(data.y)[
+        _components(fit)
+    ]
+
+
+def _replicates(fit: Fit) -> Array:
+    rng = np.random.default_rng([int(fit.records["seed"]), 1])
+    likelihood = fit.gps.likelihood(fit.points.values)
+    return likelihood.draw(_training_f(fit), rng, **fit.problem.data.known)
 
 
 class _PriorDraws:
@@ -102,7 +126,7 @@ def _draw_prior(layout: Layout, count: int, rng: np.random.Generator) -> Array:
         values = layout.values(np.tile(layout.start, (count, 1)))
         try:
             for index, prior in space.log_prior.priors.items():
-                lower, upper = sampling_limits(layout.learned[index])
+                lower, upper = layout.learned[index].support
                 draws = prior.sample(20 * count, rng)
                 values[:, layout.free[index]] = draws[(lower < draws) & (draws < upper)][:count]
             return values

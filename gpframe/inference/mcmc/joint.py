@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.inference.mcmc.space import PriorTarget, Space
 from gpframe.inference.mcmc.whitening import Roots, Whitened, log_likelihood
 from gpframe.inference.problem import Problem
-from gpframe.inference.sites import Sites
+from gpframe.inference.space import Space
+from gpframe.inference.target import PriorTarget
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Chain, Draws
 from gpframe.samplers.split import SplitWalker
@@ -52,12 +52,12 @@ class Setting:
     latent_sampler: Sampler | None
     growth: Growth | None = None
 
-    def whitened(self, sites: Sites, values: Array) -> Whitened:
+    def whitened(self, sites: Array, values: Array) -> Whitened:
         if self.growth is None:
             return Whitened(self.problem, self.roots, sites, values)
         size, *powers = self.growth
         precision, shift = (size_of_f(self.problem, values) / size) ** np.array(powers)
-        scaled = Sites(sites.precision * precision, sites.shift * shift)
+        scaled = sites * np.array([[precision], [shift]])
         return Whitened(self.problem, self.roots, scaled, values, stiffness=precision**-0.5)
 
 
@@ -67,9 +67,9 @@ class GivenZ(PriorTarget):
     That leaves each move exact, and lets a sampler learn from its proposals across moves of z.
     """
 
-    is_fleeting = True
+    is_fleeting, has_gradient = True, False
 
-    def __init__(self, setting: Setting, sites: Sites, here: Whitened, z: Array) -> None:
+    def __init__(self, setting: Setting, sites: Array, here: Whitened, z: Array) -> None:
         super().__init__(setting.space)
         self.setting, self.sites, self.z, self.modes = setting, sites, z, setting.modes
         self.seen = [here]
@@ -93,6 +93,8 @@ class GivenZ(PriorTarget):
 class GivenV(PriorTarget):
     """The parameters' posterior given v. It is wide where the data only bound f from one side."""
 
+    has_gradient = False
+
     def __init__(self, setting: Setting, v: Array) -> None:
         super().__init__(setting.space)
         self.problem, self.roots, self.v = setting.problem, setting.roots, v
@@ -106,7 +108,7 @@ class GivenV(PriorTarget):
 class JointChain(Chain):
     """Moves z given the parameters, then the parameters given z; and, if need be, given v."""
 
-    def __init__(self, setting: Setting, sites: Sites, position: Array, rng: np.random.Generator):
+    def __init__(self, setting: Setting, sites: Array, position: Array, rng: np.random.Generator):
         self.setting, self.sites, self.rng = setting, sites, rng
         self.here = self._whitened(position)
         z = first_z(self.here, rng)
@@ -161,7 +163,7 @@ class JointChain(Chain):
             self._settle(here, here.z(v))
         return position
 
-    def adopt(self, sites: Sites) -> None:
+    def adopt(self, sites: Array) -> None:
         """Change the coordinates, and keep f."""
         v, self.sites = self.here.v(self.z), sites
         here = self._whitened(self.walker.position)
@@ -178,24 +180,24 @@ def retune(chains: Sequence[JointChain], window: Draws, last: bool) -> None:
         return
     separable = setting.growth is not None and setting.growth.precision < SEPARABLE
     stuck = separable or lag_one(positions).max() > STUCK
-    sites = None if setting.problem.likelihood.skewed else learn_sites(setting.problem, window)
+    sites = None if setting.problem.likelihood.one_sided else learn_sites(setting.problem, window)
     for chain in chains:
         if not stuck:
             chain.strides = []
         elif not chain.strides:
             chain.strides = [StepSize(0.3, 0.4, 5) for _ in range(positions.shape[2])]
-        if sites:
+        if sites is not None:
             chain.adopt(sites)
 
 
-def learn_sites(problem: Problem, window: Draws) -> Sites:
+def learn_sites(problem: Problem, window: Draws) -> Array:
     """Sites with the log likelihood's mean slope and curvature over the draws."""
     data = problem.data
     f, values = (window[name].reshape(-1, window[name].shape[2]) for name in ("f", "values"))
     f, likelihood = f[:, problem.repeats.group], problem.likelihood.bind(values.T[..., None])
     first, second, _ = likelihood.derivatives(data.y, f, **data.known)
     precision = np.maximum(-second.mean(axis=0), 0)
-    return Sites(precision, first.mean(axis=0) + precision * f.mean(axis=0))
+    return np.array([precision, first.mean(axis=0) + precision * f.mean(axis=0)])
 
 
 def lag_one(draws: Array) -> Array:

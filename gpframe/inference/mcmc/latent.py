@@ -2,26 +2,22 @@
 
 import numpy as np
 
-from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
-from gpframe.foundation.parallel import one_thread
-from gpframe.inference.base import Conditional
-from gpframe.inference.ep import approximation_for
+from gpframe.inference.deterministic import best_approximation
+from gpframe.inference.latent.base import Marginalised
+from gpframe.inference.latent.laplace import LaplaceLatent
 from gpframe.inference.mcmc import joint
-from gpframe.inference.mcmc.averaged import Averaged, distinct_rows
-from gpframe.inference.mcmc.fit import SampledFit
-from gpframe.inference.mcmc.space import EvidenceTarget
-from gpframe.inference.mcmc.whitening import JITTER, GivenWhite, Roots, Whitened, kernel_is_learned
+from gpframe.inference.mcmc.collapsed import posterior_target
+from gpframe.inference.mcmc.whitening import Roots, Whitened
 from gpframe.inference.problem import Problem
-from gpframe.inference.sites import SiteObjective, Sites
+from gpframe.likelihoods import Gaussian
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Draws, Schedule
 from gpframe.samplers.split import SplitWalker
 from gpframe.samplers.target import starts_apart
 
 MOST_KICKS = 256
-WATCHED = 3  # latent values, those that mix worst
 
 
 def sample_latent(
@@ -30,7 +26,7 @@ def sample_latent(
     latent_sampler: Sampler | None,
     schedule: Schedule,
     rng: np.random.Generator,
-) -> "LatentFit":
+) -> tuple[Roots, Draws]:
     rows, layout = len(problem.distinct), problem.layout
     matrices = 5 + (25 * schedule.chains if layout.learned else 0)
     require_memory(
@@ -40,23 +36,25 @@ def sample_latent(
     )
     streams = schedule.streams(rng)
     if layout.learned:
-        roots, draws = _sample_jointly(problem, sampler, latent_sampler, schedule, streams)
-    else:
-        roots, draws = _sample_f(problem, latent_sampler, schedule, streams)
-    return LatentFit(problem, draws, int(rng.integers(2**63)), roots.anchors)
+        return _sample_jointly(problem, sampler, latent_sampler, schedule, streams)
+    return _sample_f(problem, latent_sampler, schedule, streams)
 
 
-def _sites(problem: Problem, values: Array) -> Sites:
+def _guide(problem: Problem) -> Marginalised:
+    """The method whose sites choose the coordinates. Under Gaussian noise Laplace is exact."""
+    is_gaussian = isinstance(problem.likelihood, Gaussian)
+    return LaplaceLatent(problem) if is_gaussian else best_approximation(problem)
+
+
+def _sites(problem: Problem, values: Array) -> Array:
     """The best Gaussian stand-ins that come cheaply. Rough ones cannot bias a draw."""
-    inference = approximation_for(problem.likelihood)
-    with np.errstate(all="ignore"):
-        return inference.settle(problem, values, None, 0.003).sites
+    return _guide(problem).evaluate(values, tolerance=0.003).state
 
 
-def _growth(problem: Problem, values: Array, sites: Sites) -> joint.Growth | None:
-    """Found by doubling the amplitude, where it is learned and the likelihood is a wall."""
+def _growth(problem: Problem, values: Array, sites: Array) -> joint.Growth | None:
+    """Found by doubling the amplitude, where it is learned and the likelihood is one-sided."""
     slots = problem.kernel.scale_slots()
-    if not slots or not problem.likelihood.skewed:
+    if not slots or not problem.likelihood.one_sided:
         return None
     doubled = values.copy()
     for slot in slots:
@@ -81,8 +79,7 @@ def _sample_f(
     else:
         draws = schedule.run([SplitWalker(target, starts, streams[0], MOST_KICKS)])
     z = draws.pop("position")
-    draws["white"] = target.v(z.reshape(-1, z.shape[2])).reshape(z.shape)
-    draws["f"] = target.f(draws["white"])
+    draws["f"] = target.f(target.v(z.reshape(-1, z.shape[2])).reshape(z.shape))
     draws["values"] = problem.layout.values(z[..., :0])
     return roots, draws
 
@@ -94,8 +91,7 @@ def _sample_jointly(
     schedule: Schedule,
     streams: list[np.random.Generator],
 ) -> tuple[Roots, Draws]:
-    inference = approximation_for(problem.likelihood)
-    guide = EvidenceTarget(SiteObjective(problem, for_sampling=True, inference=inference))
+    guide = posterior_target(_guide(problem))
     space = guide.space
     values = space.prepare(guide.modes[0].centre)[1:]
     roots, sites = Roots(problem, problem.kernel.bind(values)), _sites(problem, values)
@@ -104,57 +100,6 @@ def _sample_jointly(
     starts = starts_apart(guide, guide.origins(), streams)
     chains = [joint.JointChain(setting, sites, *pair) for pair in zip(starts, streams, strict=True)]
     draws = schedule.run(chains, joint.retune, 25 * len(problem.distinct) ** 2)
-    del draws["position"], draws["z"]
+    draws["values"] = problem.layout.relabelled(draws["values"])
+    del draws["position"], draws["z"], draws["white"]
     return roots, draws
-
-
-class _Mixture(Averaged):
-    def __init__(self, fit: "LatentFit") -> None:
-        values, owner = distinct_rows(fit.flat)
-        super().__init__(fit.problem, values, owner, np.arange(len(owner)))
-        with one_thread:
-            self.roots = Roots(fit.problem, fit.kernel, fit.anchors)
-        self.white = fit.draws["white"].reshape(len(owner), -1)
-
-    def conditional(self, values: Array, components: Array) -> Conditional:
-        problem = self.problem
-        process = GivenWhite(problem.kernel.bind(values), self.roots, self.white[components])
-        return Conditional(process, problem.mean.bind(values), problem.likelihood.bind(values))
-
-
-class LatentFit(SampledFit):
-    """`draws` also holds "f" at the distinct inputs, and "white", the v that gives it."""
-
-    samples_f = True
-
-    def __init__(self, problem: Problem, draws: Draws, seed: int, anchors: Array) -> None:
-        super().__init__(problem, draws, seed)
-        self.anchors = anchors
-
-    @lazy
-    def belief(self) -> Averaged:
-        return _Mixture(self)
-
-    def training_f(self) -> Array:
-        return self.given_others(slice(None))[0]
-
-    def given_others(self, rows: slice) -> tuple[Array, Array]:
-        f = self.draws["f"].reshape(len(self.flat), -1)[:, self.problem.repeats.group[rows]]
-        return f, np.zeros(f.shape[1])
-
-    def state(self) -> dict[str, Array]:
-        return super().state() | {"anchors": self.anchors}
-
-    def watched(self) -> dict[str, Array]:
-        f, first = self.draws["f"], self.problem.repeats.first
-        slowest = np.argsort(-joint.lag_one(f))[:WATCHED]
-        return super().watched() | {f"f[{first[i]}]": f[..., i] for i in slowest}
-
-    def notes(self) -> list[str]:
-        names = list(self.diagnostics.ess)[len(self.problem.layout.learned) :]
-        ess = min(self.diagnostics.ess[name] for name in names)
-        rhat = max(self.diagnostics.rhat[name] for name in names)
-        notes = [f"f, where it mixes worst: ESS {ess:.0f}, R-hat {rhat:.3f}"]
-        if kernel_is_learned(self.problem):
-            notes.append(f"jitter: {JITTER:g} of the largest variance was added to K's diagonal")
-        return super().notes() + notes

@@ -1,31 +1,14 @@
 """Changes of coordinates that bring the parameters' posterior nearer to a Gaussian."""
 
-from abc import ABC, abstractmethod
-
 import numpy as np
 from scipy import special
 
 from gpframe.foundation.linalg import Array
 from gpframe.inference.problem import Problem
-from gpframe.means import ConstantMean
+from gpframe.inference.space import Warp
+from gpframe.parameters import Role
 
 EDGE, BEND = 0.2, 0.4  # in logs: how far below the noise's mode its shelf begins, and how sharply
-
-
-class Warp(ABC):
-    """A one-to-one map from a sampler's positions to plain ones, in the data's units."""
-
-    @abstractmethod
-    def straighten(self, x: Array) -> tuple[Array, Array]:
-        """The plain positions, and the log Jacobian. Positions may be stacked."""
-
-    @abstractmethod
-    def bend(self, plain: Array) -> Array:
-        """The inverse, for one position."""
-
-    @abstractmethod
-    def pull_back(self, x: Array, gradient: Array) -> Array:
-        """The gradient in x, Jacobian included, from that in the plain position."""
 
 
 def warps_for(problem: Problem, peak: Array) -> list[Warp]:
@@ -33,10 +16,10 @@ def warps_for(problem: Problem, peak: Array) -> list[Warp]:
     layout, slots = problem.layout, problem.kernel.scale_slots()
     warps: list[Warp] = []
     for index, entry in enumerate(layout.learned):
-        if entry.name == "noise_sd" and entry.setting is None:
+        if entry.role is Role.NOISE and entry.setting is None:
             warps.append(Shelf(index, peak[index] - layout.start[index] - EDGE))
-    if slots and isinstance(problem.mean, ConstantMean) and problem.mean.free:
-        mean = int(problem.trend.positions[0])
+    if slots and len(problem.trend.places) == 1 and np.all(problem.trend.basis == 1):
+        mean = int(layout.positions(problem.trend.places)[0])
         if layout.learned[mean].is_unconstrained:
             neck = (peak[mean] - layout.start[mean]) / layout.units[mean]
             warps.append(Funnel(mean, layout.positions(slots), neck, len(problem.data)))

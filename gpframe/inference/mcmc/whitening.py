@@ -11,16 +11,14 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import Array, NotPositiveDefinite, chunks, mirror, pivoted_root
+from gpframe.foundation.linalg import Array, NotPositiveDefinite, pivoted_root
+from gpframe.inference.latent.sampled import JITTER, kernel_is_learned
 from gpframe.inference.problem import Problem
-from gpframe.inference.sites import Sites
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Likelihood
 from gpframe.samplers.target import Target
 from gpframe.solvers import Dense
-from gpframe.solvers.base import Process, require_joint_memory
-
-JITTER = 1e-12  # of the largest variance, where the kernel's parameters are sampled
+from gpframe.solvers.dense import Cholesky
 
 
 class Roots:
@@ -30,13 +28,12 @@ class Roots:
     root that moves smoothly with them: it keeps one order of the rows, and a little jitter.
     """
 
-    def __init__(self, problem: Problem, kernel: Kernel, anchors: Array | None = None) -> None:
+    def __init__(self, problem: Problem, kernel: Kernel) -> None:
         self.X = X = problem.distinct
         self.moves = kernel_is_learned(problem)
-        if anchors is None or not self.moves:
-            self.fixed, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
-            if not len(anchors):
-                raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
+        self.fixed, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
+        if not len(anchors):
+            raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
         self.anchors = anchors
         if self.moves:
             self.fixed = np.zeros((0, 0))
@@ -47,11 +44,7 @@ class Roots:
         if not self.moves:
             return self.fixed
         jitter = np.full(len(self.X), JITTER * kernel.variance(self.X).max())
-        return self.plan.factor(kernel, jitter).U.T[self.unsort]
-
-
-def kernel_is_learned(problem: Problem) -> bool:
-    return any(leaf.free for leaf, _ in problem.kernel.leaves())
+        return Cholesky(self.plan, kernel, jitter, for_gradient=False).U.T[self.unsort]
 
 
 class Whitened(Target):
@@ -60,7 +53,7 @@ class Whitened(Target):
     has_gradient = True
 
     def __init__(
-        self, problem: Problem, roots: Roots, sites: Sites, values: Array, stiffness: float = 1.0
+        self, problem: Problem, roots: Roots, sites: Array, values: Array, stiffness: float = 1.0
     ) -> None:
         self.stiffness = stiffness
         self.problem, self.values = problem, values
@@ -143,38 +136,10 @@ class Whitened(Target):
     def describe(self, x: Array) -> str:
         layout = self.problem.layout
         f = np.array2string(self.f(self.v(x)), separator=", ", threshold=8)
-        return f"f={f} {layout.describe(layout.unconstrain(self.values[layout.free]))}"
+        return f"f={f} {layout.describe(layout.vector(self.values))}"
 
 
 def log_likelihood(problem: Problem, likelihood: Likelihood, f: Array) -> Array:
     """Of all the rows, given f at the distinct inputs."""
     rows = f[..., problem.repeats.group] if problem.repeats.any else f
     return likelihood.log_density(problem.data.y, rows, **problem.data.known).sum(axis=-1)
-
-
-class GivenWhite(Process):
-    """f given v, which is f at the anchors. Each row of v gives a row of means."""
-
-    def __init__(self, kernel: Kernel, roots: Roots, v: Array) -> None:
-        self.kernel, self.v = kernel, v
-        self.anchors, self.L = roots.X[roots.anchors], roots.at(kernel)[roots.anchors]
-
-    def _white(self, X: Array, part: Kernel | None) -> Array:
-        cross = (part or self.kernel).matrix(self.anchors, X)
-        return blas.dtrsm(1.0, self.L.T, cross.T, side=1, overwrite_b=1).T
-
-    def mean(self, X: Array, part: Kernel | None = None) -> Array:
-        return self.moments(X, part)[0]
-
-    def moments(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
-        mean, variance = np.empty((len(self.v), len(X))), (part or self.kernel).variance(X)
-        for rows in chunks(len(X), 1024):
-            white = self._white(X[rows], part)
-            mean[:, rows] = self.v @ white
-            variance[rows] -= np.einsum("ij,ij->j", white, white)
-        return mean, np.maximum(variance, 0.0)
-
-    def covariance(self, X: Array, part: Kernel | None = None) -> Array:
-        require_joint_memory(len(X), 2, len(self.anchors))
-        white = self._white(X, part)
-        return mirror((part or self.kernel).matrix(X) - white.T @ white)

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from gpframe.foundation.linalg import Array, NotPositiveDefinite, chunks
+from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.parallel import share
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import TILE
+from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Grid
+from gpframe.solvers.base import with_least_jitter
 from gpframe.solvers.cpu import Cpu
 from gpframe.solvers.triangular import add_gram
 
 BLOCK = 2**17  # entries of K(Z, X) that are worked on at once
 CHUNK = 2**18  # the fewest that make a task
 MOST_CHUNKS = 64
-NUGGETS = (1e-13, 1e-11, 1e-9, 1e-7)
+LEAST_NUGGET = 1e-13
 
 cpu = Cpu()
 
@@ -31,20 +33,17 @@ class Basis:
 
     def __init__(self, kernel: Kernel, Z: Array) -> None:
         self.kernel, self.Z = kernel, Z
-        for nugget in NUGGETS:
-            self.U, self.nugget = np.triu(kernel.matrix(Z, Z)), nugget
-            diagonal = self.U.reshape(-1)[:: len(Z) + 1]
-            diagonal += nugget * diagonal + (diagonal == 0)  # a point where f is 0 does nothing
-            if cpu.cholesky(self.U) and np.isfinite(diagonal).all():
-                return
-        raise NotPositiveDefinite(
-            f"The covariance of the inducing points is not positive definite, for {kernel!r}. "
-            "Check that the kernel is valid."
-        )
+        self.U, self.nugget = with_least_jitter(self._factor, kernel, LEAST_NUGGET)
 
-    def features(self, X: Array, part: Kernel) -> Array:
+    def _factor(self, nugget: float) -> Array | None:
+        U = np.triu(self.kernel.matrix(self.Z, self.Z))
+        diagonal = U.reshape(-1)[:: len(U) + 1]
+        diagonal += nugget * diagonal + (diagonal == 0)  # a point where f is 0 does nothing
+        return U if cpu.cholesky(U) and np.isfinite(diagonal).all() else None
+
+    def features(self, X: Array, of: Functional) -> Array:
         """V, of shape (inducing points, rows)."""
-        return cpu.whiten(self.U, part.matrix(self.Z, X))
+        return cpu.whiten(self.U, of.cross_covariance(self.kernel, self.Z, X))
 
     def unwhiten(self, white: Array) -> Array:
         """U⁻¹ white."""
@@ -57,13 +56,13 @@ class Features:
     The division depends on the sizes alone, so the answer is the same wherever the chunks run.
     """
 
-    def __init__(self, basis: Basis, X: Array, part: Kernel, kept: int = 0) -> None:
+    def __init__(self, basis: Basis, X: Array, of: Functional = VALUE, kept: int = 0) -> None:
         size = len(basis.Z)
         count = min(-(-len(X) * size // max(CHUNK, 2 * size**2)), MOST_CHUNKS)
         if count > 1:
             count += count % 2  # cores come in pairs
         self.basis, self.rows = basis, chunks(len(X), -(-len(X) // count))
-        self.chunks = [Chunk(basis, X[rows], part, rows.stop * size <= kept) for rows in self.rows]
+        self.chunks = [Chunk(basis, X[rows], of, rows.stop * size <= kept) for rows in self.rows]
 
     def each(
         self, method: Callable[..., Any], by_row: tuple[Array, ...], *shared: Any
@@ -84,25 +83,25 @@ class Features:
         return np.concatenate(list(self.each(Chunk.leftover, ())))
 
     def moments(self, white: Array, R: Array) -> Array:
-        """Three rows: `expand`, `leftover`, and each ‖R⁻ᵀ v‖²."""
+        """A row for each column of `white`, from `expand`; then `leftover`; then each ‖R⁻ᵀ v‖²."""
         return np.hstack(list(self.each(Chunk.moments, (), white, R)))
 
 
 class Chunk:
     """Some rows' share of each sum over the rows."""
 
-    def __init__(self, basis: Basis, X: Array, part: Kernel, keeps: bool) -> None:
-        self.basis, self.X, self.part, self.keeps = basis, X, part, keeps
+    def __init__(self, basis: Basis, X: Array, of: Functional, keeps: bool) -> None:
+        self.basis, self.X, self.of, self.keeps = basis, X, of, keeps
         self.blocks = chunks(len(X), max(BLOCK // len(basis.Z), 256))
         self.kept: dict[int, Array] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chunk, (self.basis, self.X, self.part, self.keeps)
+        return Chunk, (self.basis, self.X, self.of, self.keeps)
 
     def features(self, block: slice) -> Array:
         if block.start in self.kept:
             return self.kept[block.start]
-        V = self.basis.features(self.X[block], self.part)
+        V = self.basis.features(self.X[block], self.of)
         if self.keeps:
             self.kept[block.start] = V
         return V
@@ -110,21 +109,23 @@ class Chunk:
     def expand(self, white: Array) -> Array:
         if self.keeps:
             return np.concatenate([self.features(block).T @ white for block in self.blocks])
-        Z, weights = self.basis.Z, self.basis.unwhiten(white)  # a product cheaper than making V
-        return np.concatenate([self.part.matrix(Z, self.X[b]).T @ weights for b in self.blocks])
+        basis, weights = self.basis, self.basis.unwhiten(white)  # a product cheaper than making V
+        crosses = (self.of.cross_covariance(basis.kernel, basis.Z, self.X[b]) for b in self.blocks)
+        return np.concatenate([cross.T @ weights for cross in crosses])
 
     def leftover(self) -> Array:
-        return self.part.variance(self.X) - np.hstack(
-            [squares(V) for V in map(self.features, self.blocks)]
-        )
+        explained = np.hstack([squares(V) for V in map(self.features, self.blocks)])
+        return self.of.variance(self.basis.kernel, self.X) - explained
 
     def moments(self, white: Array, R: Array) -> Array:
-        found = [
-            [white @ V, squares(V), squares(cpu.whiten(R, V.copy()))]
-            for V in map(self.features, self.blocks)
-        ]
-        mean, explained, doubt = np.hstack(found)
-        return np.array([mean, np.maximum(self.part.variance(self.X) - explained, 0.0), doubt])
+        found = np.hstack(
+            [
+                np.vstack([white.T @ V, squares(V), squares(cpu.whiten(R, V.copy()))])
+                for V in map(self.features, self.blocks)
+            ]
+        )
+        found[-2] = np.maximum(self.of.variance(self.basis.kernel, self.X) - found[-2], 0.0)
+        return found
 
     def project(self, weighted: Array) -> Array:
         """V weighted."""
@@ -153,7 +154,7 @@ class Chunk:
         for block in self.blocks:
             K, pulls = np.empty((len(Z), block.stop - block.start)), []
             for some in chunks(len(K), TILE // K.shape[1]):
-                K[some], pull = self.part.differentiate(Grid(Z[some], self.X[block]))
+                K[some], pull = self.basis.kernel.differentiate(Grid(Z[some], self.X[block]))
                 pulls.append((some, pull))
             G = T @ (self.features(block) if self.keeps else cpu.whiten(self.basis.U, K.copy()))
             explained[block] = np.einsum("ij,ij->j", G, K)

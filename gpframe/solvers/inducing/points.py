@@ -27,7 +27,7 @@ def choose_points(kernel: Kernel, X: Array, count: int) -> Array:
     chosen = pool[_pivots(kernel, X[pool], count)]
     if len(pool) == len(X):
         return chosen
-    remaining = Features(Basis(kernel, X[chosen]), X, kernel).leftover()
+    remaining = Features(Basis(kernel, X[chosen]), X).leftover()
     worst = np.argpartition(-remaining, count)[:count]
     worst = worst[remaining[worst] > UNSERVED * np.abs(remaining[pool]).max()]
     if not len(worst):

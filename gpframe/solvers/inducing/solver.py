@@ -1,21 +1,19 @@
 """The inducing-point solver, and its plan: which rows are the inducing points."""
 
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import ClassVar
 
 from gpframe.data import as_count
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
 from gpframe.kernels import Kernel
-from gpframe.solvers.base import Factor, Plan, Solver
-from gpframe.solvers.dense import Dense, DenseFactor, DensePlan
+from gpframe.solvers.base import Ability, Plan, Solver
+from gpframe.solvers.dense import DensePlan
 from gpframe.solvers.inducing.basis import Basis, Features
-from gpframe.solvers.inducing.factor import InducingFactor
 from gpframe.solvers.inducing.points import choose_points, pool_size
+from gpframe.solvers.inducing.solution import InducingSolution
 
-KEPT = 2**24  # features that a factor holds; those of further rows are made again in each pass
+KEPT = 2**24  # features that a solution holds; those of further rows are made again in each pass
 
 
 class InducingPoints(Solver):
@@ -38,7 +36,7 @@ class InducingPoints(Solver):
     """
 
     approximate: ClassVar = True
-    serves: ClassVar = ("Exact", "Laplace")
+    abilities: ClassVar = Ability.SITES
 
     def __init__(self, count: int = 500) -> None:
         self.count = as_count(count, "The count of inducing points", 1)
@@ -47,12 +45,12 @@ class InducingPoints(Solver):
         return f"InducingPoints({self.count})"
 
     def plan(self, kernel: Kernel, X: Array) -> Plan:
-        return EveryRowPlan(self, X) if len(X) <= self.count else InducingPlan(self, kernel, X)
+        # With every row an inducing point, Q = K. Dense algebra is then faster, and needs no noise.
+        return DensePlan(self, X) if len(X) <= self.count else InducingPlan(self, kernel, X)
 
 
 class InducingPlan(Plan):
     solver: InducingPoints
-    _recent: tuple[Array, Features] | None = None
 
     def __init__(self, solver: InducingPoints, kernel: Kernel, X: Array) -> None:
         self.solver, self.kernel, self.X, count = solver, kernel, X, solver.count
@@ -61,9 +59,19 @@ class InducingPlan(Plan):
         require_memory(max(pool * count, 3 * self.footprint), what, "Use fewer inducing points.")
 
     @lazy
+    def chosen(self) -> Array:
+        """The rows that are the points, found on first use: a search makes plans it never uses."""
+        return choose_points(self.kernel, self.X, self.solver.count)
+
+    @property
     def points(self) -> Array:
-        """Chosen on first use: a search asks for plans that it never factors."""
-        return self.X[choose_points(self.kernel, self.X, self.solver.count)]
+        return self.X[self.chosen]
+
+    def choices(self) -> dict[str, Array]:
+        return {"points": self.chosen}
+
+    def restore(self, choices: dict[str, Array]) -> None:
+        self.chosen = choices["points"]
 
     @property
     def footprint(self) -> float:
@@ -74,31 +82,8 @@ class InducingPlan(Plan):
     def seconds(self) -> float:
         return 1e-4 + len(self.X) * self.solver.count * (4e-9 + self.solver.count / 4e10)
 
-    def factor(self, kernel: Kernel, noise: Array) -> InducingFactor:
-        """Laplace factors one kernel at many noises, so the last kernel's features serve again."""
-        leaves = [leaf for leaf, _ in kernel.leaves()]
-        values = np.hstack([getattr(leaf, name) for leaf in leaves for name in leaf.slots])
-        recent = self._recent
-        if recent is None or not np.array_equal(recent[0], values):
-            features = Features(Basis(kernel, self.points), self.X, kernel, KEPT)
-            recent = self._recent = values, features
-        return InducingFactor(self, kernel, noise, recent[1])
-
-
-class EveryRowPlan(DensePlan):
-    """With every row an inducing point, Q = K. Dense algebra is then faster, and needs no noise."""
-
-    def __init__(self, solver: Any, X: Array) -> None:
-        super().__init__(Dense(), X)
-        self.solver = solver
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return EveryRowPlan, (self.solver, self.X)
-
-    def factor(self, kernel: Kernel, noise: Array, packed: Array | None = None) -> DenseFactor:
-        dense = super().factor(kernel, noise, packed)
-        return EveryRowFactor(self, kernel, noise, dense.U, dense.jitter)
-
-
-class EveryRowFactor(DenseFactor):
-    extend = Factor.extend  # more rows may outnumber the inducing points
+    def solve(
+        self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
+    ) -> InducingSolution:
+        features = Features(Basis(kernel, self.points), self.X, kept=KEPT)
+        return InducingSolution(self, features, noise, targets)

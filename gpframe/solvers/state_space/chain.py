@@ -20,7 +20,7 @@ from scipy.linalg import block_diag
 
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Constant, Kernel, Matern12, Matern32, Matern52, Sum, White
-from gpframe.kernels.derivative import Derivative
+from gpframe.kernels.functional import Functional
 
 STATES = {Constant: 1, White: 1, Matern12: 1, Matern32: 2, Matern52: 3}
 FAR = 60.0  # a step x after which nothing is remembered, in float64
@@ -77,16 +77,16 @@ def build_chain(kernel: Kernel, gaps: Array) -> Chain:
     return chain._replace(observed=tuple(observed.tolist()), rates=tuple(rates.tolist()))
 
 
-def selector(chain: Chain, kernel: Kernel, part: Kernel | Derivative) -> Array:
-    """The vector that reads a part of the kernel, or its derivative, off the state."""
-    if isinstance(part, Derivative):
-        moves = np.array([part.index in term.active for term in summands(kernel)])
-        rates = np.where(moves, chain.rates, 0.0)[chain.owners]
-        heads = rates * selector(chain, kernel, part.kernel)
-        return np.roll(heads, 1) - heads  # ds₀ = (s₁ − s₀) dx
-    labels = [term.label for term in summands(part)]
+def selector(chain: Chain, kernel: Kernel, of: Functional) -> Array:
+    """The vector that reads a term of the kernel, or a derivative, off the state."""
+    labels = [term.label for term in summands(of.part(kernel))]
     chosen = np.array([term.label in labels for term in summands(kernel)])
-    return chosen[chain.owners] * np.array(chain.observed)
+    heads = chosen[chain.owners] * np.array(chain.observed)
+    if of.column is None:
+        return heads
+    moves = np.array([of.column in term.active for term in summands(kernel)])
+    heads *= np.where(moves, chain.rates, 0.0)[chain.owners]
+    return np.roll(heads, 1) - heads  # ds₀ = (s₁ − s₀) dx
 
 
 def _rate(term: Any) -> float:

@@ -40,8 +40,15 @@ class Kalman:
     def gains(self) -> tuple[Chain, Array, Array]:
         return self.chain, self.crosses, self.precisions
 
-    def quadratic(self, y: Array) -> float:
-        return loops().filter_means(*self.gains, y, NO_VECTOR, NO_MATRIX)
+    def gram(self, targets: Array) -> Array:
+        """T C⁻¹ Tᵀ, from each target's innovations."""
+        if len(targets) == 1:
+            return np.array([[loops().filter_means(*self.gains, targets[0], NO_VECTOR, NO_MATRIX)]])
+        innovations = np.empty_like(targets)
+        for y, forecasts in zip(targets, innovations, strict=True):
+            loops().filter_means(*self.gains, y, forecasts, NO_MATRIX)
+        innovations -= targets
+        return (innovations * self.precisions) @ innovations.T
 
     def solve(self, y: Array) -> Array:
         work = np.empty(len(y))
@@ -84,13 +91,20 @@ class Kalman:
 
     def gradient(self, left: Array, right: Array) -> tuple[Array, Array, Array]:
         """In each row's noise, and each term's log amplitude and log lengthscale. Needs `keep`."""
-        sides = [(y, np.empty_like(self.crosses)) for y in (left, right)]
-        for y, means in sides:
-            loops().filter_means(*self.gains, y, NO_VECTOR, means)
-        in_noise, in_states = np.empty(len(left)), np.empty((2, len(self.chain.depths)))
-        loops().differentiate(*self.gains, self.covariances, *sides, in_noise, in_states)
+        in_noise, in_states = np.zeros(len(self.noise)), np.zeros((2, len(self.chain.depths)))
+        for index, (one, other) in enumerate(zip(left, right, strict=True)):
+            side = self._with_means(one)
+            sides = side, side if right is left else self._with_means(other)
+            loops().differentiate(
+                *self.gains, self.covariances, *sides, index == 0, in_noise, in_states
+            )
         in_amplitude, in_lengthscale = (np.bincount(self.chain.owners, row) for row in in_states)
         return in_noise, in_amplitude, in_lengthscale
+
+    def _with_means(self, y: Array) -> tuple[Array, Array]:
+        means = np.empty_like(self.crosses)
+        loops().filter_means(*self.gains, y, NO_VECTOR, means)
+        return y, means
 
     def _probes(self, reader: Array | None) -> Array:
         if reader is None:

@@ -132,12 +132,14 @@ def differentiate(
     covariances: Array,
     left: tuple[Array, Array],
     right: tuple[Array, Array],
+    with_log_det: bool,
     in_noise: Array,
     in_states: Array,
 ) -> None:
-    """The gradient of −½ leftᵀ C⁻¹ right − ½ log det C. Each side is y with its predicted means.
+    """Add the gradient of −½ leftᵀ C⁻¹ right, and perhaps of −½ log det C.
 
-    `in_states` gets each state's share of that in its log amplitude and its log lengthscale. The
+    Each side is y with its predicted means.
+    `in_states` gains each state's share of that in its log amplitude and its log lengthscale. The
     gradient in P is S / 2, with S = sym(r_left r_rightᵀ) − N; Q is proportional to amplitude²; and
     a longer step moves m by F m and P by F P + P Fᵀ + the driving noise, F being the drift.
     """
@@ -149,9 +151,10 @@ def differentiate(
         mean_a, mean_b = left[1][row], right[1][row]
         weights = absorb(chain, cross, precision, left[0][row] - observe(chain, mean_a), a)
         weights *= absorb(chain, cross, precision, right[0][row] - observe(chain, mean_b), b)
-        inverse = precision * (1 + precision * quadratic_form(chain, N, cross))
-        in_noise[row] = 0.5 * (weights - inverse)
-        absorb_information(chain, cross, precision, N)
+        if with_log_det:
+            weights -= precision * (1 + precision * quadratic_form(chain, N, cross))
+            absorb_information(chain, cross, precision, N)
+        in_noise[row] += 0.5 * weights
         fill_transition(chain, row, A)
         fill_disturbance(chain, row, Q, gammas)
         for i in range(size):
@@ -171,9 +174,11 @@ def differentiate(
             totals[1, i] -= drift * (x if x < FAR else 0.0)
         retreat(chain, A, a)
         retreat(chain, A, b)
-        retreat_information(chain, A, N)
+        if with_log_det:
+            retreat_information(chain, A, N)
     for i in range(size):
-        in_states[0, i], in_states[1, i] = totals[0, i], totals[1, i]
+        in_states[0, i] += totals[0, i]
+        in_states[1, i] += totals[1, i]
 
 
 @compiled

@@ -1,13 +1,15 @@
 """The state-space solver: it sorts the rows, filters them, and answers in their own order."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, mirror
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import EPSILON, Array, mirror
 from gpframe.kernels import Kernel
-from gpframe.solvers.base import Factor, Plan, Process, Solver, require_joint_memory
-from gpframe.solvers.dense import JITTERS
+from gpframe.kernels.functional import VALUE, Functional
+from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
 from gpframe.solvers.state_space.chain import (
     build_chain,
     input_columns,
@@ -77,131 +79,151 @@ class StateSpacePlan(Plan):
         return 3e-5 + len(self.X) * (1e-8 + 2e-9 * self.states**2)
 
     def sort(self, values: Array) -> Array:
-        # The loops are compiled for one kind of array.
-        return np.require(values if self.order is None else values[self.order], float, ["C", "W"])
+        """Along the last axis. The loops are compiled for one kind of array."""
+        ordered = values if self.order is None else values.take(self.order, axis=-1)
+        return np.require(ordered, float, ["C", "W"])
 
-    def unsort(self, values: Array) -> Array:
-        if self.order is None:
-            return values
-        restored = np.empty_like(values)
-        restored[self.order] = values
-        return restored
+    def unsort(self, values: Any) -> Array:
+        return np.asarray(values) if self.order is None else np.take(values, self.ranks, axis=-1)
 
-    def factor_for_gradient(self, kernel: Kernel, noise: Array) -> "StateSpaceFactor":
-        return self.factor(kernel, noise, keep=True)
+    @lazy
+    def ranks(self) -> Array:
+        ranks = np.empty(len(self.X), dtype=int)
+        ranks[self.order] = np.arange(len(ranks))
+        return ranks
 
-    def factor(self, kernel: Kernel, noise: Array, keep: bool = False) -> "StateSpaceFactor":
-        chain, ordered = build_chain(kernel, self.gaps), self.sort(noise)
-        scale = sum(term.amplitude**2 for term in summands(kernel))
-        least = scale * (LEAST_ALONE if len(chain.rates) == 1 else EPSILON)
-        for jitter in JITTERS:
-            kalman = Kalman(chain, ordered + jitter * scale if jitter else ordered, least, keep)
-            if math.isfinite(kalman.log_det):
-                return StateSpaceFactor(self, kernel, noise, kalman, jitter)
-        raise NotPositiveDefinite(
-            f"The covariance is not positive definite, even with a jitter of {jitter:g} of its "
-            f"diagonal, for {kernel!r}. Add noise."
-        )
+    def solve(
+        self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
+    ) -> "StateSpaceSolution":
+        return StateSpaceSolution(self, kernel, noise, targets, for_gradient)
 
 
 def _gaps(times: Array) -> Array:
-    return np.diff(times, prepend=-np.inf)
+    gaps = np.empty_like(times)
+    gaps[0] = np.inf
+    np.subtract(times[1:], times[:-1], out=gaps[1:])
+    return gaps
 
 
-class StateSpaceFactor(Factor):
+class StateSpaceSolution(Solution):
+    """New points join the series as rows that are not observed: O(n + m) for m of them."""
+
     plan: StateSpacePlan
+    per_target = ("weights", "ordered")
 
     def __init__(
-        self, plan: StateSpacePlan, kernel: Kernel, noise: Array, kalman: Kalman, jitter: float
+        self, plan: StateSpacePlan, kernel: Kernel, noise: Array, targets: Array, keep: bool
     ) -> None:
-        self.plan, self.kernel, self.noise, self.jitter = plan, kernel, noise, jitter
-        self.kalman, self.log_det = kalman, kalman.log_det
+        super().__init__(plan, kernel, noise, targets)
+        self.keep = keep
 
-    def solve(self, B: Array) -> Array:
-        if B.ndim == 2:
-            return np.array([self.solve(column) for column in B.T]).T
-        return self.plan.unsort(self.kalman.solve(self.plan.sort(B)))
+    @lazy
+    def filtered(self) -> tuple[Kalman, float]:
+        """The filter, and the jitter that it needed."""
+        chain, noise = build_chain(self.kernel, self.plan.gaps), self.plan.sort(self.noise)
+        scale = sum(term.amplitude**2 for term in summands(self.kernel))
+        least = scale * (LEAST_ALONE if len(chain.rates) == 1 else EPSILON)
 
-    def quadratic(self, residual: Array) -> float:
-        return self.kalman.quadratic(self.plan.sort(residual))
+        def attempt(jitter: float) -> Kalman | None:
+            kalman = Kalman(chain, noise + jitter * scale if jitter else noise, least, self.keep)
+            return kalman if math.isfinite(kalman.log_det) else None
+
+        return with_least_jitter(attempt, self.kernel)
+
+    @lazy
+    def ordered(self) -> Array:
+        """The targets, in the order of time."""
+        return self.plan.sort(self.targets)
+
+    @property
+    def kalman(self) -> Kalman:
+        return self.filtered[0]
+
+    @property
+    def jitter(self) -> float:
+        return self.filtered[1]
+
+    @property
+    def log_det(self) -> float:
+        return self.kalman.log_det
+
+    @lazy
+    def weights(self) -> Array:
+        return self.plan.unsort([self.kalman.solve(y) for y in self.ordered])
+
+    @property
+    def gram(self) -> Array:
+        return self.kalman.gram(self.ordered)
 
     def inverse_diagonal(self) -> Array:
         return self.plan.unsort(self.kalman.inverse_diagonal())
 
-    def fitted_mean(self, residual: Array, weights: Array) -> Array:
-        return self.plan.unsort(self.kalman.mean(self.plan.sort(residual)))
+    def fitted_means(self) -> Array:
+        return self.plan.unsort([self.kalman.mean(y) for y in self.ordered])
 
     def fitted_variance(self) -> Array:
         return self.plan.unsort(self.kalman.fitted_variance())
 
     def gradient(self, left: Array, right: Array, out: Array) -> Array:
         kalman = self.kalman
-        if not len(kalman.covariances):
+        if not self.keep:
             kalman = Kalman(kalman.chain, kalman.noise, 0.0, keep=True)
-        in_noise, *in_terms = kalman.gradient(self.plan.sort(left), self.plan.sort(right))
+        one = np.dot(left, self.ordered)
+        other = one if right is left else np.dot(right, self.ordered)
+        in_noise, in_amplitude, in_lengthscale = kalman.gradient(one, other)
         in_jitter = 2 * self.jitter * in_noise.sum() if self.jitter else 0.0
-        for term, amplitude, lengthscale in zip(summands(self.kernel), *in_terms, strict=True):
-            amplitude += in_jitter * term.amplitude**2
+        for index, term in enumerate(summands(self.kernel)):
+            slopes = {
+                "amplitude": in_amplitude[index] + in_jitter * term.amplitude**2,
+                "lengthscale": in_lengthscale[index],
+            }
             for name, slot in term.free.items():
-                out[slot] += amplitude if name == "amplitude" else lengthscale
+                out[slot] += slopes[name]
         return self.plan.unsort(in_noise)
 
-    def condition(self, residual: Array) -> "StateSpaceProcess":
-        return StateSpaceProcess(self, residual)
+    def means(self, X: Array, of: Functional) -> Array:
+        return _Joined(self, X, of).means()
 
-
-class StateSpaceProcess(Process):
-    """New points join the series as rows that are not observed: O(n + m) for m of them."""
-
-    def __init__(self, factor: StateSpaceFactor, residual: Array) -> None:
-        plan = factor.plan
-        self.kernel, self.column, self.times = factor.kernel, plan.column, plan.times
-        self.noise, self.residual = factor.kalman.noise, plan.sort(residual)
-
-    def mean(self, X: Array, part: Kernel | None = None) -> Array:
-        return _Joined(self, X, part).mean()
-
-    def moments(self, X: Array, part: Kernel | None = None) -> tuple[Array, Array]:
-        joined = _Joined(self, X, part)
+    def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
+        joined = _Joined(self, X, of)
         variance = joined.kalman.predicted_variance(joined.rows, joined.reader)
-        return joined.mean(), variance[joined.places]
+        return joined.means(), variance[joined.places]
 
-    def covariance(self, X: Array, part: Kernel | None = None) -> Array:
+    def covariance(self, X: Array, of: Functional) -> Array:
         require_joint_memory(len(X), 2)
-        joined = _Joined(self, X, part)
+        joined = _Joined(self, X, of)
         lower = np.eye(len(joined.rows))
         joined.kalman.multiply(joined.rows, joined.reader, 0.0, lower)
         return mirror(lower.T)[np.ix_(joined.places, joined.places)]
 
-    def sample(
-        self, X: Array, count: int, rng: np.random.Generator, part: Kernel | None = None
-    ) -> Array:
+    def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
         """One pass over the series, and then O(m) for each draw."""
-        joined = _Joined(self, X, part)
+        joined = _Joined(self, X, of)
         draws = rng.standard_normal((count, len(joined.rows)))
         joined.kalman.multiply(joined.rows, joined.reader, DRAW_FLOOR, draws)
-        draws = draws.take(joined.places, axis=1)
-        draws += joined.mean()
-        return draws
+        return draws.take(joined.places, axis=1)
 
 
 class _Joined:
     """The series with X's distinct times at `rows`. X's own rows lie at `places` among those."""
 
-    def __init__(self, process: StateSpaceProcess, X: Array, part: Kernel | None) -> None:
-        points, self.places = np.unique(X[:, process.column], return_inverse=True)
-        self.rows = np.searchsorted(process.times, points, "right") + np.arange(len(points))
-        self.seen = np.ones(len(process.times) + len(points), dtype=bool)
+    def __init__(self, solution: StateSpaceSolution, X: Array, of: Functional) -> None:
+        plan, kernel, self.targets = solution.plan, solution.kernel, solution.ordered
+        points, self.places = np.unique(X[:, plan.column], return_inverse=True)
+        self.rows = np.searchsorted(plan.times, points, "right") + np.arange(len(points))
+        self.seen = np.ones(len(plan.times) + len(points), dtype=bool)
         self.seen[self.rows] = False
-        self.residual = self._join(process.residual, 0.0)
-        chain = build_chain(process.kernel, _gaps(self._join(process.times, points)))
-        self.reader = None if part is None else selector(chain, process.kernel, part)
-        self.kalman = Kalman(chain, self._join(process.noise, np.inf), -np.inf, part is not None)
+        chain = build_chain(kernel, _gaps(self._join(plan.times, points)))
+        self.reader = None if of == VALUE else selector(chain, kernel, of)
+        self.kalman = Kalman(chain, self._join(solution.kalman.noise, np.inf), -np.inf, of != VALUE)
 
     def _join(self, old: Array, new: Array | float) -> Array:
         joined = np.empty(len(self.seen))
         joined[self.seen], joined[self.rows] = old, new
         return joined
 
-    def mean(self) -> Array:
-        return self.kalman.mean(self.residual, self.reader)[self.rows[self.places]]
+    def means(self) -> Array:
+        rows = self.rows[self.places]
+        return np.array(
+            [self.kalman.mean(self._join(y, 0.0), self.reader)[rows] for y in self.targets]
+        )

@@ -58,22 +58,25 @@ class Patch:
             raise NotPositiveDefinite
         return self._by_block(u)
 
-    def gradient(self, kernel: Kernel, u: Array, by_row: Array, slots: int) -> tuple[Array, Array]:
-        """Of Σ −½ (uᵀ left)(uᵀ right) + log u_last, in the kernel's slots and in each row's noise.
+    def gradient(
+        self, kernel: Kernel, u: Array, by_row: Array, mixing: Array, slots: int
+    ) -> tuple[Array, Array]:
+        """Of Σ −½ aᵀ M a + log u_last, in the kernel's slots and in each row's noise.
 
-        With a = uᵀ left and b = uᵀ right, a block's gradient in its covariance has rank one. It is
-        u gᵀ, where g = ½ C_N⁻¹ (a right + b left)_N + ½ (a b − 1) u, and N are the neighbours.
-        Blocks are factored again: keeping their factors would take 4 kB a row.
+        `by_row` is the noise and then the targets T, M is `mixing`, and a = T u. A block's gradient
+        in its covariance is u gᵀ, where g = C_N⁻¹ (Tᵀ M a)_N + ½ (aᵀ M a − 1) u, and N are the
+        neighbours. Blocks are factored again: keeping their factors would take 4 kB a row.
         """
-        (noise, left, right), out = by_row, np.zeros(slots)
+        noise, out = by_row[0], np.zeros(slots)
         lanes = np.zeros((len(self.members) * LANES, u.shape[1]))
         lanes[: self.blocks] = u
         u = lanes.reshape(-1, LANES, u.shape[1]).swapaxes(1, 2).copy()
-        left, right = (np.append(0.0, side).take(self.members) for side in (left, right))
-        a, b = (np.einsum("bil,bil->bl", u, side) for side in (left, right))
-        g = 0.5 * a[:, None] * right + 0.5 * b[:, None] * left
+        targets = np.pad(by_row[1:], ((0, 0), (1, 0))).take(self.members, axis=1)
+        a = np.einsum("bil,kbil->kbl", u, targets)
+        mixed = np.tensordot(mixing, a, 1)
+        g, last = np.einsum("kbl,kbil->bil", mixed, targets), 0.5 * ((a * mixed).sum(axis=0) - 1)
         K, pull_back = kernel.differentiate(self.pairs)
-        G, by_point = loops.block_gradients(K, *self._layout(noise), u, g, 0.5 * (a * b - 1))
+        G, by_point = loops.block_gradients(K, *self._layout(noise), u, g, last)
         pull_back(G, out)
         return out, by_point[1:]
 

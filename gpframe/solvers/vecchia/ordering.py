@@ -17,12 +17,12 @@ class Ordering:
     region evenly. `tour` lists the ranks so that near points come together.
     """
 
-    def __init__(self, points: Array) -> None:
+    def __init__(self, points: Array, saved: Array | None = None) -> None:
         rows = np.lexsort(points.T)  # so that ties do not depend on the order of the rows
         rows = rows[cKDTree(points[rows]).indices]
         points = points[rows]
         central = np.square(points - points.mean(axis=0)).sum(axis=1).argmin()
-        order = farthest_first(points, central)
+        order = farthest_first(points, central) if saved is None else np.argsort(rows)[saved]
         self.rows, self.points, self.tour = rows[order], points[order], np.argsort(order)
 
     def earlier_neighbors(self, count: int) -> Array:

@@ -5,7 +5,7 @@ from typing import ClassVar
 from gpframe.data import as_count
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
-from gpframe.solvers.base import Plan, Solver
+from gpframe.solvers.base import Ability, Plan, Solver
 
 
 class Vecchia(Solver):
@@ -26,7 +26,7 @@ class Vecchia(Solver):
     """
 
     approximate: ClassVar = True
-    serves: ClassVar = ("Exact", "MCMC")
+    abilities: ClassVar = Ability.LIKELIHOOD
 
     def __init__(self, neighbors: int = 30) -> None:
         self.neighbors = as_count(neighbors, "neighbors", 1)
@@ -35,6 +35,6 @@ class Vecchia(Solver):
         return f"Vecchia(neighbors={self.neighbors})"
 
     def plan(self, kernel: Kernel, X: Array) -> Plan:
-        from gpframe.solvers.vecchia.plan import VecchiaPlan  # it imports numba
+        from gpframe.solvers.vecchia.solution import VecchiaPlan  # it imports numba
 
-        return VecchiaPlan(self, kernel, X)
+        return VecchiaPlan(self, self.neighbors, kernel, X)

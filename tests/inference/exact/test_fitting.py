@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from strategies import assert_same_distribution, regression_data
+from strategies import assert_same_distribution, best_value, regression_data
 
 from gpframe import Learned, Model
 from gpframe.inference import Exact
@@ -33,15 +33,15 @@ def scales(posterior):
 
 
 def test_gpml_introduction(shared):
-    posterior = Model(SE(), mean=0).fit(*shared("gpml_demo_intro").to_numpy().T)
+    posterior = best_value(SE(), mean=0).fit(*shared("gpml_demo_intro").to_numpy().T)
     assert_allclose(np.log(scales(posterior)), [-0.6352, -0.1045, -2.3824], atol=2e-4)
 
 
 def test_gpml_regression(shared):
     x, y = shared("gpml_demo_regression").to_numpy().T
-    fixed = Model(Matern32(1, 0.25), Gaussian(0.1), mean=LinearMean(1, 0.5)).fit(x, y)
+    fixed = best_value(Matern32(1, 0.25), Gaussian(0.1), mean=LinearMean(1, 0.5)).fit(x, y)
     assert fixed.log_marginal_likelihood == pytest.approx(-11.97, abs=0.005)
-    learned = Model(SE(), mean=0).fit(x, y)
+    learned = best_value(SE(), mean=0).fit(x, y)
     assert learned.log_marginal_likelihood == pytest.approx(-14.13, abs=0.005)
     assert learned.parameters["noise_sd"] == pytest.approx(0.15, abs=0.005)
 
@@ -56,13 +56,13 @@ def test_mauna_loa(shared, setting, expected):
         + RationalQuadratic(s(0.66), s(1.2), shape=s(0.78))
         + SE(s(0.18), s(0.134))
     )
-    posterior = Model(kernel, Gaussian(s(0.19)), mean=0).fit(year, co2 - co2.mean())
+    posterior = best_value(kernel, Gaussian(s(0.19)), mean=0).fit(year, co2 - co2.mean())
     assert posterior.log_marginal_likelihood == pytest.approx(expected, abs=1e-3)
 
 
 def test_snelson(shared):
     x, y = shared("snelson").to_numpy().T
-    posterior = Model(SE(), mean=0).fit(x, y - y.mean())
+    posterior = best_value(SE(), mean=0).fit(x, y - y.mean())
     assert_allclose(scales(posterior), [0.59676, 0.82661, 0.28213], rtol=2e-4)
     assert posterior.log_marginal_likelihood == pytest.approx(-55.56471, abs=1e-5)
 
@@ -155,8 +155,8 @@ def test_the_better_optimum_is_found_by_default(seed):
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 10, 60)
     y = np.sin(6 * x) + 0.2 * rng.standard_normal(60)
-    helped = Model(SE(Learned(1), Learned(0.3)), Gaussian(Learned(0.2)), mean=0).fit(x, y)
-    found = Model(SE(), mean=0).fit(x, y)
+    helped = best_value(SE(Learned(1), Learned(0.3)), Gaussian(Learned(0.2)), mean=0).fit(x, y)
+    found = best_value(SE(), mean=0).fit(x, y)
     assert found.log_marginal_likelihood > helped.log_marginal_likelihood - 1e-3
     assert found.parameters["noise_sd"] < 0.3
 
@@ -164,7 +164,7 @@ def test_the_better_optimum_is_found_by_default(seed):
 @pytest.mark.parametrize("kernel", [SE(), Matern52(), Linear() + Constant()])
 def test_a_line_without_noise_fits_and_names_the_bound(kernel):
     x = np.linspace(0, 1, 30)
-    posterior = Model(kernel).fit(x, 2 * x + 1)
+    posterior = best_value(kernel).fit(x, 2 * x + 1)
     assert_allclose(posterior.latent([0.51, 1.05]).mean, [2.02, 3.1], atol=1e-3)
     (row,) = (line for line in str(posterior).splitlines() if "noise_sd" in line)
     assert "at its lower bound" in row
@@ -202,7 +202,7 @@ def test_trial_points_that_cannot_be_factored_are_rejected():
 
     X = np.random.default_rng(0).uniform(0, 10, (40, 2))
     y = np.sin(X).sum(axis=1)
-    found, expected = (Model(kind(), Gaussian(0.1)).fit(X, y) for kind in (Fragile, SE))
+    found, expected = (best_value(kind(), Gaussian(0.1)).fit(X, y) for kind in (Fragile, SE))
     assert found.log_marginal_likelihood == pytest.approx(expected.log_marginal_likelihood)
 
 

@@ -6,7 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
-from strategies import assert_gradient, assert_same_distribution, generators, problems, textbook
+from strategies import (
+    assert_gradient,
+    assert_same_distribution,
+    best_value,
+    generators,
+    problems,
+    textbook,
+)
 
 from gpframe import Model
 from gpframe.inference import Exact
@@ -54,7 +61,7 @@ def test_updating_in_any_order_equals_conditioning_at_once(problem, choices):
 @given(problems(), st.sampled_from([1e-6, 0.1, 10]))
 def test_posterior_variance_never_exceeds_the_priors(problem, noise_sd):
     kernel, data = problem
-    model = Model(kernel, Gaussian(noise_sd))
+    model = Model(kernel, Gaussian(noise_sd), mean=0)
     variance = model.fit(data.X, data.y).latent(data.grid).variance
     assert np.all((variance >= 0) & (variance <= model.prior(data.grid).variance * (1 + 1e-12)))
 
@@ -72,7 +79,7 @@ def test_leave_one_out_equals_leaving_each_out(problem, rng):
 
 
 def test_an_update_keeps_the_learned_parameters_and_the_old_posterior():
-    posterior = Model(Matern32()).fit(x[:10], y[:10])
+    posterior = best_value(Matern32()).fit(x[:10], y[:10])
     before, updated = posterior.latent(GRID).mean, posterior.update(x[10:], y[10:])
     assert updated.parameters == posterior.parameters
     assert_same_distribution(updated.latent(GRID), posterior.model.fit(x, y).latent(GRID))
@@ -107,7 +114,7 @@ def test_gradients_hold_with_repeated_rows(error_sd):
 
 
 def test_without_noise_the_mean_passes_through_the_data():
-    posterior = Model(Matern32(), Gaussian(0)).fit(x, np.sin(x))
+    posterior = best_value(Matern32(), Gaussian(0)).fit(x, np.sin(x))
     assert_allclose(posterior.latent(x).mean, np.sin(x), atol=1e-9)
     assert posterior.latent(x).sd.max() < 1e-6
     assert_allclose(posterior.latent(x).sample(3, rng=0), [np.sin(x)] * 3, atol=1e-6)

@@ -9,12 +9,12 @@ import pytest
 from monte_carlo import assert_mean, assert_moments
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
+from strategies import best_value
 
 from gpframe import Learned, Model, datasets
 from gpframe.distributions.marginals import MixedMarginals, NormalMarginals
 from gpframe.inference import MCMC
-from gpframe.inference.exact.objective import GaussianObjective
-from gpframe.inference.mcmc.space import EvidenceTarget
+from gpframe.inference.mcmc.collapsed import posterior_target
 from gpframe.kernels import Linear, Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
 from gpframe.priors import Gamma, HalfNormal, Jeffreys, LogNormal, Prior, Uniform
@@ -93,7 +93,7 @@ def test_default_priors_and_a_learned_mean_match_quadrature():
 def test_the_samplers_gradient_equals_finite_differences():
     columns = np.column_stack([X, np.cos(7 * X), X**2])
     kernel = Matern52(Learned(upper=3)) + Linear(Uniform(0.01, 2), isotropic=True)
-    target = EvidenceTarget(GaussianObjective(Model(kernel).objective(columns, Y).problem, True))
+    target = posterior_target(Model(kernel).objective(columns, Y).latent)
     x = np.random.default_rng(1).normal(size=7)
     value, gradient = target.value_and_gradient(x)
     assert value == pytest.approx(target.value(x))
@@ -108,7 +108,8 @@ def test_calibration_holds_and_can_fail():
 
 def test_the_jacobian_is_in_the_sampler_and_not_the_optimiser():
     parts = SquaredExponential(1, Gamma(3, 1)), Gaussian(1)
-    assert Model(*parts, mean=0).fit([0], [1]).parameters["lengthscale"] == pytest.approx(2, 1e-3)
+    mode = best_value(*parts, mean=0).fit([0], [1]).parameters["lengthscale"]
+    assert mode == pytest.approx(2, 1e-3)
     draws = draws_of(Model(*parts, MCMC(), mean=0).fit([0], [1], rng=0))
     assert_moments(draws["lengthscale"], 3, 3**0.5)
 
@@ -143,8 +144,7 @@ def test_a_second_mode_that_no_subset_shows_is_found(shared):
     table = (table - table.mean(axis=0)) / table.std(axis=0, ddof=1)
     kernel = SquaredExponential(LogNormal(0, 1), LogNormal(1, 1))
     model = Model(kernel, Gaussian(LogNormal(-1, 1)), mean=0)
-    problem = model.objective(table[:, :-1], table[:, -1]).problem
-    first, second, *_ = EvidenceTarget(GaussianObjective(problem, True)).modes
+    first, second, *_ = posterior_target(model.objective(table[:, :-1], table[:, -1]).latent).modes
     assert first.log_mass - second.log_mass < 2
     assert abs(first.centre[8] - second.centre[8]) > 0.5  # in the log lengthscale of age
 
@@ -176,7 +176,7 @@ def test_predictions_are_the_mixture_over_the_draws(small):
     offsets = predictive.sample(8000, rng=0) - latent.mean
     assert_mean([offsets[:, 1] * offsets[:, 2]], covariance[1, 2])
     assert_mean([offsets[:, 1] ** 2], covariance[1, 1] + noise.mean())
-    assert posterior.parameters["amplitude"] == np.median(draws["amplitude"])
+    assert posterior.parameters["amplitude"] == pytest.approx(np.median(draws["amplitude"]), 1e-12)
 
 
 def test_a_mixtures_quantile_is_not_a_normals():
@@ -234,10 +234,9 @@ def test_a_nan_prior_is_an_error_that_shows_the_values():
         Model(Matern32(lengthscale=Broken()), inference=MCMC()).fit(X, Y, rng=0)
 
 
-def test_calls_that_draws_cannot_answer_name_the_cure(small):
-    posterior = small.fit(X, Y, rng=0)
-    with pytest.raises(ValueError, match="loo"):
-        _ = posterior.log_marginal_likelihood
-    with pytest.raises(ValueError, match="Refit"):
-        posterior.update([1], [1])
-    assert all(word in repr(posterior) for word in ("mean", "sd", "97.5%", "ESS", "R-hat"))
+def test_an_update_samples_the_posterior_of_all_the_rows(small):
+    posterior = small.fit(X[:6], Y[:6], rng=0).update(X[6:], Y[6:])
+    expected = small.replace(inference=None).fit(X, Y).summary()
+    for name, draws in posterior.draws.items():
+        assert_mean(draws, expected.loc[name, "mean"], 0.05 * expected.loc[name, "sd"])
+    assert all(word in repr(posterior) for word in ("median", "97.5%", "ESS", "R-hat"))

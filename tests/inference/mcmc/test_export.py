@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpframe import Model
 from gpframe.inference import MCMC
-from gpframe.inference.mcmc import collapsed
+from gpframe.inference.latent.exact import ExactLatent
 from gpframe.kernels import Constant, Matern52
 from gpframe.likelihoods import Gaussian, Poisson
 from gpframe.priors import Jeffreys, LogNormal
@@ -97,7 +97,7 @@ def test_netcdf_holds_every_group(posterior, tmp_path):
 
 
 def test_costly_groups_wait_until_they_are_read(monkeypatch):
-    monkeypatch.setattr(collapsed, "_leave_out", lambda *_: 1 / 0)
+    monkeypatch.setattr(ExactLatent, "left_out", lambda *_: 1 / 0)
     data = Model(Matern52(), inference=SHORT).fit(X, Y, rng=0).inference_data
     assert len(arviz.summary(data)) == 5
     with pytest.raises(ZeroDivisionError):

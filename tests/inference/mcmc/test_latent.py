@@ -11,9 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpframe import Model, datasets
 from gpframe.inference import MCMC
 from gpframe.inference.mcmc import joint
-from gpframe.inference.mcmc.space import Space
 from gpframe.inference.mcmc.whitening import Roots, Whitened
-from gpframe.inference.sites import Sites
+from gpframe.inference.space import Space
 from gpframe.kernels import Matern32, SquaredExponential
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Poisson, StudentT
 from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal
@@ -75,7 +74,7 @@ def test_sampling_f_agrees_with_integrating_it_out():
     x = np.repeat(np.linspace(0, 4, 8), 2)
     y = np.sin(x) + 0.3 * np.random.default_rng(0).normal(size=16)
     kernel, likelihood = Matern32(LogNormal(0, 0.5), 2), Gaussian(LogNormal(-1, 0.5))
-    sampled = Model(kernel, likelihood, MCMC(400, 200, latent_sampler=EllipticalSlice()))
+    sampled = Model(kernel, likelihood, MCMC(700, 200, latent_sampler=EllipticalSlice()))
     found, exact = (m.fit(x, y, rng=0) for m in (sampled, Model(kernel, likelihood, MCMC())))
     for name in ("amplitude", "noise_sd", "mean"):
         expected = draws_of(exact, name)
@@ -133,7 +132,7 @@ def test_samplers_that_cannot_serve_are_refused_when_built(options):
 
 # Geweke's check. The sites are fixed and poor on purpose: no draw may depend on how good they are.
 POINTS = np.array([0.0, 0.7, 0.7, 2.0])
-SITES = Sites(np.full(4, 0.4), np.array([0.3, -0.2, 0.0, 0.5]))
+SITES = np.array([np.full(4, 0.4), [0.3, -0.2, 0.0, 0.5]])
 
 
 def problem_of(model):

@@ -147,7 +147,8 @@ def test_a_long_series_is_fitted_unasked_and_pickles():
     # Far rows say nothing, so the dense solver on a window must agree at its centre.
     near, grid = np.abs(t - 300) < 8, np.linspace(299.5, 300.5, 5)
     window = posterior.model.replace(solver=Dense()).fit(t[near], y[near])
-    same_distribution(posterior.latent(grid), window.latent(grid))
+    same_distribution(posterior.model.fit(t, y).latent(grid), window.latent(grid))
+    same_distribution(posterior.latent(grid), window.latent(grid), 1e-3)
     assert posterior.latent(t).sample(2, rng=0).shape == (2, 30_000)
 
 

@@ -1,0 +1,168 @@
+"""The parameters averaged over: the posterior is a few dozen conditioned GPs, or fewer."""
+
+import math
+
+import numpy as np
+
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.linalg import Array
+from gpframe.inference.averaging.coordinates import Coordinates, coordinates_for
+from gpframe.inference.averaging.evaluator import Evaluator
+from gpframe.inference.averaging.importance import Sample, importance_sample, weighed
+from gpframe.inference.averaging.normal import normal_draws, sigma_points
+from gpframe.inference.averaging.reduction import divergence, reduce
+from gpframe.inference.averaging.tempering import tempered_sample
+from gpframe.inference.best_value import UNCONVERGED, ConvergenceWarning
+from gpframe.inference.fit import Fit, Points
+from gpframe.inference.latent.base import Evaluation, Marginalised
+from gpframe.inference.latent.exact import ExactLatent
+from gpframe.inference.objective import Objective
+from gpframe.inference.search.modes import ROUGH, modes
+from gpframe.inference.target import PosteriorTarget
+from gpframe.inference.weighted import WeightedGPs
+from gpframe.parameters.log_prior import LogPrior
+
+NEGLIGIBLE, MOST_MODES = 9.0, 5  # nats below the highest mode; of those above that
+EFFECTIVE, FEWEST = 64, 20  # effective points: on cheap problems, and on costly ones that need any
+CHEAP_ROWS = 300  # distinct ones, up to which a hundred evaluations take no noticeable time
+# The divergence below which a few points serve if their weights are even, and whatever those are.
+SMALL, TINY = 0.06, 0.01
+MOST_WEIGHTED = 14  # parameters, beyond which plain importance weights are always too uneven
+GROWTH = 1.5  # in rows since the last search, from which an update searches again
+POOR_WEIGHTS = (
+    "The parameters' posterior is too far from normal to average over without a chain, so the "
+    "intervals may be too narrow. Use inference=MCMC()."
+)
+
+
+def fit(latent: Marginalised) -> Fit:
+    objective = Objective(latent, bayesian=True)
+    records = {"searched": np.array(len(latent.problem.data))}
+    if not objective.layout.learned:  # there are just the mean's coefficients
+        return _coefficients_alone(latent, latent.evaluate(objective.layout.start_values))
+    objective, peaks = modes(objective, ROUGH)
+    peaks = [peak for peak in peaks[:MOST_MODES] if peak.value > peaks[0].value - NEGLIGIBLE]
+    target = PosteriorTarget(objective, peaks)
+    evaluator = Evaluator(objective, objective.state)
+    target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE
+    plain = Coordinates(evaluator, space, target.modes)
+    if len(latent.problem.distinct) > CHEAP_ROWS:
+        heavy = [mode for mode in target.modes if mode.log_mass > target.modes[0].log_mass - 6]
+        sample, nominal = sigma_points(plain, heavy)
+        sensitivity = divergence(sample.found.means, sample.found.variances, nominal)
+        if sensitivity < (SMALL if sample.effective * (nominal @ nominal) > 1 / 3 else TINY):
+            draws = space.layout.values(normal_draws(space, heavy, sample, nominal))
+            return _result(evaluator, sample, records | {"normal": latent.in_effect(draws)})
+        wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
+    if len(space.layout.learned) <= MOST_WEIGHTED:
+        sample = importance_sample(coordinates_for(evaluator, space, target.modes), wanted)
+        if sample.effective >= wanted:
+            return _result(evaluator, sample, records)
+    sample, arrived = tempered_sample(target, plain, max(16, round(0.6 * wanted)))
+    return _result(evaluator, sample, records | {"reliable": np.array(arrived)})
+
+
+def update(old: Fit, latent: Marginalised) -> Fit:
+    """The old points, reweighted by the ratio of the new posterior density to the old."""
+    records, rows = old.records, len(latent.problem.data)
+    if isinstance(latent, ExactLatent) and not latent.problem.layout.learned:
+        return _coefficients_alone(latent, latent.extend(old.gps.conditioned(old.gps.runs[0])))
+    if rows > GROWTH * records.get("searched", 0) or not records.get("reliable", True):
+        return fit(latent)
+    if old.problem.planned is not None:
+        latent = latent.on(latent.problem.planned_at(old.problem.planned))
+    layout, weights, start = latent.problem.layout, old.points.weights, old.gps.states[0]
+    if start.size:
+        start = np.pad(start, ((0, 0), (0, rows - start.shape[1])))
+    evaluator, vectors = (
+        Evaluator(Objective(latent, bayesian=True), start),
+        layout.vector(records["points"]),
+    )
+    with np.errstate(divide="ignore"):
+        log_proposal = records["log_density"] - np.log(weights * len(weights)) - records["log_mass"]
+    sample = weighed(evaluator(vectors), log_proposal)
+    if not sample.effective >= 0.6 * records["effective"]:
+        return fit(latent)
+    kept = {name: records[name] for name in ("searched", "effective")}
+    if "normal" in records:
+        moved = layout.vector(records["normal"]) + (sample.weights - weights) @ vectors
+        kept["normal"] = layout.values(moved)
+    return _result(evaluator, sample, kept)
+
+
+def _coefficients_alone(latent: Marginalised, found: Evaluation) -> Fit:
+    """Where every other parameter is fixed, one conditioned GP is the whole posterior."""
+    if not found.converged:
+        warn_user(UNCONVERGED, ConvergenceWarning)
+    values, (means, sds) = found.gp.values.copy(), found.gp.coefficients.estimates(found.gp.trend)
+    values[found.gp.trend.solved] = means
+    records = {"points": values[None], "coefficient_sd": sds[None], "states": found.state[None]}
+    records |= {"weights": np.ones(1), "chosen": np.arange(1), "shares": np.ones(1)}
+    result = restore(latent, records | {"log_mass": np.array(found.log_evidence)})
+    result.gps.kept[0] = found.gp
+    return result
+
+
+def _result(evaluator: Evaluator, sample: Sample, records: dict[str, Array]) -> Fit:
+    latent, layout = evaluator.objective.latent, evaluator.objective.layout
+    possible = np.isfinite(sample.found.log_density)
+    if not possible.any():
+        raise np.linalg.LinAlgError(
+            "The evidence is not finite near its own maximum. Check that the kernel is valid."
+        )
+    found, weights = sample.found.take(possible), sample.weights[possible]
+    values = layout.values(found.vectors)
+    values[:, layout.integrated] = found.coefficient_means
+    chosen, shares = reduce(found.vectors, found.means, found.variances, weights)
+    records = {
+        "effective": np.array(sample.effective),
+        "points": values,
+        "weights": weights,
+        "log_density": found.log_density,
+        "coefficient_sd": found.coefficient_sds,
+        "chosen": chosen,
+        "shares": shares,
+        "states": evaluator.states(values[chosen]),
+        "log_mass": np.array(sample.log_mass),
+    } | records
+    result = restore(latent, records)
+    if problems := [*result.notes, *result.limits_reached()]:
+        warn_user(" ".join(problems), ConvergenceWarning)
+    return result
+
+
+def restore(latent: Marginalised, records: dict[str, Array]) -> Fit:
+    values, approximation = latent.in_effect(records["points"]), None
+    gps = WeightedGPs(latent, values[records["chosen"]], records["shares"], records["states"])
+    if (normal := records.get("normal")) is not None:
+        approximation = Points(normal, np.full(len(normal), 1 / len(normal)))
+    points = Points(values, records["weights"], records["coefficient_sd"])
+    return Fit(
+        gps, points, records, [] if records.get("reliable", True) else [POOR_WEIGHTS], approximation
+    )
+
+
+def at_every_point(fit: Fit) -> WeightedGPs:
+    """Reweighting needs all the points, and not just those that predict."""
+    (values, weights, _), gps = fit.points, fit.gps
+    if len(values) == 1 or not isinstance(gps.latent, Marginalised):
+        return gps
+    evaluator, kept = (
+        Evaluator(Objective(gps.latent, bayesian=True), gps.states[0]),
+        weights > 1e-12,
+    )
+    return WeightedGPs(gps.latent, values[kept], weights[kept], evaluator.states(values[kept]))
+
+
+def log_evidence(fit: Fit) -> float:
+    """The integral of the likelihood times the priors, over that of the priors alone.
+
+    They need not be normalised, since bounds cut them off and some are the user's own.
+    """
+    layout = fit.problem.layout
+    log_mass = float(fit.records["log_mass"])
+    for places in layout.exchangeable:
+        # Every order of terms that are alike has the mass of the one that the points surround.
+        in_order = np.all((fit.records["points"] == fit.points.values)[:, places], axis=(1, 2))
+        log_mass += math.log(max(1.0, fit.points.weights @ in_order * math.factorial(len(places))))
+    return log_mass - LogPrior(layout).log_mass()

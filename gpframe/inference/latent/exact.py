@@ -1,0 +1,241 @@
+"""f under Gaussian noise, where the observations themselves are the sites."""
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import LOG_2PI, Array
+from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalised
+from gpframe.inference.latent.merged import Merged
+from gpframe.inference.problem import Problem
+from gpframe.kernels import Kernel
+from gpframe.kernels.pairs import Pairs
+from gpframe.likelihoods import Gaussian
+from gpframe.means.trend import Trend
+from gpframe.parameters import Role
+from gpframe.solvers.conditioned import Conditioned, Sites
+
+# While parameters are unknown, noise counts as at least this share of the prior variance. Below
+# it the evidence is mostly rounding error, which no optimiser or sampler can follow.
+RESOLUTION = 1e-13
+LEAST_SCALE = 1e-40  # stands for 0, where y equals its mean
+SCALE_FREE_NEEDS = (
+    "Exact(integrate_scale=True) needs Gaussian(noise_sd=Jeffreys()), no error_sd, and an "
+    "amplitude left out in every term of the kernel. Otherwise use Exact() or MCMC()."
+)
+
+
+class ExactLatent(Marginalised):
+    """log p(y) = −½ (rᵀC⁻¹r + log det C + n log 2π), with r = y − mean."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.noise_place = next(iter(problem.layout.places(Role.NOISE)), None)
+        # Unless noise is both learned and partly known, merging repeats need only be done once.
+        self.scales_noise = self.noise_place is not None and not problem.data.known
+        self.merged = self._merge(Gaussian(1.0) if self.scales_noise else problem.likelihood)
+        self.merged.check()
+        self.resolution = RESOLUTION if problem.layout.learned else 0.0
+        variance = problem.kernel.variance(problem.distinct)
+        self.widest = problem.distinct[None, np.argmax(variance)]
+        self.faint = 1e6 * RESOLUTION * float(variance.max())  # the floor may be near below this
+        self.least_noise = float(self.merged.noise.min()) if not problem.data.known else 0.0
+
+    def _merge(self, likelihood: Any) -> Merged:
+        data = self.problem.data
+        noise = np.full(len(data), likelihood.variance(**data.known))
+        return Merged(self.problem.repeats, data.y, noise)
+
+    def _observations(self, values: Array) -> tuple[Merged, float]:
+        """The merged rows, and the variance that their noise is in units of."""
+        if self.scales_noise:
+            return self.merged, float(values[self.noise_place] ** 2)
+        if self.noise_place is None:
+            return self.merged, 1.0
+        return self._merge(self.problem.likelihood.bind(values)), 1.0
+
+    def _sites(self, kernel: Kernel, merged: Merged, unit: float) -> Sites:
+        noise = unit * merged.noise
+        if self.resolution and unit * self.least_noise < self.faint:
+            noise = np.maximum(noise, self.resolution * kernel.variance(self.widest)[0])
+        return Sites(noise, merged.y)
+
+    def condition(self, values: Array, state: Array) -> Conditioned:
+        problem, kernel = self.problem, self.problem.kernel.bind(values)
+        sites = self._sites(kernel, *self._observations(values))
+        return Conditioned.of(problem.plan, kernel, problem.trend, values, sites)
+
+    def extend(self, gp: Conditioned) -> Evaluation:
+        """At fixed parameters, given `gp`, which has the same ones and the first of these rows."""
+        problem, old = self.problem, gp.solution.noise
+        values, sites = problem.layout.start_values, Sites(self.merged.noise, self.merged.y)
+        if not np.array_equal(sites.noise[: len(old)], old):  # a new row repeats an old one
+            return self.evaluate(values)
+        gp = gp.with_more_rows(problem.plan, problem.trend, values, sites)
+        return Evaluation(float(self.log_evidences(values, gp.quadratic, gp.log_det)), gp)
+
+    def evaluate(
+        self,
+        values: Array,
+        gradient: Array | None = None,
+        solved: Array = NOTHING,
+        start: Array | None = None,
+        tolerance: float = TIGHT,
+    ) -> Evaluation:
+        problem, trend = self.problem, self.problem.trend
+        if len(solved) and len(trend.places) and solved[0] == trend.places[0]:
+            trend = self.profiled_trend
+        rescale = bool(len(solved) and len(self.scales) and solved[-1] == self.scales[-1])
+        given = values.copy()  # the GP keeps them, and closed forms change `values` in place
+        kernel, (merged, unit) = problem.kernel.bind(given), self._observations(given)
+        sites = self._sites(kernel, merged, unit)
+        gp = Conditioned.of(problem.plan, kernel, trend, given, sites, gradient is not None)
+        quadratic, log_det = self._within(given)
+        quadratic, log_det = float(gp.quadratic + quadratic), float(gp.log_det + log_det)
+        value, scale = self.log_density(quadratic, log_det, merged.count, rescale)
+        if gradient is not None:
+            self._differentiate(gp, merged, unit, scale, gradient)
+        if trend.profiled:
+            values[trend.solved] = gp.coefficients.estimates(trend)[0]
+        if rescale:
+            values[self.scales] *= math.sqrt(scale)
+        return Evaluation(float(value), gp)
+
+    def best_scales(self, values: Array, quadratics: Array) -> Array:
+        """For stacked values and each one's rᵀC⁻¹r, the factor on the scales that fits best."""
+        spare = max(self.merged.count - len(self.problem.trend.solved), 1)
+        return np.sqrt(np.maximum((quadratics + self._within(values)[0]) / spare, LEAST_SCALE))
+
+    def log_evidences(self, values: Array, quadratics: Any, log_dets: Any) -> Array:
+        """For stacked values, from the terms of the merged rows."""
+        quadratic, log_det = self._within(values)
+        return -0.5 * (quadratics + quadratic + log_dets + log_det + self.merged.count * LOG_2PI)
+
+    def _within(self, values: Array) -> tuple[Any, Any]:
+        """What the scatter among repeated rows adds to rᵀC⁻¹r and to log det C."""
+        if not self.problem.repeats.any:
+            return 0.0, 0.0
+        if values.ndim > 1:
+            return tuple(np.transpose([self._within(one) for one in values]))
+        merged, unit = self._observations(values)
+        if not unit > 0:
+            return math.nan, math.nan
+        extra = merged.count - len(merged.y)
+        return merged.quadratic / unit, merged.log_det + extra * math.log(unit)
+
+    def _differentiate(
+        self, gp: Conditioned, merged: Merged, unit: float, scale: float, gradient: Array
+    ) -> None:
+        """For the evidence with C multiplied by `scale`."""
+        trend, noise = gp.trend, gp.solution.noise
+        weights = gp.weights[0] if len(trend.places) or merged.repeats.any else NOTHING
+        in_noise = gp.gradient(gradient, None if scale == 1 else np.array([1 / scale]))
+        if (floored := noise > unit * merged.noise).any():
+            pull_back = gp.solution.kernel.differentiate(Pairs(self.widest, self.widest))[1]
+            pull_back(np.array([self.resolution * in_noise[floored].sum()]), gradient)
+            in_noise[floored] = 0.0
+        if len(trend.places):
+            gradient[trend.places] = trend.basis @ weights / scale
+        if self.noise_place is not None:
+            rows = merged.noise_gradient(in_noise * unit, weights * unit, scale * unit)
+            gradient[self.noise_place] = 2 * gp.values[self.noise_place] ** 2 / unit * rows.sum()
+
+    def log_density(
+        self, quadratic: float, log_det: float, count: int, rescale: bool
+    ) -> tuple[float, float]:
+        """The log evidence, and the factor on C at which it is taken."""
+        scale = max(quadratic / count, LEAST_SCALE) if rescale else 1.0
+        return -0.5 * (quadratic / scale + log_det + count * (math.log(scale) + LOG_2PI)), scale
+
+    @lazy
+    def profiled_trend(self) -> Trend:
+        return self.problem.trend.profiling(self.problem.layout)
+
+    @lazy
+    def scales(self) -> Array:
+        """The places of the values which, all times c, make C c² times itself, if there are any."""
+        slots = self.problem.kernel.scale_slots()
+        if not slots or not (self.scales_noise or not self.merged.row_noise.any()):
+            return NOTHING
+        places = np.arange(len(self.problem.layout.entries))
+        noise = [] if self.noise_place is None else [self.noise_place]
+        return np.hstack([places[slot] for slot in [*slots, *noise]])
+
+    def closed_forms(self, strict: bool) -> Array:
+        def allowed(places: Array) -> bool:
+            entries = [self.problem.layout.entries[place] for place in places]
+            return all(entry.is_unconstrained if strict else entry.is_free for entry in entries)
+
+        trend = self.problem.trend
+        groups = (NOTHING if len(trend.solved) else trend.places, self.scales)
+        return np.hstack([NOTHING, *filter(allowed, groups)])
+
+    def in_effect(self, values: Array) -> Array:
+        values = super().in_effect(values)
+        if not self.scales_noise:
+            return values
+        raised = values.reshape(-1, values.shape[-1]).copy()
+        noise = raised[:, self.noise_place]
+        for row in np.flatnonzero(noise**2 * self.least_noise < self.faint):
+            floor = RESOLUTION * self.problem.kernel.bind(raised[row]).variance(self.widest)[0]
+            noise[row] = max(noise[row], math.sqrt(floor))
+        return raised.reshape(values.shape)
+
+    def at_best_value(self) -> Self:
+        other = copy.copy(self)
+        other.resolution = 0.0
+        return other
+
+    def left_out(self, gp: Conditioned, state: Array) -> tuple[Array, Array]:
+        mean, variance, noise = self._y_left_out(gp)
+        return mean, np.maximum(variance - noise, 0.0)
+
+    def _y_left_out(self, gp: Conditioned) -> tuple[Array, Array, Array]:
+        """The mean and variance of each y given the others, and its noise."""
+        merged = self._merge(self.problem.likelihood.bind(gp.values))
+        mean, variance = merged.leave_one_out(gp.weights[0], gp.inverse_diagonal())
+        unmodelled = gp.predictor.unmodelled_variance(observed=True)[merged.repeats.group]
+        return mean, variance + unmodelled, merged.row_noise
+
+    def notes(self, gp: Conditioned, state: Array) -> list[str]:
+        merged, unit = self._observations(gp.values)
+        if np.any(gp.solution.noise > 2 * unit * merged.noise):
+            return [f"jitter: the noise variance counts as {self.resolution:g} of the prior's"]
+        return super().notes(gp, state)
+
+
+class ScaleFreeLatent(ExactLatent):
+    """With p(σ²) ∝ 1/σ² integrated out, the evidence depends on amplitude / noise_sd alone."""
+
+    dof: int
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        scales = [problem.layout.entries[place] for place in self.scales]
+        if not scales or not all(entry.is_unconstrained for entry in scales):
+            raise ValueError(SCALE_FREE_NEEDS)
+        self.dof = self.merged.count
+
+    def log_density(
+        self, quadratic: float, log_det: float, count: int, rescale: bool
+    ) -> tuple[float, float]:
+        """log ∫ N(y | 0, σ²C) dσ² / σ²."""
+        scale = max(quadratic / count, LEAST_SCALE)
+        value = math.lgamma(count / 2) - 0.5 * (log_det + count * math.log(math.pi * count * scale))
+        return value, scale
+
+    def left_out(self, gp: Conditioned, state: Array) -> tuple[Array, Array]:
+        """The other rows set the scale of the noise too, so f takes up the change in it."""
+        if self.dof < 2:
+            raise ValueError("With the scale integrated out, loo() needs at least two rows.")
+        mean, variance, noise = self._y_left_out(gp)
+        whole = gp.quadratic + self._within(gp.values)[0]
+        rest = np.maximum(whole - (self.problem.data.y - mean) ** 2 / variance, 0)
+        return mean, variance * rest / (self.dof - 1) - noise
+
+    def notes(self, gp: Conditioned, state: Array) -> list[str]:
+        scale = f"the scale is integrated out: Student-t, {self.dof} degrees of freedom"
+        return [*super().notes(gp, state), scale]

@@ -1,0 +1,77 @@
+"""Leave-one-out distributions: each row informs neither the coefficients nor the parameters."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from gpframe.data import take_known
+from gpframe.distributions import Distribution
+from gpframe.distributions.marginals import Marginals, MixedMarginals
+from gpframe.foundation.alerts import warn_user
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.report import plural
+from gpframe.inference.weighted import MOST_MOMENTS, WeightedGPs
+from gpframe.kernels.functional import VALUE
+from gpframe.samplers import SamplingWarning
+
+LEAST_SHARE = 0.2  # of the effective number of points that a row's weights must keep
+ENOUGH = 100  # effective points, which serve whatever their share
+MOST_REFITS = 50
+
+
+def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) -> Distribution:
+    """Given the parameters it is a closed form. They are reweighted by 1 / p(yᵢ | the other rows).
+
+    That is importance sampling (Gelfand, Dey and Chang, 1992). A row whose weights are too uneven
+    is predicted from `refit(row)`, the posterior without it, whose components join the list.
+    """
+    data, likelihood = gps.problem.data, gps.likelihood(gps.values)
+    values, (mean, variance) = gps.values, gps.left_out()
+
+    def given(rows: slice, *moments: Array) -> Marginals:
+        return likelihood.predict(*moments, **take_known(data.known, rows))
+
+    if len(values) == 1:
+        return Distribution(
+            len(data),
+            lambda rows: gps.mixed(
+                lambda *f: given(rows, *f), mean[:, rows], variance[:, rows], fewer=1
+            ),
+            encode=likelihood.encode,
+        )
+    weights: Array = np.empty(mean.shape)
+    for rows in chunks(len(data), gps.most_rows or len(data)):
+        log_density = given(rows, mean[:, rows], variance[:, rows]).log_density(data.y[rows])
+        log_weights = np.log(gps.weights)[:, None] - np.maximum(log_density, -1e300)
+        weights[:, rows] = special.softmax(log_weights, axis=0)
+    effective = 1 / np.einsum("sn,sn->n", weights, weights)
+    uneven = np.flatnonzero(effective < min(LEAST_SHARE / (gps.weights @ gps.weights), ENOUGH))
+    uneven, pieces = uneven[np.argsort(effective[uneven])], [(values, weights, mean, variance)]
+    refitted = uneven[: MOST_REFITS if refit else 0]
+    for row in refitted:
+        assert refit
+        other = refit(row)
+        shape, there = (len(other.weights), len(data)), other.moments(data.X[[row]], VALUE)
+        own, weights[:, row] = np.zeros(shape), 0.0
+        own[:, row] = other.weights
+        pieces.append(
+            (other.values, own, np.broadcast_to(there[0], shape), np.broadcast_to(there[1], shape))
+        )
+    if len(rest := uneven[len(refitted) :]):
+        warn_user(
+            f"Leaving out {plural(len(rest), 'row')}, such as row {rest[0]}, changes the posterior "
+            "too much for reweighting to be reliable. Refit without such a row to score it.",
+            SamplingWarning,
+        )
+    if len(refitted):
+        values, weights, mean, variance = map(np.vstack, zip(*pieces, strict=True))
+        likelihood = gps.likelihood(values)
+    return Distribution(
+        len(data),
+        lambda rows: MixedMarginals(
+            given(rows, mean[:, rows], variance[:, rows]), weights[:, rows]
+        ),
+        most_rows=max(1, MOST_MOMENTS // len(values)),
+        encode=likelihood.encode,
+    )

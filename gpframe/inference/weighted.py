@@ -1,0 +1,248 @@
+"""A posterior of f, as a weighted list of conditioned GPs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpframe.data import take_known
+from gpframe.distributions import Distribution, LatentDistribution
+from gpframe.distributions.marginals import (
+    Marginals,
+    MixedMarginals,
+    NormalMarginals,
+    StudentMarginals,
+)
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.memory import require_memory
+from gpframe.foundation.parallel import one_thread, spread
+from gpframe.inference.latent.base import Latent
+from gpframe.kernels.functional import VALUE, Functional
+from gpframe.likelihoods import Likelihood
+from gpframe.means.trend import Trend
+from gpframe.solvers.base import require_joint_memory
+from gpframe.solvers.conditioned import Conditioned
+
+PIECES = 8  # that the components are cut into, whatever the number of workers
+MOST_MOMENTS = 2**22  # components × points that are held at once
+MOST_KEPT = 2**24  # numbers in the factors that are kept between calls, unless there is just one
+LONGEST_RUN = 256  # draws of f that are conditioned on together
+
+Query = tuple[Array, Functional, Trend]  # rows, what is asked of f there, and of its mean
+
+
+class WeightedGPs:
+    """Component s has the parameters `values[s]`, the `states[s]` of its sites, and `weights[s]`.
+
+    A *run* of adjacent components is conditioned at once; only draws of f make runs longer than 1.
+    Runs are factored when they are needed, and kept only if all of them together are small.
+    """
+
+    def __init__(
+        self,
+        latent: Latent,
+        values: Array,
+        weights: Array,
+        states: Array,
+        runs: Array | None = None,
+    ) -> None:
+        """`runs` is True for each component that begins one."""
+        self.latent, self.problem = latent, latent.problem
+        self.values, self.weights, self.states = values, weights, states
+        every = np.arange(len(values))
+        starts = every if runs is None else np.flatnonzero(runs | (every % LONGEST_RUN == 0))
+        self.runs = [slice(*ends) for ends in zip(starts, [*starts[1:], len(values)], strict=True)]
+        self.most_rows = max(1, MOST_MOMENTS // len(values)) if len(values) > 1 else None
+        self.kept: dict[int, Conditioned] = {}
+
+    def under(self, latent: Latent) -> "WeightedGPs":
+        """The same components, conditioned in another way."""
+        other = WeightedGPs(latent, self.values, self.weights, self.states)
+        other.runs = self.runs
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept": {}}
+
+    def conditioned(self, run: slice) -> Conditioned:
+        if (gp := self.kept.get(run.start)) is None:
+            which = run.start if run.stop == run.start + 1 else run
+            gp = self.latent.condition(self.values[which], self.states[which])
+            if self._keeps:
+                self.kept[run.start] = gp
+        return gp
+
+    @lazy
+    def _keeps(self) -> bool:
+        size = self.problem.plan.footprint + 2000  # with the objects around a factor
+        return len(self.runs) == 1 or (len(self.runs) <= 64 and len(self.runs) * size <= MOST_KEPT)
+
+    def likelihood(self, values: Array) -> Likelihood:
+        """With a row of parameters for each of `values`, unless there is just one."""
+        return self.problem.likelihood.bind(values[0] if len(values) == 1 else values.T[..., None])
+
+    def mixed(
+        self, marginals: Callable[..., Marginals], *moments: Array, fewer: int = 0
+    ) -> Marginals:
+        """The average over the components of marginals(mean, variance), given `fewer` rows."""
+        if len(self.weights) > 1:
+            return MixedMarginals(marginals(*moments), self.weights[:, None])
+        one = marginals(*(moment[0] for moment in moments))
+        return (
+            StudentMarginals(one.mean, one.variance, dof - fewer)
+            if (dof := self.latent.dof)
+            else one
+        )
+
+    def notes(self) -> list[str]:
+        """What a printed posterior should say about the heaviest component."""
+        first = int(self.weights.argmax())
+        with one_thread:
+            gp = self.conditioned(next(run for run in self.runs if first < run.stop))
+            return self.latent.notes(gp, self.states[first])
+
+    # The distributions that users hold.
+
+    def of_f(self, X: Array, of: Functional = VALUE) -> LatentDistribution:
+        return LatentDistribution(
+            len(X),
+            lambda rows: self.mixed(NormalMarginals, *self.moments(X[rows], of)),
+            lambda count, rng: self.sample(self._choose(count, rng), X, of, None, rng),
+            mean=(lambda: self.mean(X, of)) if self.problem.plan.has_cheap_mean else None,
+            covariance=lambda: self.covariance(X, of),
+            most_rows=self.most_rows,
+        )
+
+    def of_y(self, X: Array, known: dict[str, Array]) -> Distribution:
+        likelihood = self.likelihood(self.values)
+
+        def marginals(rows: slice) -> Marginals:
+            given = take_known(known, rows)
+            moments = self.moments(X[rows], VALUE)
+            return self.mixed(lambda *f: likelihood.predict(*f, **given), *moments)
+
+        has_shortcut = likelihood.centred and self.problem.plan.has_cheap_mean
+        return Distribution(
+            len(X),
+            marginals,
+            lambda count, rng: self.sample(self._choose(count, rng), X, VALUE, known, rng),
+            mean=(lambda: self.mean(X, VALUE)) if has_shortcut else None,
+            most_rows=self.most_rows,
+            encode=likelihood.encode,
+        )
+
+    # Their ingredients.
+
+    def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
+        """(components, m): the mean and the variance under each."""
+        return _stacked(self._each(self._moments, self.runs, len(X), 0, self._query(X, of)))
+
+    def left_out(self) -> tuple[Array, Array]:
+        """(components, n): the mean and variance of each training f, given the other rows."""
+        count, rows = len(self.values), len(self.problem.data)
+        what = f"Leaving out each of {rows:,} rows at {count:,} values of the parameters"
+        require_memory(4 * count * rows, what, "Keep fewer draws.")
+        return _stacked(self._each(self._left_out, self.runs, 3 * rows, 0))
+
+    def mean(self, X: Array, of: Functional) -> Array:
+        queries = (self._query(X[rows], of) for rows in chunks(len(X), self.most_rows or len(X)))
+        return np.hstack([sum(self._each(self._mean, self.runs, len(q[0]), 0, q)) for q in queries])
+
+    def covariance(self, X: Array, of: Functional) -> Array:
+        """The mean of the covariances, plus the covariance of the means."""
+        size, dof, means, covariance = len(X), self.latent.dof, [], None
+        if dof and dof <= 2:
+            raise ValueError(
+                "With the scale integrated out, a covariance needs three rows or more."
+            )
+        require_joint_memory(size, 2 if len(self.runs) == 1 else 5, 2 * len(self.values))
+        work = size + size**2 // 100
+        for some, share in self._each(
+            self._joint, self.runs, work, 6 * size**2, self._query(X, of)
+        ):
+            means.append(some)
+            covariance = share if covariance is None else np.add(covariance, share, out=covariance)
+        assert covariance is not None
+        if len(self.values) > 1:
+            offsets = np.vstack(means)
+            offsets = (offsets - self.weights @ offsets) * np.sqrt(self.weights)[:, None]
+            with one_thread:
+                covariance += offsets.T @ offsets
+        return covariance * (dof / (dof - 2)) if dof else covariance
+
+    def sample(
+        self,
+        components: Array,
+        X: Array,
+        of: Functional,
+        known: dict[str, Array] | None,
+        rng: np.random.Generator,
+    ) -> Array:
+        """A joint draw from each of these components: of f, or of y if `known` is given."""
+        order, counts = np.argsort(components), np.bincount(components, minlength=len(self.values))
+        runs = [run for run in self.runs if counts[run].any()]
+        shared = self._query(X, of), counts, int(rng.integers(2**63))
+        draws = np.vstack(list(self._each(self._sample, runs, len(X), 4 * len(X) ** 2, *shared)))
+        if len(self.values) > 1:
+            draws = draws[np.argsort(order)]
+        if known is not None:
+            values = self.values if len(self.values) == 1 else self.values[components]
+            draws = self.likelihood(values).draw(draws, rng, **known)
+        if dof := self.latent.dof:
+            mean = self.mean(X, of)
+            draws = mean + (draws - mean) * np.sqrt(dof / rng.chisquare(dof, (len(draws), 1)))
+        return draws
+
+    def _choose(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.choice(len(self.weights), count, p=self.weights)
+
+    def _query(self, X: Array, of: Functional) -> Query:
+        return X, of, Trend.of(self.problem.mean, self.problem.layout, X, of)
+
+    def _each(
+        self, compute: Callable[..., Any], runs: list[slice], points: int, room: int, *shared: Any
+    ) -> Iterator[Any]:
+        """compute(some runs, *shared) for each piece of these runs, perhaps on workers.
+
+        A piece needs `room` for that many numbers, beside its factors.
+        """
+        plan = self.problem.plan
+        seconds = len(runs) * plan.seconds * (1 + points / max(len(plan.X), 100))
+        tasks = [(runs[piece], *shared) for piece in chunks(len(runs), -(-len(runs) // PIECES))]
+        return spread(compute, tasks, seconds, 2 * plan.footprint + MOST_MOMENTS + room)
+
+    def _moments(self, runs: list[slice], query: Query) -> tuple[Array, Array]:
+        return _stacked(self.conditioned(run).moments(*query) for run in runs)
+
+    def _left_out(self, runs: list[slice]) -> tuple[Array, Array]:
+        gps = ((self.conditioned(run), self.states[run]) for run in runs)
+        return _stacked(self.latent.left_out(gp, s[0] if len(s) == 1 else s) for gp, s in gps)
+
+    def _mean(self, runs: list[slice], query: Query) -> Any:
+        return sum(np.dot(self.weights[run], self.conditioned(run).mean(*query)) for run in runs)
+
+    def _joint(self, runs: list[slice], query: Query) -> tuple[Array, Array | None]:
+        """Each component's mean, and the weighted sum of their covariances."""
+        means, total = [], None
+        for run in runs:
+            mean, covariance = self.conditioned(run).joint(*query)
+            covariance *= self.weights[run].sum()
+            means.append(mean)
+            total = covariance if total is None else np.add(total, covariance, out=total)
+        return np.vstack(means), total
+
+    def _sample(self, runs: list[slice], query: Query, counts: Array, seed: int) -> Array:
+        rng = np.random.default_rng([seed, runs[0].start])  # a stream for each piece
+        rows = (np.repeat(np.arange(run.stop - run.start), counts[run]) for run in runs)
+        pairs = zip(runs, rows, strict=True)
+        return np.vstack([self.conditioned(run).sample(*query, own, rng) for run, own in pairs])
+
+
+def _stacked(moments: Any) -> tuple[Array, Array]:
+    """From means and variances, of which several means may share one variance."""
+    means, variances = [], []
+    for mean, variance in moments:
+        means.append(mean)
+        variances += [variance] * (mean.size // variance.size)
+    return np.vstack(means), np.vstack(variances)

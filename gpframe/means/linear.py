@@ -1,0 +1,166 @@
+"""Means that regress on columns: of numbers, of times or of levels."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from gpframe.data import Claim, Key, Schema, as_keys, as_levels
+from gpframe.foundation.linalg import Array
+from gpframe.means.base import Mean, coefficient, constant
+from gpframe.parameters import Scales, as_origin, as_setting, place_origin
+from gpframe.parameters.layout import Layout
+
+ENOUGH_ROWS = 10  # for the scatter of a level to set its own scale
+RIDGE = 0.01  # on the columns' correlations: collinearity widens a prior at most tenfold
+
+
+class LevelMeans(Mean):
+    """m(x) = mean[level]: a constant for each level of a column, such as each output."""
+
+    index: int
+
+    def __init__(self, mean: Any = None, *, columns: Any, levels: Any = None) -> None:
+        self.mean = as_setting(mean, "mean", positive=False)
+        self.columns = as_keys(columns) or ()
+        self.levels = as_levels(levels)
+        if len(self.columns) != 1:
+            raise ValueError(f"LevelMeans takes one column: got {columns!r}.")
+
+    def used_columns(self) -> tuple[Key, ...]:
+        return self.columns
+
+    def claims(self) -> Iterator[Claim]:
+        yield Claim(self.columns[0], self.levels)
+
+    def learns_constant(self) -> bool:
+        return self.mean is None
+
+    def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
+        (index,) = scales.schema.locate(self.columns)
+        levels, defaults = scales.schema.columns[index].levels, []
+        if self.levels not in (None, levels):
+            raise ValueError("The mean and the kernel must list the same levels, in one order.")
+        for code, level in enumerate(levels):
+            own = scales.signal[scales.X[:, index] == code]
+            spread = float(np.std(own)) if len(own) >= ENOUGH_ROWS else 0.0
+            unit = max(spread, 1e-9 * scales.spread) if spread else scales.spread
+            if scales.link != "identity":  # the rough values of f say less than their scatter
+                unit = scales.spread
+            default = constant(scales, own if len(own) else scales.signal, unit, reach)
+            defaults.append(default.but(column=str(level)))
+        resolved = self.replace(index=index, levels=levels)
+        return resolved.register(layout, {"mean": defaults}, name.removesuffix("mean"))
+
+    def basis(self, X: Array) -> Array:
+        if np.ndim(self.mean) == 0:
+            return np.ones((len(X), 1))
+        return np.equal(X[:, [self.index]], np.arange(len(self.levels))).astype(float)
+
+
+class LinearMean(Mean):
+    """m(x) = intercept + slope · (x − origin), with a slope per column.
+
+    A column of text, or of a categorical type, that is named in `columns` gets a coefficient for
+    each level but the first: its difference from that one. The first is the type's own, or else the
+    first in the alphabet.
+
+    Left out, `origin` is 0 if you give the intercept, and otherwise the centre of the training
+    inputs, where intercept and slope are least entangled. For times, 0 is the first one, and slopes
+    are per day.
+    """
+
+    terms: tuple[tuple[int, int | None], ...]  # for each slope, its column and its level's code
+    centre: Array  # the origin of each term, as the rows are encoded
+    name: str
+    is_centred = False  # whether another part of a sum supplies the intercept
+
+    def __init__(
+        self, intercept: Any = None, slope: Any = None, *, origin: Any = None, columns: Any = None
+    ) -> None:
+        self.intercept = as_setting(intercept, "intercept", positive=False)
+        self.slope = as_setting(slope, "slope", positive=False)
+        self.origin = as_origin(origin)
+        self.columns = as_keys(columns)
+
+    def used_columns(self) -> tuple[Key, ...] | None:
+        return self.columns
+
+    def claims(self) -> Iterator[Claim]:
+        return (Claim(key, optional=True) for key in self.columns or ())
+
+    def without_constant(self) -> Self | None:
+        return self.replace(intercept=0.0, is_centred=True) if self.intercept is None else None
+
+    def parameter_names(self, name: str) -> set[str]:
+        return {f"{name}.slope"}
+
+    def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
+        schema = scales.schema
+        terms, labels = zip(*self._terms(schema), strict=True)
+        features = self.replace(terms=terms)._features(scales.X)
+        middle, numeric = features.mean(axis=0), np.array([code is None for _, code in terms])
+        centred = self.intercept is None or self.is_centred
+        origin, centre = self.origin, np.zeros(len(terms))
+        if columns := [schema.columns[index] for index, code in terms if code is None]:
+            origin, centre[numeric] = place_origin(origin, columns, centred * middle[numeric])
+        spreads = np.std(features - features[0], axis=0)
+        spreads[spreads == 0] = 1.0
+        units = scales.spread * _inflation((features - middle) / spreads) / spreads
+        slopes = [
+            coefficient(0.0, unit, reach / spread).but(column=label)
+            for unit, spread, label in zip(units, spreads, labels, strict=True)
+        ]
+        lever = 1 + float(np.linalg.norm((middle - centre) * units)) / scales.spread
+        level = constant(scales, scales.signal, lever * scales.spread, lever * reach)
+        resolved = self.replace(terms=terms, origin=origin, centre=centre, name=name)
+        return resolved.register(layout, {"intercept": level, "slope": slopes}, f"{name}.")
+
+    def _terms(self, schema: Schema) -> Iterator[tuple[tuple[int, int | None], Key]]:
+        """Each slope's column and level, with its label."""
+        if self.columns is None:
+            places = schema.locate_numeric(None, "A linear mean")
+        else:
+            places = schema.locate(self.columns)
+        for index in places:
+            column = schema.columns[index]
+            if column.kind != "category":
+                yield (index, None), column.label
+            elif len(column.levels) < 2:
+                raise ValueError(
+                    f"There is one level in {column.place()}. Leave it out of the mean."
+                )
+            for level in (column.declared or column.levels)[1:]:
+                yield (index, column.levels.index(level)), f"{column.label}={level}"
+
+    def _features(self, X: Array) -> Array:
+        each = [X[:, j] if code is None else X[:, j] == code for j, code in self.terms]
+        return np.array(each, dtype=float).T
+
+    def basis(self, X: Array) -> Array:
+        centred = self._features(X) - self.centre
+        shared = np.ndim(self.slope) == 0
+        return np.column_stack([np.ones(len(X)), centred.sum(axis=1) if shared else centred])
+
+    def notes(self, schema: Schema) -> list[str]:
+        places: dict[int, Any] = {}
+        for (index, code), centre in zip(self.terms, self.centre, strict=True):
+            column = schema.columns[index]
+            first = (column.declared or column.levels or [None])[0]
+            x = column.decode_origin(centre) if code is None else str(first)
+            places[index] = x if isinstance(x, str) else f"{x:.5g}"
+        shown = ", ".join(list(places.values())[:12]) + (", …" if len(places) > 12 else "")
+        note = f"{self.name}.intercept is the trend's value at x = {shown}"
+        if any(schema.columns[index].in_days for index in places):
+            note += "; slopes in time are per day"
+        return [note]
+
+
+def _inflation(standardised: Array) -> Array:
+    """The square root of each column's variance inflation factor.
+
+    Columns that nearly cancel need large slopes to give y its spread.
+    """
+    correlation = standardised.T @ standardised / len(standardised)
+    inverse = np.linalg.inv(correlation + RIDGE * np.eye(len(correlation)))
+    return np.sqrt((1 + RIDGE) * inverse.diagonal())

@@ -1,0 +1,114 @@
+"""C⁻¹ ≈ Wᵀ W, where each row of W has a few entries."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array, NotPositiveDefinite
+from gpframe.kernels import Kernel
+from gpframe.kernels.functional import Functional
+from gpframe.kernels.pairs import Pairs
+from gpframe.solvers.base import Solution, with_least_jitter
+from gpframe.solvers.vecchia.blocks import Patch
+from gpframe.solvers.vecchia.local import DENSE_DRAWS, LocalPredictions
+from gpframe.solvers.vecchia.neighbourhoods import Neighbourhoods, each_patch
+from gpframe.solvers.vecchia.smooth import solve_if_smooth
+
+
+class VecchiaPlan(Neighbourhoods):
+    def solve(
+        self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
+    ) -> "VecchiaSolution":
+        return VecchiaSolution(self, kernel, noise, targets)
+
+
+class Whitener(NamedTuple):
+    W: csr_array
+    nugget: Array  # the noise, with the jitter
+
+
+class VecchiaSolution(Solution):
+    """W y is each row's residual given its neighbours, over that residual's sd."""
+
+    plan: VecchiaPlan
+    per_target = ("weights", "predictions")
+
+    @lazy
+    def factored(self) -> tuple[Whitener, float]:
+        return with_least_jitter(self._whiten, self.kernel)
+
+    def _whiten(self, jitter: float) -> Whitener | None:
+        plan, nugget = self.plan, self.noise + jitter * self.kernel.variance(self.plan.X)
+        if not np.isfinite(nugget).all():
+            return None
+        tasks = [(patch, self.kernel, nugget[patch.rows]) for patch in plan.patches]
+        u = np.empty(plan.columns.shape)
+        try:
+            for own, found in zip(plan.split(u), each_patch(Patch.whiten, tasks), strict=True):
+                own[:] = found
+        except NotPositiveDefinite:
+            return None
+        starts = np.arange(0, u.size + 1, plan.size, dtype=np.int32)
+        return Whitener(csr_array((u.ravel(), plan.columns.ravel(), starts), (len(u),) * 2), nugget)
+
+    @property
+    def W(self) -> csr_array:
+        return self.factored[0].W
+
+    @property
+    def jitter(self) -> float:
+        return self.factored[1]
+
+    @property
+    def log_det(self) -> float:
+        return -2 * float(np.log(self.W.data.reshape(-1, self.plan.size)[:, -1]).sum())
+
+    @lazy
+    def weights(self) -> Array:
+        return (self.W.T @ (self.W @ self.targets.T)).T
+
+    @property
+    def gram(self) -> Array:
+        white = self.W @ self.targets.T
+        return white.T @ white
+
+    def inverse_diagonal(self) -> Array:
+        return np.bincount(self.W.indices, np.square(self.W.data), len(self.noise))
+
+    def gradient(self, left: Array, right: Array, out: Array) -> Array:
+        ((W, nugget), jitter), plan = self.factored, self.plan
+        mixing, by_row = (left.T @ right + right.T @ left) / 2, np.vstack([nugget, self.targets])
+        tasks = [
+            (patch, self.kernel, u, by_row[:, patch.rows], mixing, len(out))
+            for patch, u in zip(plan.patches, plan.split(W.data), strict=True)
+        ]
+        in_noise, found = np.zeros(len(nugget)), each_patch(Patch.gradient, tasks)
+        for patch, (own, in_rows) in zip(plan.patches, found, strict=True):
+            out += own
+            in_noise[patch.rows] += in_rows
+        if jitter:
+            self.kernel.differentiate(Pairs(plan.X, plan.X))[1](jitter * in_noise, out)
+        return in_noise
+
+    @lazy
+    def predictions(self) -> Solution | LocalPredictions:
+        given = self.plan, self.kernel, self.noise, self.targets
+        return solve_if_smooth(*given) or LocalPredictions(*given)
+
+    def means(self, X: Array, of: Functional) -> Array:
+        if isinstance(self.predictions, Solution):
+            return self.predictions.means(X, of)
+        return super().means(X, of)
+
+    def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
+        return self.predictions.moments(X, of)
+
+    def covariance(self, X: Array, of: Functional) -> Array:
+        return self.predictions.covariance(X, of)
+
+    def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
+        if len(X) <= DENSE_DRAWS:
+            return super().deviations(X, of, count, rng)
+        return self.predictions.deviations(X, of, count, rng)
