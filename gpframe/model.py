@@ -12,7 +12,7 @@ from gpframe.foundation.report import Report
 from gpframe.inference import EP, MCMC, Exact, Inference, Laplace
 from gpframe.inference.latent.ep import EPLatent
 from gpframe.inference.objective import Objective
-from gpframe.inference.problem import Problem, read_data, read_inputs
+from gpframe.inference.problem import Problem, output_column, read_data, read_inputs
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
@@ -90,7 +90,7 @@ class Model(Specification):
     def prior(self, X: Any) -> LatentDistribution:
         """The distribution of f before any data. A mean that was left out counts as 0."""
         mean = ConstantMean(0) if self.mean == ConstantMean() else self.mean
-        schema, rows = read_inputs(self.kernel, mean, X)
+        schema, rows = read_inputs(X, self.kernel, mean)
         layout, scales = Layout(), Scales(schema, rows, np.zeros(len(rows)))
         kernel, mean = self.kernel.resolve(layout, scales), mean.resolve(layout, scales, 1.0)
         layout.require_fixed("The prior")
@@ -116,12 +116,18 @@ class Model(Specification):
 
     def objective(self, X: Any, y: Any, **known: Any) -> Objective:
         """What `average=False` maximises: the log marginal likelihood plus your log priors."""
-        return Objective(self.chosen_inference().latent(self._read(X, y, known)[1]))
+        model, problem = self._read(X, y, known)
+        if problem.copies is not None:
+            problem = model.tie(problem.schema, problem.given, problem.y_name)
+        return Objective(self.chosen_inference().latent(problem))
 
     def _read(self, X: Any, y: Any, known: dict[str, Any]) -> tuple["Model", Problem]:
         """This model once its likelihood has seen the labels, and tied to the data."""
-        schema, rows = read_inputs(self.kernel, self.mean, X)
-        model = self.replace(likelihood=self.likelihood.adapt(y))
+        schema, rows = read_inputs(X, self.kernel, self.mean, self.likelihood)
+        likelihood, outputs = self.likelihood.adapt(y), output_column(self.kernel, schema, rows)
+        model = self.replace(
+            likelihood=likelihood if outputs is None else likelihood.for_outputs(outputs)
+        )
         data, y_name = read_data(model.likelihood, rows, y, known), read_column(y, "y")[1]
         if y_name is not None and schema.width > 1:
             for column, values in zip(schema.columns, rows.T, strict=True):
@@ -129,7 +135,7 @@ class Model(Specification):
                     raise ValueError(
                         f"X holds y itself, as column {y_name!r}. Drop it, or choose columns=."
                     )
-        return model, model.tie(schema, data, y_name)
+        return model, model.observe(schema, data, y_name)
 
 
 def _check_abilities(solver: Solver, inference: Inference, likelihood: Likelihood) -> None:

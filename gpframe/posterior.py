@@ -1,6 +1,7 @@
 """The posterior: what a user holds after fitting."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from gpframe import archive
 from gpframe.data import Data, Schema, Training
+from gpframe.data.repeats import Repeats, find_copies
 from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
@@ -26,6 +28,7 @@ from gpframe.kernels import Kernel, Sum
 from gpframe.kernels.functional import Functional
 from gpframe.likelihoods import Likelihood
 from gpframe.means import Mean
+from gpframe.parameters import Role
 from gpframe.solvers import Solver
 
 if TYPE_CHECKING:
@@ -41,10 +44,21 @@ class Specification(Immutable):
     mean: Mean
     solver: Solver | None
 
-    def tie(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
-        """This model on data that are already encoded."""
+    def tie(
+        self, schema: Schema, data: Data, y_name: str | None, copies: Repeats | None = None
+    ) -> Problem:
+        """This model on data that are already encoded, each set of `copies` counting once."""
         parts = (self.kernel, self.likelihood, self.mean, self.solver)
-        return Problem.of(*parts, schema, data, y_name)
+        counted = data if copies is None else data.take(copies.first)
+        return replace(Problem.of(*parts, schema, counted, y_name), copies=copies)
+
+    def observe(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
+        """`tie`, with the copies found, unless the noise is known or the fit is to be plain."""
+        problem = self.tie(schema, data, y_name)
+        is_bayesian = self.inference is None or self.inference.is_bayesian
+        learns_noise = is_bayesian and problem.layout.places(Role.NOISE)
+        copies = find_copies(data, problem.repeats) if learns_noise else None
+        return problem if copies is None else self.tie(schema, data, y_name, copies)
 
 
 AnyModel = TypeVar("AnyModel", bound=Specification)
@@ -112,7 +126,7 @@ class Posterior(Generic[AnyModel]):
             return self
         model = self._source if self._inference.is_bayesian else self.model
         model = model.replace(likelihood=model.likelihood.adapt(y))
-        joined = model.tie(problem.schema, problem.data.join(more), problem.y_name)
+        joined = model.observe(problem.schema, problem.given.join(more), problem.y_name)
         assert model.inference is not None
         with one_thread:
             return Posterior(model, model.inference.update(self._fit, joined))
@@ -120,7 +134,7 @@ class Posterior(Generic[AnyModel]):
     @property
     def training(self) -> Training:
         """The rows that it was fitted to, as the model encodes them."""
-        return Training(self._problem.schema, self._problem.data, self._problem.y_name)
+        return Training(self._problem.schema, self._problem.given, self._problem.y_name)
 
     @property
     def parts(self) -> list[str]:
@@ -225,7 +239,7 @@ class Posterior(Generic[AnyModel]):
     def _report(self) -> Report:
         model, problem, fit = self._source, self._problem, self._fit
         title = (
-            f"Posterior given {plural(len(problem.data), 'row')}: "
+            f"Posterior given {plural(len(problem.given), 'row')}: "
             f"{model.kernel.outline()}, {type(model.likelihood).__name__}, "
             f"{type(model.inference).__name__}"
         )
@@ -241,6 +255,7 @@ class Posterior(Generic[AnyModel]):
             notes.append(f"log marginal likelihood {self.log_marginal_likelihood:.3f}")
         solver = problem.plan.solver
         notes += [
+            *printout.copies(problem),
             *fit.notes,
             *fit.limits_reached(),
             *fit.gps.notes(),

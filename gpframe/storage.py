@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpframe import archive
+from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
 from gpframe.inference.deterministic import Deterministic
@@ -51,7 +52,8 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array], device: str) -> P
             raise ValueError(f"device={device!r} is for Dense(), and this has {model.solver!r}.")
         model = model.replace(solver=Dense(device=device))
     data, choices, records = from_arrays(arrays)
-    problem = model.tie(header["schema"], data, header["y_name"])
+    copies = Repeats.numbered(arrays["copies"]) if "copies" in arrays else None
+    problem = model.tie(header["schema"], data, header["y_name"], copies)
     names = [entry.name.partition("[")[0] for entry in problem.layout.entries]
     if [name.partition("[")[0] for name in header["parameters"]] == names:
         if "planned" in arrays:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from gpframe.data.schema import Data
 from gpframe.foundation.linalg import Array
 
 
@@ -27,6 +28,10 @@ class Repeats:
         leads = leader == rows
         return cls((np.cumsum(leads) - 1)[leader], rows[leads])
 
+    @classmethod
+    def numbered(cls, group: Array) -> Self:
+        return cls(group, np.unique(group, return_index=True)[1])
+
     @property
     def any(self) -> bool:
         return len(self.first) < len(self.group)
@@ -34,3 +39,17 @@ class Repeats:
     def total(self, values: Array) -> Array:
         """The sum over each group."""
         return np.bincount(self.group, values, len(self.first)) if self.any else values
+
+
+def find_copies(data: Data, repeats: Repeats) -> Repeats | None:
+    """The rows that were entered more than once, given those that have equal inputs.
+
+    Noise never repeats exactly, so such rows would prove that there is none. Where y is rounded,
+    though, true replicates agree by chance: then some of them differ, and y has ties elsewhere.
+    """
+    if not repeats.any:
+        return None
+    copies = Repeats.of(np.column_stack([repeats.group, data.y, *data.known.values()]))
+    scatter = len(copies.first) > len(repeats.first)
+    rounded = scatter and len(np.unique(data.y)) < len(copies.first)
+    return copies if copies.any and not rounded else None

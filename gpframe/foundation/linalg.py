@@ -12,6 +12,7 @@ Array = NDArray[Any]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 EPSILON = float(np.finfo(float).eps)
+ROUNDING = 4 * EPSILON  # the least share of a variance that can be told to remain of it
 LOG_2PI = float(np.log(2 * np.pi))
 _BELOW = np.tri(64, k=-1, dtype=bool)
 
@@ -39,6 +40,29 @@ def pivoted_root(covariance: Array, scale: float) -> tuple[Array, Array]:
     root = np.empty((size, rank))
     root[pivots - 1] = np.tril(factor[:, :rank])
     return root, pivots[:rank] - 1
+
+
+def normal_draws(covariance: Array, prior: Array, count: int, rng: np.random.Generator) -> Array:
+    """(count, n) draws, for a covariance that is what remains of the `prior` variances.
+
+    Each has exactly its variance: the part that rounding error hides is drawn independently. The
+    matrix is overwritten.
+    """
+    units = np.sqrt(np.where(prior > 0, prior, 1.0))
+    covariance /= units
+    covariance /= units[:, None]
+    variance, noise = np.maximum(covariance.diagonal(), 0.0), np.sqrt(len(units)) * ROUNDING
+    if variance.max(initial=0) > 1e3 * noise:
+        root = pivoted_root(covariance, 1.0)[0]
+    else:  # no single entry stands out from the error, but the leading eigenvectors still do
+        sizes, vectors = np.linalg.eigh(covariance)
+        root = vectors[:, sizes > noise] * np.sqrt(sizes[sizes > noise])
+    drawn = np.einsum("ij,ij->i", root, root)
+    draws = rng.standard_normal((count, root.shape[1])) @ root.T
+    if np.any(np.abs(drawn - variance) > 1e-3 * variance):
+        draws *= np.sqrt(np.divide(variance, drawn, out=1 + 0 * drawn, where=drawn > variance))
+        draws += np.sqrt(np.maximum(variance - drawn, 0.0)) * rng.standard_normal(draws.shape)
+    return draws * units
 
 
 def mirror(matrix: Array) -> Array:

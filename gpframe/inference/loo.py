@@ -29,14 +29,17 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
     data, likelihood = gps.problem.data, gps.likelihood(gps.values)
     values, (mean, variance) = gps.values, gps.left_out()
 
-    def given(rows: slice, *moments: Array) -> Marginals:
-        return likelihood.predict(*moments, **take_known(data.known, rows))
+    copies = gps.problem.copies  # a row is left out along with its copies
+    own = np.arange(len(data)) if copies is None else copies.group
+
+    def given(rows: Array | slice, *moments: Array) -> Marginals:
+        return likelihood.on(data.X[rows]).predict(*moments, **take_known(data.known, rows))
 
     if len(values) == 1:
         return Distribution(
-            len(data),
+            len(own),
             lambda rows: gps.mixed(
-                lambda *f: given(rows, *f), mean[:, rows], variance[:, rows], fewer=1
+                lambda *f: given(own[rows], *f), mean[:, own[rows]], variance[:, own[rows]], fewer=1
             ),
             encode=likelihood.encode,
         )
@@ -53,11 +56,10 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
         assert refit
         other = refit(row)
         shape, there = (len(other.weights), len(data)), other.moments(data.X[[row]], VALUE)
-        own, weights[:, row] = np.zeros(shape), 0.0
-        own[:, row] = other.weights
-        pieces.append(
-            (other.values, own, np.broadcast_to(there[0], shape), np.broadcast_to(there[1], shape))
-        )
+        shares, weights[:, row] = np.zeros(shape), 0.0
+        shares[:, row] = other.weights
+        means, variances = (np.broadcast_to(one, shape) for one in there)
+        pieces.append((other.values, shares, means, variances))
     if len(rest := uneven[len(refitted) :]):
         warn_user(
             f"Leaving out {plural(len(rest), 'row')}, such as row {rest[0]}, changes the posterior "
@@ -68,9 +70,9 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
         values, weights, mean, variance = map(np.vstack, zip(*pieces, strict=True))
         likelihood = gps.likelihood(values)
     return Distribution(
-        len(data),
+        len(own),
         lambda rows: MixedMarginals(
-            given(rows, mean[:, rows], variance[:, rows]), weights[:, rows]
+            given(own[rows], mean[:, own[rows]], variance[:, own[rows]]), weights[:, own[rows]]
         ),
         most_rows=max(1, MOST_MOMENTS // len(values)),
         encode=likelihood.encode,

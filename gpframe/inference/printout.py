@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.report import plural
 from gpframe.inference.fit import Fit
+from gpframe.inference.problem import Problem
 from gpframe.parameters import Role
 from gpframe.parameters.layout import Entry, Layout
 from gpframe.priors import Jeffreys, Prior
@@ -118,3 +120,14 @@ def _prior(entry: Entry) -> str:
     if entry.is_pooled:
         text = "shared among the columns, by default"
     return text if entry.is_unconstrained else text + limits
+
+
+def copies(problem: Problem) -> list[str]:
+    if problem.copies is None:
+        return []
+    group, first = problem.copies.group, problem.copies.first
+    repeated = np.flatnonzero(first[group] != np.arange(len(group)))
+    return [
+        f"exact repeats, y included, are counted once: {plural(len(repeated), 'duplicate row')}, "
+        f"such as row {repeated[0]}, which repeats row {first[group[repeated[0]]]}"
+    ]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data import Data, Schema, read_numbers
+from gpframe.data import Data, Key, Schema, read_numbers
 from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
@@ -19,6 +19,7 @@ from gpframe.solvers import Solver
 from gpframe.solvers.base import Plan
 from gpframe.solvers.choice import fastest_exact
 
+FEW_OUTPUTS, OUTPUT_ROWS = 5, 10
 SPARE_ROWS = 3  # beyond the mean's coefficients, from which its residuals give f's scale
 
 
@@ -35,6 +36,7 @@ class Problem:
     data: Data
     y_name: str | None = None
     planned: Array | None = None  # the values that an approximate solver chose its rows for
+    copies: Repeats | None = None  # if rows that were entered more than once count once
 
     @classmethod
     def of(
@@ -52,6 +54,7 @@ class Problem:
         reach, trial = likelihood.latent_reach(level.size), Layout()
         estimates, signal = _least_squares(mean.resolve(trial, level, reach), trial, data.X, rough)
         scales, layout = _scales(likelihood, schema, data.X, signal, level.size), Layout()
+        scales = replace(scales, rough=rough, has_constant=mean.learns_constant())
         kernel, likelihood = kernel.resolve(layout, scales), likelihood.resolve(layout, scales)
         first, mean = len(layout.entries), mean.resolve(layout, level, reach)
         for place, estimate in estimates.items():
@@ -62,7 +65,7 @@ class Problem:
 
     def with_data(self, data: Data) -> Self:
         """The same parameters and priors, on other rows."""
-        return replace(self, data=data)
+        return replace(self, data=data, likelihood=self.likelihood.on(data.X))
 
     def integrating(self, coefficients: bool = True) -> Self:
         """This problem, with the mean's coefficients integrated out wherever their priors allow."""
@@ -80,6 +83,11 @@ class Problem:
         vars(other).update(plan=plan, repeats=self.repeats, distinct=self.distinct)
         return other
 
+    @property
+    def given(self) -> Data:
+        """The rows as the user gave them, with any copies."""
+        return self.data if self.copies is None else self.data.take(self.copies.group)
+
     @lazy
     def repeats(self) -> Repeats:
         return Repeats.of(self.data.X)
@@ -93,6 +101,13 @@ class Problem:
     def plan(self) -> Plan:
         kernel = self.kernel if self.planned is None else self.kernel.bind(self.planned)
         return (self.solver or fastest_exact(kernel, self.distinct)).plan(kernel, self.distinct)
+
+    @lazy
+    def signal(self) -> Array:
+        """A rough value of f less its mean, at each distinct input."""
+        rough = self.likelihood.rough_latent(self.data.y, **self.data.known)
+        average = self.repeats.total(rough) / self.repeats.total(np.ones(len(rough)))
+        return average - self.trend(self.layout.start_values)
 
     @lazy
     def trend(self) -> Trend:
@@ -115,10 +130,18 @@ class Problem:
         return read_data(self.likelihood, rows, y, known)
 
 
-def read_inputs(kernel: Kernel, mean: Mean, X: Any) -> tuple[Schema, Array]:
-    by_kernel, by_mean = kernel.used_columns(), mean.used_columns()
-    used = None if by_kernel is None or by_mean is None else by_kernel + by_mean
-    return Schema.read(X, used, [*kernel.claims(), *mean.claims()])
+def read_inputs(X: Any, *parts: Kernel | Mean | Likelihood) -> tuple[Schema, Array]:
+    each = [part.used_columns() for part in parts]
+    used = None if None in each else [key for keys in each for key in keys or ()]
+    return Schema.read(X, used, [claim for part in parts for claim in part.claims()])
+
+
+def output_column(kernel: Kernel, schema: Schema, X: Array) -> Key | None:
+    """The column whose levels are outputs, and not just many groups of a few rows each."""
+    if len(keys := kernel.output_columns()) != 1:
+        return None
+    counts = np.bincount(X[:, schema.locate(tuple(keys))[0]].astype(int))
+    return keys.pop() if len(counts) <= FEW_OUTPUTS or np.median(counts) >= OUTPUT_ROWS else None
 
 
 def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -> Data:
@@ -154,4 +177,5 @@ def _scales(
     size = float(np.hypot(spread, offset))
     if size < 1e-14 * fallback or size == 0:  # y equals its mean, to rounding
         size, spread = fallback or 1.0, 0.0
-    return Scales(schema, X, signal, size, spread or size, link=likelihood.link)
+    outputs = schema.locate(keys) if (keys := likelihood.used_columns()) else ()
+    return Scales(schema, X, signal, size, spread or size, link=likelihood.link, outputs=outputs)

@@ -11,9 +11,10 @@ KNOWN, PLAN = "known.", "plan."
 
 
 def to_arrays(fit: Fit) -> dict[str, Array]:
-    problem = fit.problem
-    arrays = {"X": problem.data.X, "y": problem.data.y, "check": fingerprint(fit), **fit.records}
-    arrays |= {KNOWN + name: values for name, values in problem.data.known.items()}
+    problem, given = fit.problem, fit.problem.given
+    arrays = {"X": given.X, "y": given.y, "check": fingerprint(fit), **fit.records}
+    arrays |= {KNOWN + name: values for name, values in given.known.items()}
+    arrays |= {} if problem.copies is None else {"copies": problem.copies.group}
     arrays |= {PLAN + name: values for name, values in problem.plan.choices().items()}
     return arrays if problem.planned is None else arrays | {"planned": problem.planned}
 
@@ -27,7 +28,8 @@ def from_arrays(arrays: dict[str, Array]) -> tuple[Data, dict[str, Array], dict[
     records = {
         name: values
         for name, values in arrays.items()
-        if name not in ("X", "y", "check", "planned") and not name.startswith((KNOWN, PLAN))
+        if name not in ("X", "y", "check", "planned", "copies")
+        and not name.startswith((KNOWN, PLAN))
     }
     return Data(read_only(arrays["X"]), read_only(arrays["y"]), named(KNOWN)), named(PLAN), records
 
@@ -40,5 +42,5 @@ def fingerprint(fit: Fit) -> Array:
     mean = Trend.of(problem.mean, problem.layout.integrating(False), few.X)(values)
     with np.errstate(all="ignore"):
         f = mean + np.sqrt(K.diagonal())
-        density = problem.likelihood.bind(values).log_density(few.y, f, **few.known)
+        density = problem.likelihood.on(few.X).bind(values).log_density(few.y, f, **few.known)
     return np.concatenate([(K + K.max()).ravel(), mean, density])

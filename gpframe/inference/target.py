@@ -88,8 +88,9 @@ class PosteriorTarget(PriorTarget):
         value, gradient = self.value_and_gradient(centre)
         # A third of the least sd that so many rows give a scale: far above rounding error.
         step = min(0.25 / len(self.objective.problem.data) ** 0.5, 0.02)
-        moved = [self.value_and_gradient(centre + step * axis)[1] for axis in np.eye(len(centre))]
-        hessian = (np.array(moved) - gradient) / step
+        steps = step * layout.units_at(peak) / layout.units
+        moved = [self.value_and_gradient(centre + along)[1] for along in np.diag(steps)]
+        hessian = (np.array(moved) - gradient) / steps[:, None]
         curvatures, axes = np.linalg.eigh(-(hessian + hessian.T) / 2)
         widths = np.maximum(np.abs(curvatures), WIDEST**-2) ** -0.5
         root = (axes * widths) @ axes.T  # the symmetric root does not depend on the axes' signs

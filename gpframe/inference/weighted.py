@@ -120,7 +120,7 @@ class WeightedGPs:
         def marginals(rows: slice) -> Marginals:
             given = take_known(known, rows)
             moments = self.moments(X[rows], VALUE)
-            return self.mixed(lambda *f: likelihood.predict(*f, **given), *moments)
+            return self.mixed(lambda *f: likelihood.on(X[rows]).predict(*f, **given), *moments)
 
         has_shortcut = likelihood.centred and self.problem.plan.has_cheap_mean
         return Distribution(
@@ -188,7 +188,7 @@ class WeightedGPs:
             draws = draws[np.argsort(order)]
         if known is not None:
             values = self.values if len(self.values) == 1 else self.values[components]
-            draws = self.likelihood(values).draw(draws, rng, **known)
+            draws = self.likelihood(values).on(X).draw(draws, rng, **known)
         if dof := self.latent.dof:
             mean = self.mean(X, of)
             draws = mean + (draws - mean) * np.sqrt(dof / rng.chisquare(dof, (len(draws), 1)))

@@ -142,6 +142,14 @@ class Kernel(Covariance):
         """What it says that its columns hold."""
         return iter(())
 
+    def scaled_columns(self) -> set[Key]:
+        """The columns to whose levels it gives scales of their own."""
+        return set()
+
+    def output_columns(self) -> set[Key]:
+        """The columns whose levels scale a kernel of other columns, and so are outputs."""
+        return set()
+
     @abstractmethod
     def freedom(self) -> Freedom:
         """How free its overall scale is."""
@@ -197,6 +205,9 @@ class Composite(Kernel):
     def claims(self) -> Iterator[Claim]:
         for part in self.parts:
             yield from part.claims()
+
+    def output_columns(self) -> set[Key]:
+        return {key for part in self.parts for key in part.output_columns()}
 
     def notes(self) -> list[str]:
         return [note for part in self.parts for note in part.notes()]
@@ -307,6 +318,9 @@ class Product(Composite):
             + b.curvature(pairs, index) * a.evaluate(pairs)
         )
 
+    def output_columns(self) -> set[Key]:
+        return super().output_columns().union(*(part.scaled_columns() for part in self.parts))
+
     def _halves(self) -> tuple[Kernel, Kernel]:
         first, *rest = self.parts
         return first, Product(*rest) if len(rest) > 1 else rest[0]
@@ -318,6 +332,7 @@ class Product(Composite):
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
         carrier = max(range(len(self.parts)), key=lambda index: self.parts[index].freedom())
         parts = [part if i == carrier else part.pinned() for i, part in enumerate(self.parts)]
+        scales = replace(scales, has_constant=False)  # no constant makes up for a factor's origin
         unit = replace(scales, size=1.0, spread=1.0, terms=1)
         magnitude = 1.0  # of the other factors, which the free scale must make up for
         for part in parts[:carrier] + parts[carrier + 1 :]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gpframe.data import Claim, as_count, as_levels
+from gpframe.data import Claim, Key, as_count, as_levels
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
@@ -104,6 +104,9 @@ class Categorical(Elementary):
     def claims(self) -> Iterator[Claim]:
         yield Claim(self.columns[0] if self.columns else None, levels=self.levels)
 
+    def scaled_columns(self) -> set[Key]:
+        return set() if isinstance(self.scales, float) else set(self.columns or ())
+
     def adapt(self, scales: Scales) -> Self:
         (column,) = self.own_columns(scales)
         if self.levels not in (None, column.levels):
@@ -111,7 +114,7 @@ class Categorical(Elementary):
         return self.replace(levels=column.levels)
 
     def defaults(self, scales: Scales) -> Defaults:
-        sizes = _sizes(scales.X[:, self.active[0]].astype(int), scales.signal, len(self.levels))
+        sizes = np.array([scales.within(self.active[0], k).size for k in range(len(self.levels))])
         ratios = [
             Default.around(ratio, (ratio / 1e4, ratio * 1e4), reach=1.5).but(column=str(level))
             for level, ratio in zip(self.levels[1:], sizes[1:] / sizes[0], strict=True)
@@ -170,10 +173,3 @@ class Categorical(Elementary):
         R = U @ U.T
         np.fill_diagonal(R, 1.0)
         return R, U, norms
-
-
-def _sizes(codes: Array, signal: Array, levels: int) -> Array:
-    """The root mean square of each level's signal. A level with too few rows takes the overall."""
-    counts, overall = np.bincount(codes, minlength=levels), float(np.mean(signal**2)) or 1.0
-    squares = np.bincount(codes, signal**2, levels) / np.maximum(counts, 1)
-    return np.sqrt(np.where((counts >= 3) & (squares > 1e-24 * overall), squares, overall))

@@ -1,5 +1,6 @@
 """Kernels with one formula: their base class, and those that have no lengthscale."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NoReturn, Self
@@ -7,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 
 from gpframe.data import Column, Key, as_keys
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import EPSILON, Array
 from gpframe.kernels.algebra import Freedom, Kernel, as_name
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.pairs import Columns, Pairs, total
@@ -22,7 +23,7 @@ from gpframe.parameters import (
     place_origin,
 )
 from gpframe.parameters.layout import Layout, Slot
-from gpframe.priors import HalfNormal
+from gpframe.priors import HalfNormal, LogNormal, Prior
 
 STEP = 1e-5  # of a central difference
 # Under these links the data may not bound an amplitude from above, so its prior has a light tail:
@@ -179,7 +180,9 @@ class Linear(Elementary):
     """k(x, z) = Σⱼ amplitudeⱼ² xⱼ zⱼ: a line through the origin, with slopes of sd `amplitude`.
 
     A learned amplitude is one per column, since columns have their own units, unless `isotropic`.
-    x and z count from `origin`. Left out, it is 0; times count in days from the first.
+    x and z count from `origin`. Left out, it is 0, and times count in days from the first. But a
+    term beside a mean that learns its level counts from the centre of the training inputs, so that
+    where x is counted from does not matter.
     """
 
     centre: Array  # the origin, as the rows are encoded
@@ -199,8 +202,9 @@ class Linear(Elementary):
 
     def adapt(self, scales: Scales) -> Self:
         columns = self.own_columns(scales)
-        origin, centre = place_origin(self.origin, columns, np.zeros(len(columns)))
-        return self.replace(origin=None if origin == 0 else origin, centre=centre)
+        middle = scales.X[:, self.active].mean(axis=0)
+        origin, centre = place_origin(self.origin, columns, scales.has_constant * middle)
+        return self.replace(origin=self.origin if origin == 0 else origin, centre=centre)
 
     def formula(self, pairs: Pairs) -> Array:
         return self.replace(amplitude=1.0).evaluate(pairs)
@@ -225,6 +229,7 @@ class Linear(Elementary):
 
     def amplitude_default(self, scales: Scales, others: Defaults) -> Default | list[Default]:
         squares = np.mean((scales.X[:, self.active] - self.centre) ** 2, axis=0)
+        squares[squares <= (64 * EPSILON * self.centre) ** 2] = 0.0  # a column that is constant
         if self.isotropic:
             return _amplitude(scales, float(np.sqrt(squares.sum())))
         return [
@@ -246,8 +251,10 @@ def _amplitude(scales: Scales, magnitude: float) -> Default:
     """For a formula whose standard deviation is about `magnitude`."""
     size, spread = scales.size / (magnitude or 1.0), scales.spread / (magnitude or 1.0)
     typical = size / scales.terms**0.5
-    default = Default.around(typical, (1e-6 * spread, 1e4 * size), sigma=WEAK_SIGMA)
+    default = Default.around(typical, (1e-6 * spread, 1e4 * size))
+    # A smooth f shows only a part of its amplitude within the range of the data.
+    prior: Prior = LogNormal(math.log(2 * typical), WEAK_SIGMA)
     if reach := LINK_REACH.get(scales.link):
-        default = default.but(prior=HalfNormal(reach * typical))
+        prior = HalfNormal(reach * typical)
     starts = spread / (2 if scales.terms == 1 else 30), 2 * size
-    return default.but(starts=starts, role=Role.SCALE)
+    return default.but(prior=prior, starts=starts, role=Role.SCALE)

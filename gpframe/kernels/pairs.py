@@ -85,8 +85,9 @@ class Grid(Pairs):
     def squared_distance(self, columns: Columns, weights: Any) -> Array:
         if len(columns) == 1:
             squares = np.subtract(*self.column(columns[0]))
-            squares *= squares
-            squares *= weights
+            with np.errstate(over="ignore"):  # an infinite distance is as good as a huge one
+                squares *= squares
+                squares *= weights
             return squares
         from scipy.spatial.distance import cdist
 
@@ -94,7 +95,7 @@ class Grid(Pairs):
         weights = np.full(len(columns), weights)
         if X.size and Z.size:
             near_X, near_Z = ((points - X[0]) * np.sqrt(weights) for points in (X, Z))
-            if len(columns) >= MANY_COLUMNS:
+            if len(columns) >= MANY_COLUMNS and np.abs(near_Z).max() < 1e100:
                 squares, close = _by_products(near_X, near_Z)
                 if len(close) < len(X) + squares.size / 20:
                     left, right = np.divmod(close, len(Z))

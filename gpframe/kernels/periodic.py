@@ -1,4 +1,4 @@
-"""The periodic kernel, and where to look for its period."""
+"""The periodic kernel."""
 
 from collections.abc import Iterator
 from functools import partial, reduce
@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.spectra import shortest_period
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
 from gpframe.kernels.pairs import Pairs, total
-from gpframe.kernels.stationary import decay, require_same_units
-from gpframe.parameters import Default, Defaults, Scales, as_setting
+from gpframe.kernels.stationary import UNUSED, decay, require_same_units
+from gpframe.parameters import Default, Defaults, Role, Scales, as_setting, is_constant
 
 
 class Periodic(Elementary):
@@ -95,9 +96,10 @@ class Periodic(Elementary):
         lengthscales, periods = [], []
         for index, column in zip(self.active, self.own_columns(scales), strict=True):
             lengthscales.append(Default.around(1.0, (1e-2, 1e3)).but(column=column.label))
-            signal = 0 * scales.signal if isinstance(self.period, float) else scales.signal
-            period = _period_default(scales.X[:, index], signal)
-            periods.append(period.but(column=column.label, in_days=column.in_days))
+            period = (
+                UNUSED if isinstance(self.period, float) else _period_default(scales.X[:, index])
+            )
+            periods.append(period.but(column=column.label, in_days=column.in_days, along=(index,)))
         if self.isotropic:
             require_same_units(self.own_columns(scales))
             return {"lengthscale": lengthscales[0], "period": periods[0]}
@@ -109,25 +111,12 @@ def _phase(points: Array, index: int, period: float) -> Array:
     return np.exp(np.fmod(points[:, index], period) * (1j * np.pi / period))
 
 
-def _period_default(x: Array, signal: Array) -> Default:
-    """The evidence has a narrow peak at each candidate period, so the periodogram's are tried."""
-    from scipy import fft
-
-    distinct = np.unique(x)
-    if len(distinct) < 6 or not np.ptp(signal):
-        span = float(np.ptp(x)) or 1.0
+def _period_default(x: Array) -> Default:
+    """Anything from the shortest period that the design can tell from its aliases, to the span."""
+    if is_constant(x) or len(distinct := np.unique(x)) < 6:
+        span = float(np.ptp(x)) if not is_constant(x) else 1.0
         return Default.around(span, (span / 1e3, span * 1e3))
-    span, gap = float(np.ptp(x)), float(np.median(np.diff(distinct)))
-    position = (x - distinct[0]) / span
-    residual = signal - np.polynomial.Legendre.fit(position, signal, 2)(position)
-    # Binning on a fine grid makes the periodogram of any inputs one FFT.
-    cycles = min(span / gap / 2, 20 * len(distinct), 2**17)
-    bins = fft.next_fast_len(int(16 * cycles) + 16, real=True)
-    binned = np.bincount(np.round(position * bins).astype(int), residual)
-    power = np.abs(fft.rfft(binned, 16 * bins)[: int(16 * cycles) + 2])
-    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-    peaks = peaks[peaks >= 16]
-    found = 16 * span / peaks[np.argsort(-power[peaks])[:4]] if len(peaks) else np.array([span])
-    guesses = (*found, 2 * found[0], 3 * found[0])
-    default = Default.around(float(found[0]), (gap, 100 * span))
-    return default.but(guesses=guesses, unit=min(1.0, float(found[0]) / span))
+    span, shortest = float(np.ptp(x)), shortest_period(distinct)
+    typical, sigma = (shortest * span) ** 0.5, max(1.0, np.log(span / shortest) / 3)
+    default = Default.around(typical, (shortest, 100 * span), sigma=sigma)
+    return default.but(starts=(shortest, span), span=span, role=Role.PERIOD)

@@ -10,9 +10,10 @@ from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import STEP, Elementary
 from gpframe.kernels.pairs import Pairs, total
-from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Role, Scales, as_setting
+from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Role, Scales, as_setting, is_constant
 
 COINCIDENT = 1e-16  # an r² below which a pair says nothing about the lengthscale
+FAR = 1e50  # a slope of r² that any profile has long since made irrelevant
 UNUSED = Default.around(1.0, (1.0, 1.0))  # for a lengthscale that is fixed
 
 
@@ -106,7 +107,7 @@ class Stationary(Elementary):
     def distance_slopes(self, pairs: Pairs, index: int) -> tuple[Array, Array, Any]:
         """∂r²/∂x, ∂r²/∂z and ∂²r²/∂x∂z, along one of its columns."""
         weight = 2 * float(np.sum(np.equal(self.active, index) * self.lengthscale**-2.0))
-        by_left = weight * np.subtract(*pairs.column(index))
+        by_left = np.clip(weight * np.subtract(*pairs.column(index)), -FAR, FAR)
         return by_left, -by_left, -weight
 
     def slope(self, pairs: Pairs, index: int) -> Array:
@@ -145,16 +146,18 @@ class Stationary(Elementary):
             return {"lengthscale": each[0] if self.isotropic else each, **super().defaults(scales)}
         each = [
             lengthscale_default(scales.X[:, index], scales.column_spread(index), len(columns)).but(
-                column=column.label, in_days=column.in_days, pooled=True
+                column=column.label, in_days=column.in_days, pooled=True, along=(index,)
             )
             for index, column in zip(self.active, columns, strict=True)
         ]
         if not self.isotropic:
             return {"lengthscale": each, **super().defaults(scales)}
-        varied = [d for d, j in zip(each, self.active, strict=True) if np.ptp(scales.X[:, j])]
+        varied = [
+            d for d, j in zip(each, self.active, strict=True) if not is_constant(scales.X[:, j])
+        ]
         widest = max(varied or each, key=lambda default: default.typical)
         lower = min(default.bounds[0] for default in varied or each)
-        shared = widest.but(bounds=(lower, widest.bounds[1]))
+        shared = widest.but(bounds=(lower, widest.bounds[1]), along=self.active)
         return {"lengthscale": shared, **super().defaults(scales)}
 
 
@@ -164,14 +167,18 @@ def require_same_units(columns: list[Column]) -> None:
 
 
 def lengthscale_default(values: Array, spread: float, dimensions: int) -> Default:
-    """From the gaps between a column's values up to well beyond their range."""
-    typical = spread * dimensions**0.5
+    """From the gaps between a column's values up to well beyond their range.
+
+    Rows lie √dimensions spreads apart. Among several columns, f is usually smoother in each.
+    """
+    apart = spread * dimensions**0.5
+    typical = apart * min(dimensions, 4)
     gaps = np.diff(np.unique(values))
-    gap = float(np.median(gaps)) if len(gaps) else spread
-    spacing = gap if dimensions == 1 else 2 * typical * len(values) ** (-1 / dimensions)
-    bounds = (min(gap / 10, typical / 100), 1e4 * typical)
+    gap = spread if is_constant(values) else float(np.median(gaps))
+    spacing = gap if dimensions == 1 else 2 * apart * len(values) ** (-1 / dimensions)
+    bounds = (min(gap / 10, apart / 100), 1e4 * max(apart, float(np.ptp(values)) / 10))
     default = Default.around(typical, bounds, sigma=WEAK_SIGMA)
-    return default.but(starts=(min(spacing, typical / 3), 6 * typical), role=Role.LENGTHSCALE)
+    return default.but(starts=(min(spacing, apart / 3), 6 * apart), role=Role.LENGTHSCALE)
 
 
 def decay(x: Array) -> Array:
@@ -179,6 +186,14 @@ def decay(x: Array) -> Array:
     if x.size < 2000 or x.min() < -345:  # on few numbers, looking costs more than doing
         np.maximum(x, -345.0, out=x)
     return np.exp(x, out=x)
+
+
+def _scaled(r2: Array, factor: float) -> tuple[Array, Array]:
+    """s = √(factor r²) and exp(−s), with s held where `decay` stops, so that s² exp(−s) is tiny."""
+    s = np.sqrt(factor * r2)
+    if s.size < 2000 or s.max() > 345:
+        np.minimum(s, 345.0, out=s)
+    return s, np.exp(-s)
 
 
 class SquaredExponential(Stationary):
@@ -210,15 +225,14 @@ class Matern32(Stationary):
     """k(r) = amplitude² (1 + s) exp(−s), with s = √3 r. Its draws have one derivative."""
 
     def profile(self, r2: Array) -> Array:
-        s = np.sqrt(3 * r2)
-        return (1 + s) * decay(-s)
+        s, tail = _scaled(r2, 3)
+        return (1 + s) * tail
 
     def profile_slope(self, r2: Array) -> Array:
-        return -1.5 * decay(-np.sqrt(3 * r2))
+        return -1.5 * _scaled(r2, 3)[1]
 
     def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        s = np.sqrt(3 * r2)
-        tail = decay(-s)
+        s, tail = _scaled(r2, 3)
         return (1 + s) * tail, -1.5 * tail
 
 
@@ -226,18 +240,17 @@ class Matern52(Stationary):
     """k(r) = amplitude² (1 + s + s²/3) exp(−s), with s = √5 r. Its draws have two derivatives."""
 
     def profile(self, r2: Array) -> Array:
-        s = np.sqrt(5 * r2)
-        return (1 + s + 5 / 3 * r2) * decay(-s)
+        s, tail = _scaled(r2, 5)
+        return (1 + s + s * s * (1 / 3)) * tail
 
     def profile_slope(self, r2: Array) -> Array:
-        s = np.sqrt(5 * r2)
-        return -5 / 6 * (1 + s) * decay(-s)
+        s, tail = _scaled(r2, 5)
+        return -5 / 6 * (1 + s) * tail
 
     def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        s = np.sqrt(5 * r2)
-        tail = decay(-s)
+        s, tail = _scaled(r2, 5)
         shared = (1 + s) * tail
-        return shared + 5 / 3 * r2 * tail, -5 / 6 * shared
+        return shared + s * s * (1 / 3) * tail, -5 / 6 * shared
 
 
 class RationalQuadratic(Stationary):

@@ -1,10 +1,11 @@
 """What every likelihood offers."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpframe.data import read_numbers, require_all
+from gpframe.data import Claim, Key, read_numbers, require_all
 from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
@@ -101,6 +102,22 @@ class Likelihood(Density):
 
     def adapt(self, y: Any) -> Self:
         """This likelihood, with whatever it must learn from the training y to read any y."""
+        return self
+
+    def for_outputs(self, column: Key) -> Self:
+        """This likelihood, for a model in which each level of this column is an output."""
+        return self
+
+    def used_columns(self) -> tuple[Key, ...]:
+        """The columns of X that it reads."""
+        return ()
+
+    def claims(self) -> Iterator[Claim]:
+        """What it says that those hold."""
+        return iter(())
+
+    def on(self, X: Array) -> Self:
+        """This resolved likelihood, for these rows in place of the training rows."""
         return self
 
     def encode(self, y: Any) -> Any:

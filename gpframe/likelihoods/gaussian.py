@@ -7,28 +7,25 @@ import numpy as np
 from gpframe.data import require_all
 from gpframe.distributions.marginals import NormalMarginals
 from gpframe.foundation.linalg import Array
-from gpframe.likelihoods.base import Likelihood
-from gpframe.parameters import Default, Defaults, Role, Scales, as_setting
-from gpframe.priors import HalfNormal
-
-NOISE_FLOOR = 1e-6  # the least noise that is learned, as a share of the spread of y
+from gpframe.likelihoods.noise import AdditiveNoise
+from gpframe.parameters import as_setting
 
 
-class Gaussian(Likelihood):
+class Gaussian(AdditiveNoise):
     """y = f + noise, of variance noise_sd² + error_sd².
 
     `noise_sd` may be 0. `error_sd` is known for each row, and is a keyword of `fit` and
-    `predictive`.
+    `predictive`. With `by`, each level of that column has its own `noise_sd`. A model of several
+    outputs has that by default, unless `by=False`.
     """
 
     takes = ("error_sd",)
     log_concave = True
-    centred = True
-    support = "real"
-    link = "identity"
+    noise = "noise_sd"
 
-    def __init__(self, noise_sd: Any = None) -> None:
+    def __init__(self, noise_sd: Any = None, *, by: Any = None) -> None:
         self.noise_sd = as_setting(noise_sd, "noise_sd", zero=True)
+        self.set_by(by)
 
     def variance(self, error_sd: Any = 0.0) -> Any:
         return self.noise_sd**2 + error_sd**2
@@ -53,14 +50,3 @@ class Gaussian(Likelihood):
 
     def check_known(self, name: str, values: Array) -> None:
         require_all(values >= 0, values, name, "0 or more")
-
-    def defaults(self, scales: Scales) -> Defaults:
-        return {"noise_sd": noise_default(scales)}
-
-
-def noise_default(scales: Scales) -> Default:
-    spread = scales.spread
-    bounds = (NOISE_FLOOR * spread, 100 * scales.size)
-    return Default(
-        spread / 4, (spread / 30, spread), bounds, HalfNormal(2 * spread), role=Role.NOISE
-    )

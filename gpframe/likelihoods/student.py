@@ -7,25 +7,24 @@ from scipy import special
 
 from gpframe.distributions.marginals import StudentMarginals, student_log_density
 from gpframe.foundation.linalg import Array
-from gpframe.likelihoods.base import Likelihood
-from gpframe.likelihoods.gaussian import noise_default
+from gpframe.likelihoods.noise import AdditiveNoise
 from gpframe.parameters import Default, Defaults, Scales, as_setting
 from gpframe.priors import Gamma
 
 
-class StudentT(Likelihood):
+class StudentT(AdditiveNoise):
     """y = f + scale · t, with t Student's on `dof` degrees of freedom: outliers pull on f little.
 
-    It is not log-concave, so it needs `MCMC()`. Left out, `dof` is learned above 2.
+    It is not log-concave, so it needs `MCMC()`. Left out, `dof` is learned above 2. `by` is as
+    for `Gaussian`.
     """
 
-    centred = True
-    support = "real"
-    link = "identity"
+    noise = "scale"
 
-    def __init__(self, scale: Any = None, dof: Any = None) -> None:
+    def __init__(self, scale: Any = None, dof: Any = None, *, by: Any = None) -> None:
         self.scale = as_setting(scale, "scale")
         self.dof = as_setting(dof, "dof")
+        self.set_by(by)
 
     def log_density(self, y: Array, f: Array, **_: Any) -> Array:
         return student_log_density((y - f) / self.scale, self.dof) - np.log(self.scale)
@@ -62,4 +61,4 @@ class StudentT(Likelihood):
 
     def defaults(self, scales: Scales) -> Defaults:
         dof = Default(4.0, (3.0, 10.0), (2.0, 1e3), Gamma(2, 0.1))
-        return {"scale": noise_default(scales), "dof": dof}
+        return super().defaults(scales) | {"dof": dof}

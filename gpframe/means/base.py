@@ -187,6 +187,9 @@ class MeanSum(Mean):
             scales = replace(scales, signal=rest, spread=max(scales.spread, float(np.std(rest))))
         return self.replace(parts=tuple(parts))
 
+    def learns_constant(self) -> bool:
+        return any(part.learns_constant() for part in self.parts)
+
     def fixed(self, layout: Layout, values: Array) -> Self:
         return self.replace(parts=tuple(part.fixed(layout, values) for part in self.parts))
 

@@ -8,10 +8,10 @@ import numpy as np
 from gpframe.data import Claim, Key, Schema, as_keys, as_levels
 from gpframe.foundation.linalg import Array
 from gpframe.means.base import Mean, coefficient, constant
-from gpframe.parameters import Scales, as_origin, as_setting, place_origin
+from gpframe.parameters import Scales, as_origin, as_setting, is_constant, place_origin, spread_of
 from gpframe.parameters.layout import Layout
 
-ENOUGH_ROWS = 10  # for the scatter of a level to set its own scale
+ENOUGH_ROWS = 10  # for a group to set its own scale, as an output always does
 RIDGE = 0.01  # on the columns' correlations: collinearity widens a prior at most tenfold
 
 
@@ -43,10 +43,11 @@ class LevelMeans(Mean):
             raise ValueError("The mean and the kernel must list the same levels, in one order.")
         for code, level in enumerate(levels):
             own = scales.signal[scales.X[:, index] == code]
-            spread = float(np.std(own)) if len(own) >= ENOUGH_ROWS else 0.0
-            unit = max(spread, 1e-9 * scales.spread) if spread else scales.spread
-            if scales.link != "identity":  # the rough values of f say less than their scatter
-                unit = scales.spread
+            # Under any other link, the rough values of f say less than their scatter does.
+            apart = index in scales.outputs or (
+                len(own) >= ENOUGH_ROWS and scales.link == "identity"
+            )
+            unit = (scales.within(index, code) if apart else scales).spread
             default = constant(scales, own if len(own) else scales.signal, unit, reach)
             defaults.append(default.but(column=str(level)))
         resolved = self.replace(index=index, levels=levels)
@@ -105,7 +106,8 @@ class LinearMean(Mean):
         if columns := [schema.columns[index] for index, code in terms if code is None]:
             origin, centre[numeric] = place_origin(origin, columns, centred * middle[numeric])
         spreads = np.std(features - features[0], axis=0)
-        spreads[spreads == 0] = 1.0
+        constants = np.array([is_constant(feature) for feature in features.T])
+        spreads[constants] = [spread_of(feature) for feature in features.T[constants]]
         units = scales.spread * _inflation((features - middle) / spreads) / spreads
         slopes = [
             coefficient(0.0, unit, reach / spread).but(column=label)

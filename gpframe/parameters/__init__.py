@@ -1,6 +1,14 @@
 """What users write for parameters, what the data suggest, and their layout in one vector."""
 
-from gpframe.parameters.defaults import WEAK_SIGMA, Default, Defaults, Role, Scales
+from gpframe.parameters.defaults import (
+    WEAK_SIGMA,
+    Default,
+    Defaults,
+    Role,
+    Scales,
+    is_constant,
+    spread_of,
+)
 from gpframe.parameters.settings import (
     Days,
     Learned,
@@ -22,6 +30,8 @@ __all__ = [
     "Setting",
     "as_origin",
     "as_setting",
+    "is_constant",
     "place_origin",
     "show_duration",
+    "spread_of",
 ]

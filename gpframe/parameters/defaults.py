@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 from gpframe.data import Key, Schema
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import EPSILON, Array
 from gpframe.priors import LogNormal, Normal, Prior
 
+FEWEST_ROWS = 3  # at a level, for it to set its own scale
 WEAK_SIGMA = 1.5  # of the log-normal default prior of an amplitude or a lengthscale
 
 
@@ -20,6 +21,7 @@ class Role(Enum):
 
     SCALE = auto()  # the standard deviation of a kernel
     LENGTHSCALE = auto()
+    PERIOD = auto()
     NOISE = auto()  # the scale of the noise in y
     COEFFICIENT = auto()  # the mean is linear in it
     SHAPE = auto()  # any other
@@ -30,8 +32,9 @@ class Default:
     """The declaration of one number of a parameter, scaled to the data.
 
     Unless the user says otherwise it has this `prior`, cut off at the `bounds`. The search begins
-    at `typical`, and tries others across `starts` and at the `guesses`. `unit` is a step that
-    matters, in its log if it is `positive`. The `pooled` numbers of a parameter share one prior.
+    at `typical`, and tries others across `starts`. `unit` is a step that matters, in its log if it
+    is `positive`. The `pooled` numbers of a parameter share one prior. A lengthscale or a period
+    measures distances `along` some encoded columns, where the search may look for it.
     """
 
     typical: float
@@ -40,7 +43,8 @@ class Default:
     prior: Prior
     positive: bool = True
     unit: float = 1.0
-    guesses: tuple[float, ...] = ()
+    along: tuple[int, ...] = ()
+    span: float = math.inf  # of a period: its unit is the change that adds one cycle over this
     column: Key | None = None
     in_days: bool = False
     pooled: bool = False
@@ -83,7 +87,32 @@ class Scales:
     spread: float = 1.0
     terms: int = 1
     link: str = "identity"
+    rough: Array = field(default_factory=lambda: np.zeros(0))  # f at each row, mean included
+    outputs: tuple[int, ...] = ()  # the column, if any, whose levels each have their own units
+    has_constant: bool = False  # whether the mean learns the overall level of f
+
+    def within(self, index: int, code: int) -> "Scales":
+        """For the rows at one level of a column, unless they are too few to tell."""
+        own = self.signal[rows := self.X[:, index] == code]
+        size = float(np.sqrt(np.mean(self.signal**2))) or self.size  # in a product, size is not y's
+        if len(own) < FEWEST_ROWS or np.std(own) < 1e-14 * size:
+            return replace(self, size=size)
+        size, spread = float(np.sqrt(np.mean(own**2))), float(np.std(own))
+        return replace(self, size=size, spread=spread, rough=self.rough[rows[: len(self.rough)]])
 
     def column_spread(self, index: int) -> float:
-        column = self.X[:, index]
-        return float(np.std(column - column[0])) or 1.0
+        return spread_of(self.X[:, index])
+
+
+def is_constant(values: Array) -> bool:
+    """Whether they differ by no more than rounding error."""
+    return bool(np.ptp(values) <= 64 * EPSILON * np.abs(values).max())
+
+
+def spread_of(values: Array) -> float:
+    """A column's sd, unless stray values or a long tail inflate that."""
+    if is_constant(values):
+        return float(np.abs(values).max()) or 1.0
+    distinct = np.unique(values)
+    tenth = len(distinct) // 10
+    return float(min(np.std(values - distinct[0]), distinct[-1 - tenth] - distinct[tenth]))

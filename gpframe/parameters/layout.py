@@ -271,6 +271,15 @@ class Layout:
         """A step that matters, in each entry of the unconstrained vector."""
         return np.array([entry.default.unit for entry in self.learned])
 
+    def units_at(self, vector: Array) -> Array:
+        """`units`, except that a short period is known far more finely than a long one."""
+        return self.units * np.exp(np.minimum(vector + self._log_rates, 0.0))
+
+    @lazy
+    def _log_rates(self) -> Array:
+        spans = np.array([entry.default.span for entry in self.learned])
+        return np.where(np.isfinite(spans), -np.log(spans), np.inf)
+
     def unconstrain(self, learned: Any) -> Array:
         vector = np.array(learned, dtype=float)
         with np.errstate(divide="ignore"):

@@ -13,7 +13,7 @@ from gpframe.priors import Prior
 # Pooled lengthscales: each log, in units of its column's spread, is Student-t about their mean.
 # The heavy tails let a column go its own way when the data insist. The mean has the weak prior of
 # a single lengthscale.
-POOL_SCALE = 0.5
+POOL_SCALE = 1.0
 POOL_DOF = 4.0
 
 

@@ -16,7 +16,7 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 
 from gpframe.foundation.immutable import Immutable, lazy
-from gpframe.foundation.linalg import Array, NotPositiveDefinite, pivoted_root
+from gpframe.foundation.linalg import Array, NotPositiveDefinite, normal_draws
 from gpframe.foundation.memory import require_memory
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import VALUE, Functional
@@ -134,8 +134,7 @@ class Solution(ABC):
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
         """(count, m) joint draws, less their mean."""
         require_joint_memory(len(X), 3)
-        root, _ = pivoted_root(self.covariance(X, of), float(of.variance(self.kernel, X).max()))
-        return rng.standard_normal((count, root.shape[1])) @ root.T
+        return normal_draws(self.covariance(X, of), of.variance(self.kernel, X), count, rng)
 
     def fitted_means(self) -> Array:
         """The means of f at the rows themselves."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import EPSILON, Array, chunks, mirror
+from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, chunks, mirror
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.functional import VALUE, Functional
@@ -257,7 +257,8 @@ class DenseSolution(Solution):
             cross = self.plan.cross(self.kernel, points, of)
             means, white = device.host(solved @ cross), device.whiten(U, cross)
             explained = device.host(np.einsum("ij,ij->j", white, white))
-            variance = np.maximum(of.variance(self.kernel, points) - explained, 0.0)
+            prior = of.variance(self.kernel, points)
+            variance = np.maximum(prior - explained, ROUNDING * prior)
             return np.concatenate([means, variance[None]])
 
         found = self._in_blocks(at, X, max(512, device.block // max(len(U), 4096)))
@@ -267,8 +268,9 @@ class DenseSolution(Solution):
         require_joint_memory(len(X), 2, len(self.noise))
         device, covariance = self.plan.device, of.covariance(self.kernel, X)
         white = device.whiten(self.cholesky.U, self.plan.cross(self.kernel, X, of))
+        least = ROUNDING * covariance.diagonal()
         covariance -= device.host(white.T @ white)
-        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), least))
         return mirror(covariance)
 
     def with_noise(self, noise: Array, targets: Array) -> "DenseSolution":

@@ -15,7 +15,6 @@ from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
 from gpframe.likelihoods import Gaussian
 from gpframe.means.trend import Trend
-from gpframe.parameters import Role
 from gpframe.solvers.conditioned import Conditioned, Sites
 
 # While parameters are unknown, noise counts as at least this share of the prior variance. Below
@@ -33,16 +32,23 @@ class ExactLatent(Marginalised):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.noise_place = next(iter(problem.layout.places(Role.NOISE)), None)
+        likelihood: Any = problem.likelihood
+        self.noise_slot = likelihood.free.get("noise_sd")
+        self.level: Array | int = 0  # of each distinct input, where each level has its own noise
+        variance = problem.kernel.variance(problem.distinct)
+        self.widest = problem.distinct[None, np.argmax(variance)]  # one row for each level
+        if likelihood.index is not None:
+            self.level = problem.distinct[:, likelihood.index].astype(int)
+            levels = np.arange(len(likelihood.by_level))[:, None]
+            self.widest = problem.distinct[np.argmax((self.level == levels) * variance, axis=1)]
         # Unless noise is both learned and partly known, merging repeats need only be done once.
-        self.scales_noise = self.noise_place is not None and not problem.data.known
+        self.scales_noise = self.noise_slot is not None and not problem.data.known
+        if self.scales_noise and isinstance(self.noise_slot, slice):  # unless some are fixed
+            self.scales_noise = all(entry.is_free for entry in problem.layout.at(self.noise_slot))
         self.merged = self._merge(Gaussian(1.0) if self.scales_noise else problem.likelihood)
         self.merged.check()
         self.resolution = RESOLUTION if problem.layout.learned else 0.0
-        variance = problem.kernel.variance(problem.distinct)
-        self.widest = problem.distinct[None, np.argmax(variance)]
         self.faint = 1e6 * RESOLUTION * float(variance.max())  # the floor may be near below this
-        self.least_noise = float(self.merged.noise.min()) if not problem.data.known else 0.0
 
     def _merge(self, likelihood: Any) -> Merged:
         data = self.problem.data
@@ -51,16 +57,16 @@ class ExactLatent(Marginalised):
 
     def _observations(self, values: Array) -> tuple[Merged, float]:
         """The merged rows, and the variance that their noise is in units of."""
-        if self.scales_noise:
-            return self.merged, float(values[self.noise_place] ** 2)
-        if self.noise_place is None:
+        if self.scales_noise and isinstance(self.noise_slot, int):
+            return self.merged, float(values[self.noise_slot] ** 2)
+        if self.noise_slot is None:
             return self.merged, 1.0
         return self._merge(self.problem.likelihood.bind(values)), 1.0
 
     def _sites(self, kernel: Kernel, merged: Merged, unit: float) -> Sites:
         noise = unit * merged.noise
-        if self.resolution and unit * self.least_noise < self.faint:
-            noise = np.maximum(noise, self.resolution * kernel.variance(self.widest)[0])
+        if self.resolution and noise.min() < self.faint:
+            noise = np.maximum(noise, self.resolution * kernel.variance(self.widest)[self.level])
         return Sites(noise, merged.y)
 
     def condition(self, values: Array, state: Array) -> Conditioned:
@@ -135,13 +141,19 @@ class ExactLatent(Marginalised):
         in_noise = gp.gradient(gradient, None if scale == 1 else np.array([1 / scale]))
         if (floored := noise > unit * merged.noise).any():
             pull_back = gp.solution.kernel.differentiate(Pairs(self.widest, self.widest))[1]
-            pull_back(np.array([self.resolution * in_noise[floored].sum()]), gradient)
+            pull_back(self.resolution * self._by_level(in_noise * floored), gradient)
             in_noise[floored] = 0.0
         if len(trend.places):
             gradient[trend.places] = trend.basis @ weights / scale
-        if self.noise_place is not None:
+        if (slot := self.noise_slot) is not None:
             rows = merged.noise_gradient(in_noise * unit, weights * unit, scale * unit)
-            gradient[self.noise_place] = 2 * gp.values[self.noise_place] ** 2 / unit * rows.sum()
+            totals = self._by_level(merged.repeats.total(rows))
+            gradient[slot] = 2 * gp.values[slot] ** 2 / unit * totals.squeeze()
+
+    def _by_level(self, values: Array) -> Array:
+        if isinstance(self.level, int):
+            return values.sum(keepdims=True)
+        return np.bincount(self.level, values, len(self.widest))
 
     def log_density(
         self, quadratic: float, log_det: float, count: int, rescale: bool
@@ -161,7 +173,7 @@ class ExactLatent(Marginalised):
         if not slots or not (self.scales_noise or not self.merged.row_noise.any()):
             return NOTHING
         places = np.arange(len(self.problem.layout.entries))
-        noise = [] if self.noise_place is None else [self.noise_place]
+        noise = [] if self.noise_slot is None else [self.noise_slot]
         return np.hstack([places[slot] for slot in [*slots, *noise]])
 
     def closed_forms(self, strict: bool) -> Array:
@@ -178,10 +190,10 @@ class ExactLatent(Marginalised):
         if not self.scales_noise:
             return values
         raised = values.reshape(-1, values.shape[-1]).copy()
-        noise = raised[:, self.noise_place]
-        for row in np.flatnonzero(noise**2 * self.least_noise < self.faint):
-            floor = RESOLUTION * self.problem.kernel.bind(raised[row]).variance(self.widest)[0]
-            noise[row] = max(noise[row], math.sqrt(floor))
+        noise = raised[:, self.noise_slot].reshape(len(raised), -1)  # a view
+        for row in np.flatnonzero(noise.min(axis=1) ** 2 * self.merged.noise.min() < self.faint):
+            floor = RESOLUTION * self.problem.kernel.bind(raised[row]).variance(self.widest)
+            noise[row] = np.maximum(noise[row], np.sqrt(floor))
         return raised.reshape(values.shape)
 
     def at_best_value(self) -> Self:

@@ -75,9 +75,14 @@ class Approximation:
 
     def differentiate(self, function: Callable[[Likelihood], float], gradient: Array) -> None:
         """Add the central difference of `function` in each of the likelihood's parameters."""
-        for name, slot in self.likelihood.free.items():
-            above, below = self.likelihood.nudged(name, STEP)
-            gradient[slot] += (function(above) - function(below)) / (2 * STEP)
+        layout, values = self.problem.layout, self.gp.values
+        for position in layout.positions(self.likelihood.free.values()):
+            place, steps = layout.free[position], np.array([STEP, -STEP])
+            moved = np.array([values, values])
+            is_log = layout.positive[position]
+            moved[:, place] = values[place] * np.exp(steps) if is_log else values[place] + steps
+            above, below = (function(self.likelihood.bind(one)) for one in moved)
+            gradient[place] += (above - below) / (2 * STEP)
 
 
 def merge(problem: Problem, sites: Array) -> Sites:

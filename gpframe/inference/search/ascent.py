@@ -1,6 +1,7 @@
-"""One climb to the optimum above a start."""
+"""One ascent, from a start to the optimum above it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from gpframe.foundation.linalg import Array
 from gpframe.inference.latent.base import NOTHING
 from gpframe.inference.objective import Objective, Point
 
-SAME_PLACE = 0.3  # in logs: a climb this near a higher optimum would end there
+SAME_PLACE = 0.3  # in logs: an ascent this near a higher optimum would end there
 MOST_STEPS = 2000
+MOST_FOR_SLSQP = 64  # parameters
 LONGEST_STEP = 1.0  # in logs, of a first step that trusts the curvature
 
 
@@ -40,11 +42,17 @@ def ascend(
 
 
 def near(objective: Objective, one: Point, other: Point, apart: float = SAME_PLACE) -> bool:
-    return bool((np.abs(one.vector - other.vector) < apart * objective.layout.units).all())
+    return bool(
+        (np.abs(one.vector - other.vector) < apart * objective.layout.units_at(one.vector)).all()
+    )
+
+
+class _Known(Exception):
+    """The ascent is on its way to an optimum that has been found already."""
 
 
 class _Ascent:
-    """SciPy's minimisers, on steps from the start. It remembers the best point that they try."""
+    """SciPy's minimiser, on steps from the start. It remembers the best point that was tried."""
 
     def __init__(
         self,
@@ -58,7 +66,7 @@ class _Ascent:
         self.objective, self.start, self.solved = objective, start, solved
         self.tolerance, self.known, self.tick = tolerance, known, tick
         self.first = self.best = objective.evaluate(start, True, solved)
-        self.history = [self.first.value]
+        self.units = objective.layout.units_at(start)
 
     def run(self, guide: Objective | None) -> Point:
         from scipy.optimize import LinearConstraint, minimize
@@ -66,36 +74,29 @@ class _Ascent:
         if not np.isfinite(self.first.value):
             return self.first
         layout = self.objective.layout
-        slope = self.first.gradient * layout.units
-        room = (layout.bounds - self.start) / layout.units
-        settings: dict[str, Any]
-        if guide is None:
-            # L-BFGS-B's first step is the gradient itself. Shrinking the loss keeps it modest.
-            weight, basis = 1 / max(1.0, float(np.linalg.norm(slope))), np.eye(len(slope))
-            options = {"maxcor": 30, "ftol": 1e-14, "gtol": weight * self.tolerance**0.5 / 10}
-            settings = {"method": "L-BFGS-B", "bounds": room.T}
+        slope = self.first.gradient * self.units
+        room = (layout.bounds - self.start) / self.units
+        # SLSQP is BFGS from the identity, so the basis sets its first step. Its updates are damped,
+        # so it does not stall as L-BFGS-B can where the objective is convex. Its cost is cubic.
+        method, options = "SLSQP", {"maxiter": MOST_STEPS, "ftol": self.tolerance / 10}
+        if len(slope) > MOST_FOR_SLSQP:
+            method, options = "L-BFGS-B", options | {"maxcor": 30, "ftol": self.tolerance / 100}
+        if guide is None or method != "SLSQP":
+            basis = np.eye(len(slope)) / (shrink := max(1.0, float(np.linalg.norm(slope))) ** 0.5)
+            limits = {"bounds": shrink * room.T}
         else:
-            # SLSQP is BFGS from the identity, and takes bounds that the basis has turned.
-            weight, basis = 1.0, self._basis(guide, slope)
-            options = {"ftol": self.tolerance / 3}
-            settings = {"method": "SLSQP", "constraints": LinearConstraint(basis, *room)}
-        result = minimize(
-            self._loss,
-            np.zeros(len(slope)),
-            (basis * layout.units[:, None], weight),
-            jac=True,
-            callback=self._check if guide is None else None,
-            options=options | {"maxiter": MOST_STEPS},
-            **settings,
-        )
-        if result.nit >= MOST_STEPS:
-            warn_user(
-                f"The search stopped before it converged, at {layout.describe(self.best.vector)}. "
-                "Give the least determined parameters priors, or fix them."
-            )
+            basis, options["ftol"] = self._basis(guide, slope), self.tolerance / 3
+            limits = {"constraints": LinearConstraint(basis, *room)}
+        with suppress(_Known):
+            problem = self._loss, np.zeros(len(slope)), (basis * self.units[:, None],)
+            if minimize(*problem, method, jac=True, options=options, **limits).nit >= MOST_STEPS:
+                warn_user(
+                    f"The search stopped at {layout.describe(self.best.vector)}, before it "
+                    "converged. Give the least determined parameters priors, or fix them."
+                )
         return self.best
 
-    def _loss(self, step: Array, basis: Array, weight: float) -> tuple[float, Array]:
+    def _loss(self, step: Array, basis: Array) -> tuple[float, Array]:
         point = self.first
         if step.any():
             vector = np.clip(self.start + basis @ step, *self.objective.layout.bounds)
@@ -103,24 +104,17 @@ class _Ascent:
         if self.tick:
             self.tick()
         if not np.isfinite(point.value):  # high, but finite, so that the line search backs off
-            return 1.0 + weight * (self.best.value - self.first.value), np.zeros(len(step))
-        self.best = point if point.value > self.best.value else self.best
-        return weight * (self.first.value - point.value), -weight * point.gradient @ basis
-
-    def _check(self, _: Array) -> None:
-        best, history = self.best, self.history
-        history.append(best.value)
-        if len(history) > 3 and history[-1] - history[-3] < self.tolerance:
-            raise StopIteration
-        for other in self.known:
-            if best.value < other.value and near(self.objective, best, other):
-                raise StopIteration
+            return 1.0 + abs(self.best.value - self.first.value), np.zeros(len(step))
+        best = self.best = point if point.value > self.best.value else self.best
+        if any(best.value < one.value and near(self.objective, best, one) for one in self.known):
+            raise _Known
+        return self.first.value - point.value, -point.gradient @ basis
 
     def _basis(self, guide: Objective, slope: Array) -> Array:
         """Directions along which the objective's curvature is about 1, judging by the guide's."""
         from scipy.optimize import approx_fprime
 
-        units = guide.layout.units
+        units = self.units
 
         def gradient(step: Array) -> Array:
             point = guide.evaluate(self.first.vector + step * units, True, self.solved)

@@ -1,83 +1,137 @@
-"""Find the best optimum: screen many starts cheaply, climb a few, and finish on all the rows."""
+"""Find the modes: screen many starts, ascend from a few, and look at what the best one misses.
 
-from collections.abc import Sequence
+On many rows that is done on a subset first, and again on ever larger ones.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array, NotPositiveDefinite
-from gpframe.foundation.parallel import spread
 from gpframe.foundation.progress import progress_bar
 from gpframe.inference.objective import Objective, Point
 from gpframe.inference.search.ascent import SAME_PLACE, ascend, near
-from gpframe.inference.search.starts import FEW_COLUMNS, candidates, screening_subsets, start_ranges
-from gpframe.parameters import Role
+from gpframe.inference.search.starts import screening_subsets, spread_starts, start_ranges
+from gpframe.inference.search.suggestions import Suggestions
 
 SCREENING_ROWS = 256
 GROWTH = 4  # in rows, from one stage to the next
-ROUGH, FINE = 1e-2, 1e-6  # gains, in nats, below which a climb has ended
-CONTENDER = 10.0  # nats below the best start, within which another is worth a climb on more rows
+ROUGH, FINE = 1e-2, 1e-6  # gains, in nats, below which an ascent has ended
+CONTENDER = 10.0  # nats below the best, within which a start is worth an ascent on more rows
+MOST_ROUNDS = 4  # of suggestions, at one stage
+MOST_SUGGESTING = 20_000  # rows, beyond which a stage shows nothing that the one before did not
 NEIGHBOURHOOD = 1.5  # in logs
-CHEAP = 0.02  # seconds a factor, up to which the default start is climbed on all the rows too
 
 
 def maximise(objective: Objective) -> tuple[Objective, Array]:
     """The objective as planned at its maximum, and the unconstrained vector there."""
     if not objective.layout.learned:
         return objective, objective.start
-    objective, found = modes(objective)
+    objective, found = modes(objective, FINE)
     return objective, _settle_at_bounds(objective, found[0].vector)
 
 
-def modes(objective: Objective, tolerance: float = FINE) -> tuple[Objective, list[Point]]:
+def modes(objective: Objective, tolerance: float) -> tuple[Objective, list[Point]]:
     """The objective as planned at the best optimum, and the distinct optima, the best first."""
-    layout, plan = objective.layout, objective.problem.plan  # too large a plan is refused here
-    if plan.solver.approximate:  # finer gains are lost in the approximation
-        tolerance = max(tolerance, ROUGH)
-    kinds = len({entry.parameter for entry in layout.learned})
-    starts = candidates(layout, 8 * kinds)
+    if objective.problem.plan.solver.approximate:  # too large a plan is refused here
+        tolerance = max(tolerance, ROUGH)  # finer gains are lost in the approximation
+    kinds = len({entry.parameter for entry in objective.layout.learned})
+    starts = spread_starts(objective.layout, 8 * kinds)
     stages = _stages(objective) if len(starts) > 1 else [objective]
     with progress_bar("fitting", "steps") as bar:
-        first, *others = _screen(stages[0], starts, 1 + kinds)
-        found = [ascend(stages[0], first, ROUGH, tick=bar.update)]
-        tasks = [(stages[0], start, ROUGH, found[:1]) for start in others]
-        small = stages[0].problem.plan
-        found += spread(ascend, tasks, 100 * small.seconds * len(tasks), small.footprint)
-        found = _distinct(objective, found)
-        if not np.isfinite(found[0].value):
-            raise NotPositiveDefinite(
-                f"The evidence is not finite at any start, such as {layout.describe(first)}. "
-                "Check that the kernel is valid and that the priors allow such values."
-            )
-        stage = stages[0]
-        for guide, stage in pairwise(stages):
-            if stage.problem.plan.seconds > CHEAP:  # equal heights are mirror images, or one ridge
-                found = found[:1] + [b for a, b in pairwise(found) if a.value - b.value > ROUGH]
-            aim = tolerance if stage is objective else ROUGH
-            guide, stage = (one.planned_at(found[0].vector) for one in (guide, stage))
-            best = _screen(stage, np.array([point.vector for point in found]), 3, CONTENDER)
-            best += _finer_scales(stage, best[0])
-            found = [ascend(stage, _loosened(stage, s), aim, (), guide, bar.update) for s in best]
-            found = _distinct(objective, found)
-        final = stage.planned_at(found[0].vector)
-        if len(stages) > 1 and layout.positive.sum() > 5 and plan.seconds < CHEAP:
-            # With many parameters, all the rows can have optima that no subset shows.
-            found.append(ascend(final, layout.start, ROUGH, found, tick=bar.update))
-        if len(stages) == 1 or found[-1].value > found[0].value:
-            found = _distinct(objective, found)
-            found[0] = ascend(final, found[0].vector, tolerance, tick=bar.update)
-    found = _distinct(objective, found)
-    return final.planned_at(found[0].vector), found
+        stage = _Stage(stages[0], None, bar.update)
+        stage.begin(starts, 1 + kinds)
+        stage.refine()
+        for guide, larger in pairwise(stages):
+            best, earlier = stage.found[0].vector, [point.vector for point in stage.found]
+            guide = (stage.objective if guide is not stages[0] else guide).planned_at(best)
+            stage = _Stage(larger.planned_at(best), guide, bar.update)
+            stage.ascend(stage.screen(earlier, 3, CONTENDER))
+            if len(larger.problem.distinct) <= MOST_SUGGESTING:
+                stage.refine()
+        objective, found = stage.objective, stage.found
+        if tolerance < ROUGH or (len(stages) == 1 and objective.problem.plan.solver.approximate):
+            objective = objective.planned_at(found[0].vector)
+            found[0] = ascend(objective, found[0].vector, tolerance, (), stage.guide, bar.update)
+    return objective.planned_at(found[0].vector), found
+
+
+class _Stage:
+    """The search on one set of rows. `guide` is the objective on fewer."""
+
+    def __init__(
+        self, objective: Objective, guide: Objective | None, tick: Callable[[], Any]
+    ) -> None:
+        self.objective, self.guide, self.tick = objective, guide, tick
+        self.suggestions = Suggestions(objective.problem)
+        self.found: list[Point] = []
+
+    def begin(self, starts: Array, count: int) -> None:
+        """From the best of these starts, and from those that the data themselves suggest."""
+        layout, signal = self.objective.layout, self.objective.problem.signal
+        suggestions = self.suggestions
+        if periodic := list(suggestions.periods_of(layout.start, signal, afresh=True)):
+            starts, periods = np.vstack([starts, starts]), suggestions.periods
+            starts[:, periods] = np.resize(periodic, starts.shape)[:, periods]
+            starts = np.vstack([layout.start, periodic, starts])
+        self.ascend(self.screen(starts, count))
+        suggested = suggestions.lengthscales(layout.start, signal, afresh=True)
+        self.ascend(self._with_best_noise(suggested))
+
+    def refine(self) -> None:
+        """Follow what the best fit leaves unexplained, for as long as that leads higher."""
+        for _ in range(MOST_ROUNDS):
+            best = self.found[0]
+            if not (self.suggestions.groups or self.suggestions.periods):
+                return
+            values = self.objective.layout.values(best.vector)
+            with np.errstate(all="ignore"):
+                if (there := self.objective.to_within(1.0).given(values)) is None:
+                    return
+            residual = there.gp.weights[0]
+            suggested = self.suggestions.lengthscales(best.vector, residual, afresh=False)
+            self.ascend(self._with_best_noise(suggested))
+            periodic = list(self.suggestions.periods_of(best.vector, residual, afresh=False))
+            self.ascend(self.screen(periodic, 2 if self.guide is None else 1))
+            if self.found[0].value < best.value + 1:
+                return
+
+    def _with_best_noise(self, starts: Iterable[Array]) -> list[Array]:
+        return [self.screen([start], 1)[0] for start in starts]
+
+    def screen(self, starts: Any, keep: int, within: float = np.inf) -> list[Array]:
+        """The most promising starts, no two alike, with their closed forms filled in."""
+        bounds = self.objective.layout.bounds
+        if len(starts) == 0 or (len(starts) == 1 and self.guide is not None):
+            return list(starts)
+        rough, solved = self.objective.to_within(1.0), self.objective.closed_forms(strict=False)
+        points = [rough.evaluate(np.clip(start, *bounds), solved=solved) for start in starts]
+        chosen = _distinct(rough, points, 3 * SAME_PLACE)[:keep]
+        if not np.isfinite(chosen[0].value):
+            return [starts[0]]
+        return [p.vector for p in chosen if p.value > chosen[0].value - within]
+
+    def ascend(self, starts: Iterable[Array]) -> None:
+        layout = self.objective.layout
+        for start in starts:
+            start = np.clip(start, *layout.bounds)
+            top = ascend(self.objective, start, ROUGH, self.found, self.guide, self.tick)
+            self.found = _distinct(self.objective, [*self.found, top])
+            if not np.isfinite(self.found[0].value):
+                raise NotPositiveDefinite(
+                    f"The evidence is not finite at any start, such as {layout.describe(start)}. "
+                    "Check that the kernel is valid and that the priors allow such values."
+                )
 
 
 def with_neighbours(objective: Objective, found: list[Point]) -> list[Point]:
     """Add the optima that lie along one parameter from the best: samplers need the lesser too."""
-    layout, plan = objective.layout, objective.problem.plan
-    axes = np.diag(NEIGHBOURHOOD * layout.units)[layout.positive]
-    starts = np.clip(found[0].vector + np.vstack([axes, -axes]), *layout.bounds)
-    tasks = [(objective, start, ROUGH, found) for start in starts]
-    ends = spread(ascend, tasks, 50 * plan.seconds * len(tasks), plan.footprint)
-    return _distinct(objective, [*found, *ends])
+    layout, best = objective.layout, found[0].vector
+    axes = np.diag(NEIGHBOURHOOD * layout.units_at(best))[layout.positive]
+    starts = np.clip(best + np.vstack([axes, -axes]), *layout.bounds)
+    return _distinct(objective, [*found, *(ascend(objective, s, ROUGH, found) for s in starts)])
 
 
 def _stages(objective: Objective) -> list[Objective]:
@@ -89,50 +143,6 @@ def _stages(objective: Objective) -> list[Objective]:
     for chosen in screening_subsets(problem.distinct, sizes[1:]):
         stages.insert(0, objective.on_rows(np.flatnonzero(chosen[problem.repeats.group])))
     return stages
-
-
-def _screen(objective: Objective, starts: Array, keep: int, within: float = np.inf) -> list[Array]:
-    """The most promising starts, no two alike, with their closed forms filled in."""
-    if len(starts) == 1:
-        return list(starts)
-    objective, solved = objective.to_within(1.0), objective.closed_forms(strict=False)
-    points = [objective.evaluate(start, solved=solved) for start in starts]
-    chosen = _distinct(objective, points, 3 * SAME_PLACE)[:keep]
-    if not np.isfinite(chosen[0].value):
-        return [starts[0]]
-    chosen = [point for point in chosen if point.value > chosen[0].value - within]
-    return [np.clip(point.vector, *objective.layout.bounds) for point in chosen]
-
-
-def _finer_scales(stage: Objective, start: Array) -> list[Array]:
-    """Denser rows can show a scale that fewer did not: a second peak, at a shorter lengthscale."""
-    if stage.problem.distinct.shape[1] > FEW_COLUMNS:
-        return []
-    search, solved = stage.to_within(1.0), stage.closed_forms(strict=False)
-    low, owners = start_ranges(stage.layout)[0], [entry.parameter for entry in stage.layout.learned]
-    peaks = []
-    lengthscales = [entry for entry in stage.layout.learned if entry.role is Role.LENGTHSCALE]
-    for name in dict.fromkeys(entry.parameter for entry in lengthscales):
-        own = np.equal(owners, name)
-        drops = np.arange(0, (start - low)[own].min(), 1.2)
-        ladder = [search.evaluate(start - drop * own, solved=solved) for drop in drops]
-        rises = [two for one, two in pairwise(ladder[1:]) if two.value > one.value]
-        peaks += [max(rises, key=lambda point: point.value).vector] if rises else []
-    return [np.clip(peak, *stage.layout.bounds) for peak in peaks]
-
-
-def _loosened(objective: Objective, start: Array) -> Array:
-    """What few rows made irrelevant may matter to more, and the gradient there is too faint.
-
-    An entry far outside its range of starts goes back to the edge, if these rows pull it that way.
-    """
-    layout = objective.layout
-    low, high = start_ranges(layout)
-    edge = np.where(layout.positive & (low < high), np.clip(start, low - 1, high + 1), start)
-    if np.all(edge == start):
-        return start
-    point = objective.evaluate(start, True, objective.closed_forms(strict=True))
-    return np.where((edge - start) * point.gradient >= 0, np.clip(edge, *layout.bounds), start)
 
 
 def _distinct(

@@ -1,0 +1,82 @@
+"""Which frequencies a signal holds along a column, for inputs at any spacing."""
+
+import numpy as np
+from scipy import fft
+
+from gpframe.foundation.linalg import Array
+
+OVERSAMPLING = 8  # frequencies for each cycle over the span, and bins in the shortest period
+MOST_CYCLES = 2**17
+CYCLES_A_ROW = 20  # up to which an irregular design is searched
+ALIASED = 0.95  # the height of the spectral window at which a design counts as a lattice
+
+
+def _transform(x: Array, values: Array, cycles: float) -> tuple[Array, Array]:
+    """Frequencies up to this many cycles over the span, and Σ values exp(−iωx) at each.
+
+    Binning x on a fine grid makes that one FFT (Press and Rybicki, 1989).
+    """
+    span, bins = float(np.ptp(x)), fft.next_fast_len(int(OVERSAMPLING * cycles) + 64, real=True)
+    binned = np.bincount(np.round((x - x.min()) * (bins / span)).astype(int), values)
+    sums = fft.rfft(binned, OVERSAMPLING * bins)[: int(OVERSAMPLING * cycles) + 2]
+    return np.arange(len(sums)) / (OVERSAMPLING * span), sums
+
+
+def shortest_period(times: Array) -> float:
+    """For sorted, distinct times: two steps if they lie near a lattice, and otherwise much less."""
+    some, gap = times[:200], float(np.median(np.diff(times)))
+    finest = max(gap / CYCLES_A_ROW, float(np.ptp(times)) / MOST_CYCLES)
+    cycles = min(2 * np.ptp(some) / finest, MOST_CYCLES / 16)
+    frequencies, window = _transform(some, np.ones(len(some)), 1.5 * cycles)
+    repeats = (np.abs(window) > ALIASED * len(some)) & (frequencies * gap > 0.5)
+    return max(finest, 2 / frequencies[repeats.argmax()] * 0.99) if repeats.any() else finest
+
+
+def periodogram_peaks(
+    x: Array, signal: Array, shortest: float, longest: float
+) -> tuple[Array, Array]:
+    """The periods at the peaks, the highest first, and each one's gain in nats (Scargle, 1982)."""
+    signal, count = signal - signal.mean(), len(x)
+    cycles = min(np.ptp(x) / shortest, MOST_CYCLES)
+    frequencies, sums = _transform(x, signal, cycles)
+    explained = 2 * np.abs(sums) ** 2 / (count * (signal @ signal or 1.0))
+    is_peak = (explained[1:-1] > explained[:-2]) & (explained[1:-1] >= explained[2:])
+    peaks = 1 + np.flatnonzero(is_peak & (frequencies[1:-1] * longest >= 1))
+    peaks = peaks[np.argsort(-explained[peaks])]
+    # A parabola through three frequencies finds the top between them.
+    before, at, after = (explained[peaks + step] for step in (-1, 0, 1))
+    tops = peaks + 0.5 * (before - after) / (before - 2 * at + after)
+    return 1 / (tops * frequencies[1]), -count / 2 * np.log1p(-np.minimum(at, 0.99))
+
+
+class RankSpectra:
+    """The cosine transform of a signal in the order of each column, which ignores their spacing."""
+
+    def __init__(self, X: Array) -> None:
+        self.order = np.argsort(X, axis=0, kind="stable")
+        ordered = np.take_along_axis(X, self.order, axis=0)
+        self.most = np.minimum((ordered[1:] != ordered[:-1]).sum(axis=0), len(X) // 3)
+        self.widths = 2 * (ordered[3 * len(X) // 4] - ordered[len(X) // 4])
+        self.widths = np.where(self.widths > 0, self.widths, ordered[-1] - ordered[0])
+
+    def strongest(self, signal: Array) -> tuple[int, float, float, Array]:
+        """The column along which the signal is smoothest, were it white noise but for that.
+
+        With it come the gain in nats of giving its lowest frequencies a variance of their own, the
+        highest of those as an angular frequency, and the signal without them.
+        """
+        spectra, count = fft.dct(signal[self.order], axis=0, norm="ortho"), len(signal) - 1
+        energy, bands = (
+            np.cumsum(np.square(spectra[1:]), axis=0),
+            np.arange(1, count // 3 + 2)[:, None],
+        )
+        share = np.clip(energy[: len(bands)] / (energy[-1] + 1e-300), bands / count, 1 - 1e-12)
+        gains = -bands * np.log(share * count / bands)
+        gains -= (count - bands) * np.log((1 - share) * count / (count - bands))
+        gains = np.where(bands <= self.most, gains / 2, 0.0)
+        band, column = np.unravel_index(gains.argmax(), gains.shape)
+        kept, rest = spectra[:, column], np.empty(len(signal))
+        kept[: band + 2] = 0.0
+        rest[self.order[:, column]] = fft.idct(kept, norm="ortho")
+        frequency = np.pi * (band + 1) / (self.widths[column] or np.inf)
+        return int(column), float(gains[band, column]), float(frequency), rest
