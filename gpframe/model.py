@@ -4,7 +4,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gpframe.data import Data, read_column
+from gpframe.data import Data, read_column, require_aligned
 from gpframe.distributions import LatentDistribution
 from gpframe.foundation.linalg import Seed
 from gpframe.foundation.parallel import one_thread
@@ -121,6 +121,7 @@ class Model(Specification):
     def _read(self, X: Any, y: Any, known: dict[str, Any]) -> tuple["Model", Problem]:
         """This model once its likelihood has seen the labels, and tied to the data."""
         schema, rows = read_inputs(self.kernel, self.mean, X)
+        require_aligned({"X": X, "y": y, **known})
         model = self.replace(likelihood=self.likelihood.adapt(y))
         data, y_name = read_data(model.likelihood, rows, y, known), read_column(y, "y")[1]
         if y_name is not None and schema.width > 1:

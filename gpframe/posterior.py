@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 import numpy as np
 
 from gpframe import archive
-from gpframe.data import Data, Schema, Training
+from gpframe.data import Data, Schema, Training, require_aligned
 from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
@@ -78,6 +78,7 @@ class Posterior(Generic[AnyModel]):
 
     def predictive(self, X: Any, **known: Any) -> Distribution:
         """The distribution of a new y at the rows of X."""
+        require_aligned({"X": X, **known})
         rows = self._problem.schema.encode(X)
         return self._fit.gps.of_y(rows, self._problem.read_known(known, len(rows)))
 
@@ -107,12 +108,12 @@ class Posterior(Generic[AnyModel]):
         samples again. With `average=False` the parameters stay as they are.
         """
         problem = self._problem
-        more = problem.read_more(X, y, known)
+        schema, more = problem.read_more(X, y, known)
         if not len(more):
             return self
         model = self._source if self._inference.is_bayesian else self.model
         model = model.replace(likelihood=model.likelihood.adapt(y))
-        joined = model.tie(problem.schema, problem.data.join(more), problem.y_name)
+        joined = model.tie(schema, problem.data.join(more), problem.y_name)
         assert model.inference is not None
         with one_thread:
             return Posterior(model, model.inference.update(self._fit, joined))

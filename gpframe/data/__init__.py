@@ -14,6 +14,7 @@ from gpframe.data.schema import (
     require_all,
     take_known,
 )
+from gpframe.data.tables import require_aligned
 
 __all__ = [
     "Claim",
@@ -28,6 +29,7 @@ __all__ = [
     "as_levels",
     "read_column",
     "read_numbers",
+    "require_aligned",
     "require_all",
     "take_known",
 ]

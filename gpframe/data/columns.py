@@ -1,13 +1,14 @@
 """How one column of the user's data is encoded as float64, and back."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from gpframe.data.tables import Values, days_between, in_days
+from gpframe.data.tables import EXACT_BELOW, Values, days_between, in_days
 from gpframe.foundation.linalg import Array
 
 Key = int | str
@@ -18,10 +19,11 @@ _HOLDS = {"number": "numbers", "time": "dates", "duration": "durations", "catego
 
 @dataclass(frozen=True)
 class Claim:
-    """A kernel's word that a column holds numbers within `limits`, or else categories.
+    """A kernel's or a mean's word on what a column that it names holds.
 
-    The key None means the only column. With no `levels`, they are those that occur. An `optional`
-    claim holds only for text, and for a column that has a categorical type.
+    The key None means the only column. With no `levels`, categories are those that occur. An
+    `optional` claim of categories holds only for text, and for a column that has a categorical
+    type. Groups are labels, of which new ones may come; the columns in `together` name one jointly.
     """
 
     key: Key | None
@@ -29,6 +31,12 @@ class Claim:
     limits: tuple[float, float] | None = None
     meaning: str = ""
     optional: bool = False
+    holds: Literal["categories", "numbers", "groups"] = "categories"
+    together: tuple[Key, ...] = ()
+
+    def makes_categorical(self, values: Values) -> bool:
+        typed = values.array.dtype == object or values.categories is not None
+        return self.holds == "categories" and not self.limits and (typed or not self.optional)
 
 
 @dataclass(frozen=True)
@@ -45,29 +53,44 @@ class Column:
     limits: tuple[float, float] | None = None
     meaning: str = ""
     declared: tuple[Any, ...] = ()  # the levels that occur, in the order of a categorical type
+    grouped: bool = False  # kernels of all the columns pass it by, and a new label is a new group
+    rounded: bool = False  # whether its ids went through float64, as those of format 1 did
 
     @classmethod
-    def of(cls, values: Values, position: int, name: str | None, claims: Sequence[Claim]) -> Self:
-        column = cls(position, name, _KINDS[values.array.dtype.kind])
+    def of(
+        cls, values: Values, position: int, name: str | None, claims: Sequence[Claim], grouped: bool
+    ) -> Self:
+        kind = _KINDS[(values.exact if grouped else values.array).dtype.kind]
+        column = cls(position, name, kind, grouped=grouped)
         refuse_missing(values.array, column.place())
         for claim in claims:
             if claim.limits:
                 column = replace(column, limits=claim.limits, meaning=claim.meaning)
-            elif not claim.optional or column.kind == "category" or values.categories is not None:
+            elif claim.makes_categorical(values):
                 levels = column.levels or claim.levels or ()
-                column = replace(column, kind="category", levels=levels, claimed=True)
+                column = replace(
+                    column, kind="category", levels=levels, claimed=True, grouped=False
+                )
         if column.limits and column.in_days:
             raise ValueError(f"Expected {column.meaning} in {column.place()}, but found times.")
         if column.kind == "time":
             return replace(column, origin=values.array.min(), time_zone=values.time_zone)
         if column.kind == "category" and not column.levels:
-            found = set(labels_of(values.array))
+            found = set(labels_of(values.exact))
+            if values.categories is None:
+                refuse_lookalikes(sorted(found, key=str), column.place())
             numbers = all(isinstance(level, Real) for level in found)
             order = [] if values.categories is None else labels_of(values.categories)
             return replace(
                 column,
                 levels=tuple(sorted(found, key=None if numbers else str)),
                 declared=tuple(level for level in order if level in found),
+            )
+        large = column.kind == "number" and values.integers is not None
+        if large and len(set(values.exact)) > len(set(values.array)):
+            raise ValueError(
+                f"The numbers in {column.place()} are so large that float64 cannot tell them "
+                "apart. Subtract the smallest from all, or convert them to text if they are ids."
             )
         return column
 
@@ -92,7 +115,8 @@ class Column:
             raise ValueError(
                 f"{user} needs numbers, but {self.place()} holds text such as {shown!r}. "
                 "Convert it to numbers or dates, or choose other columns with columns=. "
-                f"If it holds categories, multiply by Categorical(columns={self.label!r})."
+                f"If it holds categories, multiply by Categorical(columns={self.label!r}); "
+                f"if it holds groups, add White(columns={self.label!r})."
             )
 
     def encode(self, values: Values, argument: str) -> Array:
@@ -101,7 +125,7 @@ class Column:
         if len(array) == 0:
             return np.zeros(0)
         if self.kind == "category":
-            return self._codes(array, place)
+            return self.including(values, argument)._codes(values, place)
         if (kind := _KINDS[array.dtype.kind]) != self.kind:
             cure = " Convert it with pandas.to_datetime." if self.kind == "time" else ""
             raise ValueError(
@@ -124,14 +148,41 @@ class Column:
             )
         return array
 
-    def _codes(self, array: Array, place: str) -> Array:
+    def including(self, values: Values, argument: str) -> Self:
+        """This column with a level for each new group, after those that it has."""
+        if not self.grouped or not self.levels:
+            return self
+        place = self.place(argument)
+        refuse_missing(values.array, place)
+        levels = tuple(dict.fromkeys([*self.levels, *self._labels(values, place)]))
+        new, kinds = levels[len(self.levels) :], {type(level) is str for level in self.levels}
+        if strays := [label for label in new if (type(label) is str) not in kinds]:
+            raise ValueError(
+                f"The groups in {place} had labels such as {self.levels[0]!r} in fitting, but "
+                f"now there is {strays[0]!r}. Give them as text in both places, or in neither."
+            )
+        if new and values.categories is None and not self.declared:
+            refuse_lookalikes(levels, place)
+        return replace(self, levels=levels)
+
+    def _labels(self, values: Values, place: str) -> list[Any]:
+        if values.exact.dtype == float and np.any(np.abs(values.array) >= EXACT_BELOW):
+            for level in (x for x in self.levels if type(x) is int and float(x) != x):
+                raise ValueError(
+                    f"There are floats in {place}, which cannot hold an id such as {level}. "
+                    "Give the ids as integers, in a frame or a dictionary."
+                )
+        return labels_of(values.array if self.rounded else values.exact)
+
+    def _codes(self, values: Values, place: str) -> Array:
         codes = {level: code for code, level in enumerate(self.levels)}
         try:
-            return np.array([codes[item] for item in labels_of(array)], float)
+            return np.array([codes[item] for item in self._labels(values, place)], float)
         except KeyError as error:
             raise ValueError(
                 f"The level {error.args[0]!r} in {place} is unknown to the model, whose levels "
-                f"are {list_some(self.levels)}. Refit with it, or give Categorical(levels=)."
+                f"are {list_some(self.levels)}. Refit with it, or give Categorical(levels=). "
+                "Only a column that White(columns=) alone names can take new groups."
             ) from None
 
     def encode_origin(self, origin: float | str) -> float:
@@ -149,9 +200,9 @@ class Column:
         return str(np.datetime_as_string(self.decode(np.array(encoded)), "auto"))
 
     def decode(self, encoded: Array) -> Array:
-        """Encoded values as the user knows them; times with a zone come back in UTC."""
+        """Encoded values as the user knows them; zoned times in UTC, and a new group as None."""
         if self.kind == "category":
-            return np.array(self.levels, dtype=object)[encoded.astype(int)]
+            return np.array([*self.levels, None]).take(encoded.astype(int), mode="clip")
         if not self.in_days:
             return encoded
         elapsed = np.round(encoded * 86_400e6).astype("timedelta64[us]")
@@ -169,7 +220,29 @@ def labels_of(array: Array) -> list[Any]:
 def _label(item: Any) -> float | str:
     if not isinstance(item, Real):
         return str(item)
+    if isinstance(item, Integral):
+        return int(item)
     return int(float(item)) if float(item).is_integer() else float(item)
+
+
+def folded(label: Any) -> str:
+    """A label without its case, its stray spaces and the way that its accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+
+
+def refuse_lookalikes(
+    labels: Iterable[Any],
+    place: str,
+    cure: str = "give the column a categorical type, or list them in levels=",
+) -> None:
+    """Distinct labels that read alike may be one that was mistyped, or genotypes such as Aa, aa."""
+    seen: dict[str, Any] = {}
+    for label in labels:
+        if (other := seen.setdefault(folded(label), label)) is not label:
+            raise ValueError(
+                f"The labels {other!r} and {label!r} in {place} differ only in case, spaces or "
+                f"encoding. If they are one, spell them alike. If they do differ, {cure}."
+            )
 
 
 def refuse_missing(array: Array, place: str) -> None:

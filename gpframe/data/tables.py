@@ -2,8 +2,10 @@
 
 import datetime
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from gpframe.foundation.linalg import Array
 
 DAY = np.timedelta64(1, "D")
+EXACT_BELOW = 2**53  # float64 holds every whole number up to here
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,12 @@ class Values:
     array: Array
     time_zone: str | None = None
     categories: Array | None = None  # in their order, if the column has a categorical type
+    ordered: bool = False  # whether that type ranks them
+    integers: Array | None = None  # the same values, if some are too large for float64
+
+    @property
+    def exact(self) -> Array:
+        return self.array if self.integers is None else self.integers
 
 
 @dataclass(frozen=True)
@@ -34,26 +43,33 @@ class Table:
     names: tuple[str, ...] | None = None
     is_frame: bool = False
     whole: Callable[[], Array | None] = lambda: None
+    numbered: bool = False  # whether some names were numbers, which could pass for positions
 
 
 def read_table(data: Any, argument: str) -> Table:
     if isinstance(data, Mapping):
         return _from_mapping(data, argument)
-    if not isinstance(data, np.ndarray | list | tuple | range):
-        import narwhals
-
-        if hasattr(data, "nlevels") and not hasattr(data, "columns"):  # an index of pandas
-            data = data.to_frame() if data.nlevels > 1 else data.to_series()
-        wrapped = narwhals.from_native(data, allow_series=True, pass_through=True)
-        if isinstance(wrapped, narwhals.LazyFrame):
-            raise TypeError(f"{argument} is a lazy frame. Collect it first.")
-        if isinstance(wrapped, narwhals.DataFrame):
-            return _from_frame(wrapped, argument)
-        if isinstance(wrapped, narwhals.Series):
-            name = (wrapped.name,) if isinstance(wrapped.name, str) and wrapped.name else None
-            return Table(1, lambda _: _from_series(wrapped, argument), name)
+    plain = isinstance(data, np.ndarray | list | tuple | range)
+    if not plain and (table := _from_library(data, argument)):
+        return table
     array = _as_matrix(data, argument)
     return Table(array.shape[1], lambda j: _from_array(array[:, j], argument), whole=lambda: array)
+
+
+def require_aligned(arguments: Mapping[str, Any]) -> None:
+    """Rows are paired by position, so refuse pandas indexes that would pair them otherwise."""
+    indexes: dict[str, Any] = {}
+    for argument, data in arguments.items():
+        parts = data.items() if isinstance(data, Mapping) else [(None, data)]
+        for key, part in parts:
+            if hasattr(part, "iloc"):
+                indexes[argument if key is None else f"{argument}[{key!r}]"] = part.index
+    for (first, a), (second, b) in combinations(indexes.items(), 2):
+        if not a.equals(b) and len(a) == len(b) and set(a) == set(b):
+            raise ValueError(
+                f"{first} and {second} have the same index in different orders. To pair their rows "
+                f"by label, give {second}.loc[{first}.index]; by position, {second}.to_numpy()."
+            )
 
 
 def is_row(data: Any, names: Iterable[str | None]) -> bool:
@@ -77,21 +93,60 @@ def in_days(durations: Any) -> Any:
     return durations / DAY
 
 
-def _from_frame(frame: Any, argument: str) -> Table:
-    names = frame.columns
+def _from_library(data: Any, argument: str) -> Table | None:
+    """Frames and series. narwhals refuses a repeated name, so pandas and Arrow are read here."""
+    import narwhals
 
-    def column(j: int) -> Values:
-        return _from_series(frame.get_column(names[j]), argument)
+    pandas, arrow = narwhals.dependencies.get_pandas(), narwhals.dependencies.get_pyarrow()
+    if pandas and isinstance(data, pandas.MultiIndex):
+        data = data.to_frame()
+    if pandas and isinstance(data, pandas.DataFrame):
+        return _frame(
+            data.columns.tolist(),
+            lambda j: _from_pandas(data.iloc[:, j], argument),
+            lambda: data.to_numpy() if all(kind.kind in "iuf" for kind in data.dtypes) else None,
+        )
+    if pandas and isinstance(
+        data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        series = pandas.Series(data)
+        return _single(series.name, lambda: _from_pandas(series, argument))
+    if arrow and isinstance(data, arrow.Table | arrow.RecordBatch):
+        return _frame(data.schema.names, lambda j: _from_arrow(data.column(j), argument))
+    if arrow and isinstance(data, arrow.Array | arrow.ChunkedArray):
+        return _single(None, lambda: _from_arrow(data, argument))
+    other = narwhals.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(other, narwhals.LazyFrame):
+        raise TypeError(f"{argument} is a lazy frame. Collect it first.")
+    if isinstance(other, narwhals.DataFrame):
+        names, kinds = other.columns, other.schema.values()
+        numeric = all(kind.is_float() or kind.is_signed_integer() for kind in kinds)
+        return _frame(
+            names,
+            lambda j: _from_series(other.get_column(names[j]), argument),
+            lambda: np.asarray(data) if numeric else None,
+        )
+    if isinstance(other, narwhals.Series):
+        return _single(other.name, lambda: _from_series(other, argument))
+    return None
 
-    def whole() -> Array | None:
-        numeric = all(kind.is_float() or kind.is_signed_integer() for kind in frame.schema.values())
-        return np.asarray(frame.to_native()) if numeric else None
 
-    return Table(len(names), column, tuple(map(str, names)), is_frame=True, whole=whole)
+def _frame(
+    names: Sequence[Any],
+    column: Callable[[int], Values],
+    whole: Callable[[], Array | None] = lambda: None,
+) -> Table:
+    numbered = any(isinstance(name, Real) for name in names)
+    return Table(len(names), column, tuple(map(str, names)), True, whole, numbered)
+
+
+def _single(name: Any, column: Callable[[], Values]) -> Table:
+    return Table(1, lambda _: column(), (name,) if isinstance(name, str) and name else None)
 
 
 def _from_mapping(data: Mapping[Any, Any], argument: str) -> Table:
     """Columns by name. A single value stands for a whole column."""
+    require_aligned({argument: data})
     columns = list(data.values())
     single = [isinstance(column, str) or not np.iterable(column) for column in columns]
     lengths = {len(column) for column, one in zip(columns, single, strict=True) if not one} or {1}
@@ -104,7 +159,7 @@ def _from_mapping(data: Mapping[Any, Any], argument: str) -> Table:
             raise ValueError(f"Each column of {argument} must have shape (n,).")
         return table.column(0)
 
-    return Table(len(columns), column, tuple(map(str, data)), is_frame=True)
+    return _frame(list(data), column)
 
 
 def _as_matrix(data: Any, argument: str) -> Array:
@@ -116,8 +171,9 @@ def _as_matrix(data: Any, argument: str) -> Array:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"The rows of {argument} must all have the same length.") from error
-    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
-        array = np.asarray(data, dtype=object)  # numbers beside text stay numbers
+    kind = array.dtype.kind
+    if not isinstance(data, np.ndarray) and (kind in "US" or (kind == "f" and _is_large(array))):
+        array = np.asarray(data, dtype=object)  # numbers beside text or floats stay as they are
     single = isinstance(data, str | datetime.date | datetime.timedelta)
     if array.ndim == 0 and array.dtype == object and not single:
         raise TypeError(
@@ -126,6 +182,30 @@ def _as_matrix(data: Any, argument: str) -> Array:
     if array.ndim > 2:
         raise ValueError(f"{argument} must have shape (n,) or (n, columns): got {array.shape}.")
     return array if array.ndim == 2 else array.reshape(-1, 1)
+
+
+def _from_pandas(series: Any, argument: str) -> Values:
+    kind = series.dtype
+    if hasattr(kind, "pyarrow_dtype"):
+        return _from_arrow(series.array.__arrow_array__(), argument)
+    if zone := getattr(kind, "tz", None):
+        return Values(series.dt.tz_convert(None).to_numpy(), _zone_name(zone))
+    values = _from_array(series.to_numpy(), argument)
+    if kind.name != "category":
+        return values
+    return _with_categories(values, kind.categories.to_numpy(), kind.ordered, argument)
+
+
+def _from_arrow(column: Any, argument: str) -> Values:
+    import pyarrow
+
+    array = column.combine_chunks() if isinstance(column, pyarrow.ChunkedArray) else column
+    if isinstance(array, pyarrow.DictionaryArray):  # as NumPy's, its nulls would take a level
+        values, categories = _from_arrow(array.dictionary_decode(), argument), array.dictionary
+        listed = categories.drop_null().to_numpy(zero_copy_only=False)
+        return _with_categories(values, listed, array.type.ordered, argument)
+    values = _from_array(array.to_numpy(zero_copy_only=False), argument)
+    return replace(values, time_zone=getattr(array.type, "tz", None))
 
 
 def _from_series(series: Any, argument: str) -> Values:
@@ -138,16 +218,40 @@ def _from_series(series: Any, argument: str) -> Values:
     if array.ndim > 1:
         raise TypeError(f"Column {series.name!r} of {argument} is nested. Give one value per cell.")
     values = _from_array(array, argument)
-    if series.dtype not in (narwhals.Categorical, narwhals.Enum):
-        return values
-    categories = _from_array(series.cat.get_categories().to_numpy(), argument).array
-    return replace(values, categories=categories)
+    if series.dtype == narwhals.Enum:
+        return _with_categories(values, np.array(series.dtype.categories), True, argument)
+    if series.dtype == narwhals.Categorical:
+        return _with_categories(
+            values, np.sort(series.drop_nulls().unique().to_numpy()), False, argument
+        )
+    return values
+
+
+def _with_categories(values: Values, categories: Array, ordered: bool, argument: str) -> Values:
+    return replace(values, categories=_from_array(categories, argument).exact, ordered=ordered)
+
+
+def _zone_name(zone: Any) -> str:
+    """The name by which plots show the zone. One that has none is shown as UTC."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
+
+
+def _is_large(numbers: Array) -> bool:
+    return bool(np.any(np.abs(numbers) >= EXACT_BELOW))
+
+
+def _from_numbers(array: Array) -> Values:
+    floats = array.astype(float)
+    if array.dtype.kind == "f" or not _is_large(floats) or not np.isfinite(floats).all():
+        return Values(floats)
+    exact = [int(item) if item == int(item) else float(item) for item in array.tolist()]
+    return Values(floats, integers=np.array(exact, dtype=object))
 
 
 def _from_array(array: Array, argument: str) -> Values:
     kind = array.dtype.kind
     if kind in "biuf":
-        return Values(array.astype(float))
+        return _from_numbers(array)
     if kind in "mM":
         return Values(array)
     if kind not in "OUST":
@@ -165,17 +269,16 @@ def _from_objects(array: Array, argument: str) -> Values:
     if any(isinstance(item, str | bytes) for item in present):
         return Values(array)
     if present and all(isinstance(item, datetime.date | np.datetime64) for item in present):
-        zones = {getattr(item, "tzinfo", None) for item in present}
-        if None in zones and len(zones) > 1:
+        if len({getattr(item, "tzinfo", None) is None for item in present}) > 1:
             raise ValueError(f"{argument} mixes times with and without a zone. Give all a zone.")
         zone = getattr(present[0], "tzinfo", None)
         instants = np.array([as_instant(item) for item in items])
-        return Values(instants, zone and getattr(zone, "key", "UTC"))
+        return Values(instants, zone and _zone_name(zone))
     if present and all(isinstance(item, datetime.timedelta | np.timedelta64) for item in present):
         return Values(array.astype("timedelta64[us]"))
     try:
-        return Values(array.astype(float))
-    except (TypeError, ValueError):
+        return _from_numbers(array)
+    except (TypeError, ValueError, OverflowError):
         return Values(array)
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data import Data, Schema, read_numbers
+from gpframe.data import Data, Schema, read_numbers, require_aligned
 from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
@@ -108,11 +108,14 @@ class Problem:
             )
         return arrays
 
-    def read_more(self, X: Any, y: Any, known: dict[str, Any]) -> Data:
-        rows = self.schema.encode(X)
+    def read_more(self, X: Any, y: Any, known: dict[str, Any]) -> tuple[Schema, Data]:
+        """Further rows, and the schema once it knows their groups."""
+        require_aligned({"X": X, "y": y, **known})
+        schema = self.schema.including(X)
+        rows = schema.encode(X)
         for name in self.read_known(known, len(rows)).keys() - self.data.known.keys():
             raise ValueError(f"{name}= was not given to fit. Refit with it for all the rows.")
-        return read_data(self.likelihood, rows, y, known)
+        return schema, read_data(self.likelihood, rows, y, known)
 
 
 def read_inputs(kernel: Kernel, mean: Mean, X: Any) -> tuple[Schema, Array]:

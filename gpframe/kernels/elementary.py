@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from gpframe.data import Column, Key, as_keys
+from gpframe.data import Claim, Column, Key, as_keys
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.algebra import Freedom, Kernel, as_name
 from gpframe.kernels.base import PullBack
@@ -135,6 +135,9 @@ class Elementary(Kernel):
     def used_columns(self) -> tuple[Key, ...] | None:
         return self.columns
 
+    def claims(self) -> Iterator[Claim]:
+        return (Claim(key, holds="numbers") for key in self.used_columns() or ())
+
     def freedom(self) -> Freedom:
         if self.amplitude is None:
             return Freedom.LEFT_OUT
@@ -164,9 +167,29 @@ class White(Elementary):
 
     It is a part of f, so rows with equal inputs share its value: on a column of group labels it is
     a random effect. For noise that is new at each measurement, use `Gaussian(noise_sd=)`.
+
+    An unseen label is a new group. Kernels without `columns=` pass by a column of labels that it
+    names: text, a categorical type, or whole numbers that repeat and that nothing else names.
     """
 
     takes_categories = True
+    numbered_groups: tuple[Key, ...] = ()  # the columns whose numbers were taken for labels
+
+    def claims(self) -> Iterator[Claim]:
+        for key in self.columns or (None,):
+            yield Claim(key, holds="groups", together=self.columns or (0,))
+
+    def adapt(self, scales: Scales) -> Self:
+        own = self.own_columns(scales) if self.columns else []
+        return self.replace(
+            numbered_groups=tuple(c.label for c in own if c.grouped and not c.levels)
+        )
+
+    def notes(self) -> list[str]:
+        return [
+            f"column {key!r} is taken for groups, so kernels without columns= pass it by"
+            for key in self.numbered_groups
+        ]
 
     def formula(self, pairs: Pairs) -> Array:
         same = np.equal(*pairs.column(self.active[0]))

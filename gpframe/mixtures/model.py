@@ -127,6 +127,13 @@ class DirichletProcessMixture(Immutable):
         schema, rows = Schema.read(X, self.columns)
         for column in schema.columns:
             column.require_numeric("A mixture")
+        places = list(schema.locate(self.columns))
+        settings = self.base.arguments().values() if self.base else ()
+        if places != sorted(places) and any(isinstance(x, tuple | np.ndarray) for x in settings):
+            raise ValueError(
+                "The base has values for each column, whose order is in doubt. List both columns= "
+                f"and those values in X's own order: {[c.label for c in schema.columns]}."
+            )
         return schema, rows
 
     def _modelled(self, schema: Schema, rows: Array) -> Array:

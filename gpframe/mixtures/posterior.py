@@ -1,5 +1,6 @@
 """What a user holds after fitting a mixture."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -143,7 +144,8 @@ class MixturePosterior:
                     f"There is no density for {idle[0].place()}, which was set aside as constant "
                     "or linear in earlier columns."
                 )
-            points = only(self.schema, places).encode(X)
+            reordered = columns is None and self.schema.reordered
+            points = replace(only(self.schema, places), reordered=reordered).encode(X)
             clusters = clusters.marginal(np.searchsorted(self._kept, places))
         return density_distribution(clusters, points, np.random.default_rng(rng))
 
