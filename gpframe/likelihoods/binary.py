@@ -6,12 +6,16 @@ import numpy as np
 from scipy import special
 
 from gpframe.data import read_column, require_all
+from gpframe.data.columns import folded, refuse_lookalikes
+from gpframe.data.tables import Values
 from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood, Observed
 from gpframe.likelihoods.counted import Counted
 from gpframe.likelihoods.links import LINKS, Link
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
+
+AFFIRMATIVE = ("yes", "true")  # labels that are class 1 whatever the other turns out to be
 
 
 class _Successes(Likelihood):
@@ -90,16 +94,16 @@ class _Bernoulli(_Successes):
         return (y == 0) | (y == 1)
 
     def adapt(self, y: Any) -> Self:
-        """A label that is alone is class 1, and class 0 is None until another comes."""
-        labels = read_column(y, "y")[0].array
-        if labels.dtype != object:
+        """After nothing but an affirmative label, class 0 is None until another comes."""
+        values = read_column(y, "y")[0]
+        if values.array.dtype != object:
             return self
-        seen = [label for label in dict.fromkeys(labels.tolist()) if label is not None]
+        seen = [label for label in dict.fromkeys(values.array.tolist()) if label is not None]
         if self.classes is None:
-            return self.replace(classes=(None, *sorted(seen[:2], key=str))[-2:])
+            return self.replace(classes=_classes(values, seen)) if seen else self
         zero, one = self.classes
         if zero is None:
-            zero = next((label for label in seen if label != one), None)
+            zero = next((label for label in seen if folded(label) != folded(one)), None)
         return self.replace(classes=(zero, one))
 
     def encode(self, y: Any) -> Any:
@@ -127,6 +131,22 @@ class _Bernoulli(_Successes):
         return [f"class 1 is {one!r}, and class 0 is {zero!r}"]
 
 
+def _classes(values: Values, seen: list[Any]) -> tuple[Any, Any]:
+    """The labels of class 0 and class 1: in the order of an ordered type, or of the alphabet."""
+    cure = "name both with classes=(zero, one)"
+    listed = [] if values.categories is None else values.categories.tolist()
+    if not listed:
+        refuse_lookalikes(seen, "y", cure)
+    pair = listed if len(listed) == 2 else seen[:2]
+    if len(pair) == 2:
+        rank: Any = listed.index if values.ordered else lambda label: (folded(label), str(label))
+        zero, one = sorted(pair, key=rank)
+        return zero, one
+    if folded(pair[0]) not in AFFIRMATIVE:
+        raise ValueError(f"y has one label, {pair[0]!r}, which could be either class: {cure}.")
+    return None, pair[0]
+
+
 class _Coin(Observed):
     """A binary outcome's distribution is its mean."""
 
@@ -140,8 +160,8 @@ class _Coin(Observed):
 class BernoulliLogit(_Bernoulli):
     """Pr(y = 1 | f) = 1 / (1 + exp(−f)).
 
-    y may be 0/1, ±1, bool, or two strings, of which the later in the alphabet is 1. A string
-    that is alone is 1, and stays so after an update. `classes=(zero, one)` names any two labels.
+    y may be 0/1, ±1, bool, or two labels. Class 1 is the higher in an ordered categorical type, and
+    otherwise the later in the alphabet, whatever its case. `classes=(zero, one)` names any two.
     """
 
     link = "logit"
