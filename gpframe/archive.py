@@ -1,17 +1,20 @@
 """The file format: a zip of one JSON header and NumPy arrays. It holds no code, and runs none."""
 
+import contextlib
 import dataclasses
+import glob
 import importlib
 import io
 import json
 import math
 import os
+import tokenize
 import uuid
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -29,28 +32,59 @@ PUBLIC = ["gpframe", "gpframe.kernels", "gpframe.likelihoods", "gpframe.means", 
 PUBLIC += ["gpframe.inference", "gpframe.samplers", "gpframe.solvers", "gpframe.mixtures"]
 RECORDS: dict[str, type] = {"Schema": Schema, "Column": Column}
 BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+# What a header of the wrong shape raises, in the code that believes it.
+BAD_CONTENT = (LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def write(path: Location, kind: str, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
-    """Write beside the path and then rename, so that it holds the old file or all of the new."""
     content = {name: _encode(value) for name, value in header.items()}
     text = json.dumps({"format": "gpframe", "version": VERSION, "kind": kind, **content}, indent=1)
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {str(path)!r}: its folder does not exist.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    with _replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(HEADER, text)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+@contextlib.contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    """Write beside the target and then rename, so that it holds the old file or all of the new.
+
+    The draft is no more readable than the old file. If the process is killed it stays in plain
+    sight, until the next save to this path removes it.
+    """
+    stem = f"{target.name[:40]}.{zlib.crc32(os.fsencode(target.name)):08x}"  # of bounded length
+    draft = target.with_name(f"{stem}-{uuid.uuid4().hex[:12]}.partial")
+    old = target.stat() if target.exists() else None
     try:
-        with draft.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(HEADER, text)
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+        mode = 0o600 if old else 0o666
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
+        if old:
+            # Permissions that were meant for one group must not pass to another.
+            draft.chmod(old.st_mode & (0o777 if _take_group(draft, old.st_gid) else 0o707))
         draft.replace(target)
+    except FileNotFoundError:
+        # A save that overlapped this one took its draft for stale, and so counts as the later.
+        if not target.exists():
+            raise
     finally:
         draft.unlink(missing_ok=True)
+    for stale in target.parent.glob(f"{glob.escape(stem)}-*.partial"):
+        with contextlib.suppress(OSError):
+            stale.unlink()
+
+
+def _take_group(path: Path, group: int) -> bool:
+    if path.stat().st_gid != group:
+        with contextlib.suppress(PermissionError):
+            os.chown(path, -1, group)
+    return path.stat().st_gid == group
 
 
 def read(path: Location, own: Mapping[str, Any]) -> tuple[str, dict[str, Any], dict[str, Array]]:
@@ -65,7 +99,7 @@ def read(path: Location, own: Mapping[str, Any]) -> tuple[str, dict[str, Any], d
                 names = [] if newer else [n for n in archive.namelist() if n.endswith(".npy")]
                 arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in names}
                 kind = header["kind"]
-        except (*BAD_ARCHIVE, KeyError, TypeError, ValueError) as error:
+        except (*BAD_ARCHIVE, *BAD_CONTENT, ValueError, tokenize.TokenError) as error:
             raise damaged(path, error) from error
     if newer:
         raise ValueError(
@@ -84,7 +118,13 @@ def damaged(path: Location, cause: Exception) -> ValueError:
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     # Reading the whole member first has its checksum verified before its own header is believed.
-    return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+    member = io.BytesIO(archive.read(name))
+    np.lib.format.read_magic(member)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    if math.prod(shape) * max(dtype.itemsize, 1) != archive.getinfo(name).file_size - member.tell():
+        raise ValueError(f"{name} does not hold the {shape} values that it declares")
+    member.seek(0)
+    return np.load(member, allow_pickle=False)
 
 
 def _encode(value: Any) -> Any:

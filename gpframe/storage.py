@@ -1,11 +1,13 @@
 """Load a saved posterior, of any format version. docs/saving.md describes the file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpframe import archive
+from gpframe.data import Schema
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
 from gpframe.inference.deterministic import Deterministic
@@ -31,26 +33,44 @@ def load(
     A dense posterior opens on `device`, wherever it was fitted.
     """
     code = _code([kernel, likelihood, mean, priors, solver])
-    kind, header, arrays = archive.read(path, {archive.name_of(part): part for part in code})
     try:
+        kind, header, arrays = archive.read(path, {archive.name_of(part): part for part in code})
         if kind == "mixture":
-            from gpframe.mixtures import restore
+            from gpframe.mixtures import DirichletProcessMixture, restore
 
+            _require(header, DirichletProcessMixture)
             return restore(header, arrays)
-        return _restore(header, arrays, device)
-    except (KeyError, IndexError) as error:
+        _require(header, Model)
+        return _restore(
+            _from_version_1(header) if header["version"] == 1 else header, arrays, device
+        )
+    except archive.BAD_CONTENT as error:
         raise archive.damaged(path, error) from error
+
+
+def _require(header: dict[str, Any], kind: type) -> None:
+    if not isinstance(header["model"], kind) or not isinstance(header["schema"], Schema):
+        raise TypeError(f"it holds no {kind.__name__} with its schema")
+
+
+def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Every fit took the parameters' best values, and ids were rounded to float64."""
+    model, schema = header["model"], header["schema"]
+    if isinstance(model.inference, Deterministic):
+        model = model.replace(inference=model.inference.replace(average=False))
+    columns = tuple(replace(column, rounded=True) for column in schema.columns)
+    return header | {"model": model, "schema": replace(schema, columns=columns)}
 
 
 def _restore(header: dict[str, Any], arrays: dict[str, Array], device: str) -> Posterior:
     model: Model = header["model"]
-    if header["version"] == 1 and isinstance(model.inference, Deterministic):
-        model = model.replace(inference=model.inference.replace(average=False))  # as all were then
     if type(model.solver) is Dense or device != "cpu":
         if model.solver is not None and model.solver.approximate:
             raise ValueError(f"device={device!r} is for Dense(), and this has {model.solver!r}.")
         model = model.replace(solver=Dense(device=device))
     data, choices, records = from_arrays(arrays)
+    if data.X.shape != (data.y.size, len(header["schema"].columns)):
+        raise IndexError("its arrays do not fit together")
     problem = model.tie(header["schema"], data, header["y_name"])
     names = [entry.name.partition("[")[0] for entry in problem.layout.entries]
     if [name.partition("[")[0] for name in header["parameters"]] == names:

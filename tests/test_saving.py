@@ -1,9 +1,11 @@
 import datetime
+import io
 import json
 import pickle
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -132,6 +134,27 @@ def test_files_of_version_1_still_open(kind):
     assert_allclose(predictions(load(SAVED / f"{kind}-v1.gp"), kind), expected, rtol=1e-6)
 
 
+STEPS = np.arange(12)
+TABLE = pd.DataFrame(
+    {
+        "x": STEPS / 4,
+        "z": STEPS * 5 % 12 / 4,
+        "subject": STEPS % 4,
+        "id": 2**60 + 1000 * (STEPS % 3) + 1,
+        "site": np.array(["a", "a ", "A"])[STEPS % 3],
+    }
+)
+
+
+@pytest.mark.parametrize("name", ["capitals", "one-label", "groups", "levels", "reordered"])
+def test_files_of_version_1_read_tables_as_they_did(name, path):
+    expected = json.loads((SAVED / "tables-v1.json").read_text())[name]
+    load(SAVED / f"{name}-v1.gp").save(path)
+    X = TABLE[["x", "z"]].to_numpy() if name == "reordered" else TABLE
+    for posterior in (load(SAVED / f"{name}-v1.gp"), load(path)):
+        assert_allclose(posterior.predictive(X).mean, expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("kind", ["exact", "ep"])
 def test_an_updated_posterior_saves(fits, kind, path):
     _, y, known = KINDS[kind]
@@ -226,3 +249,58 @@ def test_a_failed_write_leaves_the_old_file(fits, path):
         archive.write(path, "gp", {}, {"good": np.ones(3), "bad": np.array([{}], dtype=object)})
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_saving_over_a_file_keeps_its_permissions(fits, path, mode):
+    path.touch()
+    path.chmod(mode)
+    fits["ep"].save(path)
+    assert path.stat().st_mode & 0o777 == mode
+
+
+def test_a_killed_save_leaves_a_private_draft_in_sight_until_the_next_save(fits, path):
+    fits["ep"].save(path)
+    path.chmod(0o600)
+    before = path.read_bytes()
+    script = "import gpframe, os, sys; os.fsync = os._exit; gpframe.load(p := sys.argv[1]).save(p)"
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode
+    (draft,) = set(path.parent.iterdir()) - {path}
+    assert draft.name.startswith(path.name) and draft.stat().st_mode & 0o777 == 0o600
+    assert path.read_bytes() == before
+    fits["ep"].save(path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saves_to_one_path_may_overlap(fits, path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fits["ep"].save, [path] * 40))
+    assert list(path.parent.iterdir()) == [path]
+    assert load(path).model == fits["ep"].model
+
+
+@pytest.mark.parametrize("file", ["ep-v1.gp", "mixture.gpframe"])
+@pytest.mark.parametrize("key", ["model", "schema", "version"])
+@pytest.mark.parametrize(
+    "text",
+    ["null", '"text"', '{"table": 1}', '{"record": "Other"}', "[" * 600 + "]" * 600, "[" * 10**5],
+    ids=lambda text: text[:12],
+)
+def test_a_header_of_the_wrong_shape_is_damage(path, file, key, text):
+    def change(members):
+        header = json.loads(members["header.json"]) | {key: "here"}
+        members["header.json"] = json.dumps(header).replace('"here"', text)
+
+    path.write_bytes((SAVED / file).read_bytes())
+    rewrite(path, change)
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+
+
+def test_an_array_larger_than_its_bytes_is_damage(fits, path):
+    fits["ep"].save(path)
+    member, header = io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**15,)}
+    np.lib.format.write_array_header_1_0(member, header)
+    rewrite(path, lambda members: members.update({"y.npy": member.getvalue()}))
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
