@@ -1,15 +1,21 @@
 """Estimators for scikit-learn's pipelines and searches. They need the `sklearn` extra."""
 
-from typing import Any, Self
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpframe.data import require_aligned
+from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
 from gpframe.inference import Inference
 from gpframe.kernels import Kernel, Matern52
+from gpframe.kernels.algebra import Composite
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Likelihood
 from gpframe.mixtures import DirichletProcessMixture, NormalInverseWishart
 from gpframe.model import Model
@@ -17,9 +23,25 @@ from gpframe.solvers import Solver
 
 __all__ = ["DPClusterer", "GPClassifier", "GPRegressor"]
 
+PER_ROW = ("error_sd", "exposure", "trials")  # what scikit-learn routes to the regressor unasked
+
 
 class _Estimator(BaseEstimator):
     random_state: Any
+    _usual: ClassVar[dict[str, Immutable]] = {}  # the parts that stand for an argument of None
+
+    def set_params(self, **params: Any) -> Self:
+        """Names such as `kernel__lengthscale` reach into a part, which is built anew."""
+        super().set_params(**{name: value for name, value in params.items() if "__" not in name})
+        for name in (name for name in params if "__" in name):
+            argument, _, rest = name.partition("__")
+            path = rest.split("__")
+            super().set_params(**{argument: _changed(self._part(argument), path, params[name])})
+        return self
+
+    def _part(self, argument: str) -> Any:
+        given = getattr(self, argument, None)
+        return self._usual.get(argument) if given is None else given
 
     def _rows(self, X: Any, reset: bool = False, least: int = 1) -> Any:
         """A frame goes through as it is, with its names, dates and categories."""
@@ -54,9 +76,8 @@ class _GP(_Estimator):
         self.solver = solver
         self.random_state = random_state
 
-    def _model(self, usual: Likelihood) -> Model:
-        kernel = Matern52() if self.kernel is None else self.kernel
-        likelihood = usual if self.likelihood is None else self.likelihood
+    def _model(self) -> Model:
+        kernel, likelihood = self._part("kernel"), self._part("likelihood")
         return Model(kernel, likelihood, self.inference, mean=self.mean, solver=self.solver)
 
 
@@ -69,23 +90,47 @@ class GPRegressor(RegressorMixin, _GP):
     array([4.])
     """
 
+    _usual: ClassVar = {"kernel": Matern52(), "likelihood": Gaussian()}
+    __metadata_request__fit: ClassVar = dict.fromkeys(PER_ROW, True)
+    __metadata_request__predict: ClassVar = dict.fromkeys(PER_ROW, True)
+    __metadata_request__score: ClassVar = dict.fromkeys(PER_ROW, True)
+
     def fit(self, X: Any, y: Any, **known: Any) -> Self:
         """`known` is values per row, such as error_sd."""
+        require_aligned({"X": X, "y": y, **known})
         y = validate_data(self, y=y, y_numeric=True)
         X = self._rows(X, reset=True)
-        self.posterior_ = self._model(Gaussian()).fit(X, y, rng=self._generator(), **known)
+        self.posterior_ = self._model().fit(X, y, rng=self._generator(), **_given(known))
         return self
 
-    def predict(self, X: Any, return_std: bool = False, **known: Any) -> Any:
-        """The mean of a new y at each row, and with `return_std` its sd, noise included."""
-        X = self._rows(X)
-        if not return_std and (self.likelihood is None or self.likelihood.centred):
+    def predict(
+        self, X: Any, return_std: bool = False, return_cov: bool = False, **known: Any
+    ) -> Any:
+        """The mean of a new y at each row, and if asked its sd or covariance, noise included."""
+        X, known, likelihood = self._rows(X), _given(known), self._part("likelihood")
+        if return_std and return_cov:
+            raise ValueError("Ask for return_std or return_cov, not both.")
+        if return_cov and not likelihood.centred:
+            raise ValueError(
+                f"return_cov needs noise that is added to f, not {type(likelihood).__name__}. "
+                "Use posterior_.latent(X).covariance, or posterior_.predictive(X).sample()."
+            )
+        if likelihood.centred and not (return_std or return_cov or known):
             return self.posterior_.latent(X).mean  # which needs no error_sd
         predictive = self.posterior_.predictive(X, **known)
+        if return_cov:
+            covariance = self.posterior_.latent(X).covariance.copy()
+            np.fill_diagonal(covariance, predictive.variance)
+            return predictive.mean, covariance
         if not return_std:
             return predictive.mean
         sd = predictive.sd  # first, since the mean comes with it
         return predictive.mean, sd
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **known: Any) -> float:
+        """R² of the predicted means. `known` goes to `predict`."""
+        require_aligned({"X": X, "y": y})
+        return float(r2_score(y, self.predict(X, **known), sample_weight=sample_weight))
 
 
 class GPClassifier(ClassifierMixin, _GP):
@@ -96,20 +141,25 @@ class GPClassifier(ClassifierMixin, _GP):
     for the second.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    _usual: ClassVar = {"kernel": Matern52(), "likelihood": BernoulliProbit()}
+
+    def fit(self, X: Any, y: Any, **known: Any) -> Self:
+        require_aligned({"X": X, "y": y})
         y = validate_data(self, y=y)
         X = self._rows(X, reset=True)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has one class, {y[0]}. A classifier needs two or more.")
-        model, rng, count = self._model(BernoulliProbit()), self._generator(), len(self.classes_)
+        model, rng, count = self._model(), self._generator(), len(self.classes_)
         if not isinstance(model.likelihood, BernoulliProbit | BernoulliLogit):
             raise ValueError(
                 f"likelihood must be BernoulliProbit() or BernoulliLogit(): got {self.likelihood}."
             )
         chosen = [1] if count == 2 else range(count)
-        self.posteriors_ = [model.fit(X, codes == code, rng=rng) for code in chosen]
+        self.posteriors_ = [
+            model.fit(X, codes == code, rng=rng, **_given(known)) for code in chosen
+        ]
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -133,6 +183,8 @@ class DPClusterer(ClusterMixin, _Estimator):
     `labels_` is the partition of least expected loss, and `posterior_` the `MixturePosterior`.
     """
 
+    _usual: ClassVar = {"base": NormalInverseWishart()}
+
     def __init__(
         self,
         base: NormalInverseWishart | None = None,
@@ -150,7 +202,9 @@ class DPClusterer(ClusterMixin, _Estimator):
         self.chains = chains
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, **known: Any) -> Self:
+        for name in _given(known):
+            raise TypeError(f"DPClusterer takes no value per row named {name!r}.")
         self.posterior_ = DirichletProcessMixture(self.base, self.concentration).fit(
             self._rows(X, reset=True, least=2),
             draws=self.draws,
@@ -179,3 +233,37 @@ class DPClusterer(ClusterMixin, _Estimator):
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log predictive density."""
         return float(self.score_samples(X).mean())
+
+
+def _given(known: dict[str, Any]) -> dict[str, Any]:
+    """Values per row, less those that scikit-learn passes as None when it has none."""
+    if known.get("sample_weight") is not None:
+        raise TypeError(
+            "gpframe does not weight rows, so it takes no sample_weight. Under Gaussian noise, "
+            "give the less reliable rows a larger error_sd."
+        )
+    optional = (*PER_ROW, "sample_weight")
+    return {name: x for name, x in known.items() if x is not None or name not in optional}
+
+
+def _changed(part: Any, path: list[str], value: Any) -> Any:
+    """The part with another value for the argument at the end of `path`."""
+    if not path:
+        return value
+    if isinstance(part, Composite):
+        whole = _with_leaves(part, lambda leaf: leaf.replace())  # one object may be there twice
+        chosen = whole.find(".".join(path[:-1]) or path[0])
+        changed = _changed(chosen, path[1:][-1:], value)
+        return _with_leaves(whole, lambda leaf: changed if leaf is chosen else leaf)
+    if not isinstance(part, Immutable):
+        raise ValueError(f"Cannot set {path[0]} on {part!r}. Give the estimator that part first.")
+    arguments, (name, *rest) = part.arguments(), path
+    if "kernel" in arguments and name not in inspect.signature(type(part)).parameters:
+        name, rest = "kernel", path  # as Geographic's lengthscale is its inner kernel's
+    return type(part)(**arguments | {name: _changed(arguments.get(name), rest, value)})
+
+
+def _with_leaves(kernel: Kernel, change: Callable[[Kernel], Kernel]) -> Kernel:
+    if not isinstance(kernel, Composite):
+        return change(kernel)
+    return kernel.replace(parts=tuple(_with_leaves(part, change) for part in kernel.parts))

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
@@ -12,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpframe import Model
 from gpframe.inference import MCMC, Laplace
-from gpframe.kernels import Categorical, Linear, Matern52
+from gpframe.kernels import Categorical, Geographic, Linear, Matern52
 from gpframe.likelihoods import BernoulliProbit, Gaussian, Poisson
 from gpframe.sklearn import DPClusterer, GPClassifier, GPRegressor
 
@@ -66,6 +67,73 @@ def test_values_known_for_each_row_travel_with_the_folds():
     assert cross_val_score(GPRegressor(), X, y, cv=FOLDS, params=errors).min() > 0.9
     counts = GPRegressor(likelihood=Poisson()).fit(X, rng.poisson(50, 60), exposure=10)
     assert_allclose(counts.predict(X, exposure=2), 10, rtol=0.2)
+
+
+def test_values_known_for_each_row_are_routed_to_the_score_too():
+    exposure = np.linspace(1, 30, 60)
+    counts = np.random.default_rng(0).poisson(20 * exposure)
+    regressor = GPRegressor(Matern52(0.1, 9), Poisson())
+    with config_context(enable_metadata_routing=True):
+        scores = cross_val_score(regressor, X, counts, cv=FOLDS, params={"exposure": exposure})
+        assert scores.min() > 0.9
+        asking = GPRegressor(Matern52(1, 2)).set_fit_request(error_sd=True)
+        scores = cross_val_score(asking, X, y, cv=FOLDS, params={"error_sd": np.full(60, 0.1)})
+        assert scores.min() > 0.9
+
+
+def test_the_covariance_is_that_of_a_new_y():
+    regressor, kernel = GPRegressor(Matern52(1, 2), Gaussian(0.3), mean=0), Matern52(1, 2)
+    Z, noise = X[:4] + 0.1, 0.09
+    weights = np.linalg.solve(kernel(X) + noise * np.eye(60), kernel(X, Z))
+    mean, covariance = regressor.fit(X, y).predict(Z, return_cov=True)
+    assert_allclose(mean, y @ weights)
+    assert_allclose(covariance, kernel(Z) - kernel(Z, X) @ weights + noise * np.eye(4))
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda fitted: fitted.predict(X, return_sd=True), "return_sd"),
+        (lambda fitted: fitted.predict(X, return_std=True, return_cov=True), "not both"),
+        (lambda fitted: fitted.fit(X, y, sample_weight=np.ones(60)), "larger error_sd"),
+        (lambda fitted: fitted.fit(pd.DataFrame(X), pd.Series(y)[::-1]), "different orders"),
+        (lambda fitted: fitted.set_params(kernel__length_scale=1), "length_scale"),
+        (lambda fitted: fitted.set_params(kernel__lengthscale=-1), "positive"),
+        (lambda fitted: fitted.set_params(solver__neighbors=9), "Give the estimator that part"),
+    ],
+)
+def test_mistakes_are_named(attempt, message):
+    fitted = GPRegressor(Matern52(1, 2), Gaussian(0.3), mean=0).fit(X, y)
+    with pytest.raises((TypeError, ValueError), match=message):
+        attempt(fitted)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_no_sample_weight_may_be_passed_as_none():
+    fixed = {"kernel": Matern52(1, 2), "mean": 0}
+    for estimator in (GPRegressor(**fixed), GPClassifier(**fixed), DPClusterer(draws=9, warmup=9)):
+        assert estimator.fit(BLOBS, LABELS, sample_weight=None).predict(BLOBS).shape == (60,)
+
+
+def test_a_search_reaches_the_arguments_of_each_part():
+    grid = {"kernel__lengthscale": [0.01, 2], "likelihood__noise_sd": [0.1, 30]}
+    best = GridSearchCV(GPRegressor(), grid, cv=FOLDS, error_score="raise").fit(X, y)
+    model = best.best_estimator_
+    assert (model.kernel, model.likelihood) == (Matern52(lengthscale=2), Gaussian(0.1))
+
+
+def test_the_terms_of_a_kernel_go_by_their_printed_names():
+    def changed(kernel, **params):
+        return GPRegressor().set_params(kernel=kernel, **params).kernel
+
+    one, place = Matern52(), {"longitude": 0, "latitude": 1}
+    assert changed(one + one, kernel__Matern52_2__amplitude=3) == one + Matern52(3)
+    found = changed(one * Linear(name="trend") + one, kernel__trend__origin=3)
+    assert found == one * Linear(origin=3, name="trend") + one
+    found = changed(Geographic(one, **place), kernel__amplitude=3)
+    assert found == Geographic(Matern52(3), **place)
+    with pytest.raises(ValueError, match="'Matern52', 'Linear'"):
+        changed(one + Linear(), kernel__lengthscale=1)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
