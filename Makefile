@@ -5,8 +5,11 @@ BIN = $(VENV)/bin
 # The benchmarks' peers get an environment of their own, with the Torch of the recorded figures.
 PEERS ?= .venv-peers
 TORCH ?= torch==2.13.0
+# So do the oldest libraries that pyproject.toml allows, under the oldest Python.
+OLDEST ?= .venv-oldest
+OLDEST_PYTHON ?= python3.11
 
-.PHONY: demo examples test calibration lint docs pictures speed clean
+.PHONY: demo examples test oldest calibration lint docs pictures speed clean
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/wages.py
@@ -20,6 +23,13 @@ examples: $(VENV)/.core
 # Each worker keeps to one BLAS thread, since the workers already fill the cores.
 test: $(VENV)/.test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(TESTS)
+
+# A quick slice, with the tests that lean hardest on each library.
+oldest: $(OLDEST)/.pinned
+	OPENBLAS_NUM_THREADS=1 $(OLDEST)/bin/python -m pytest -q -k 'not own_checks' \
+		tests/test_tables.py tests/test_ambiguous_tables.py tests/test_columns.py \
+		tests/test_sklearn.py tests/solvers/test_dense.py tests/solvers/test_triangular.py \
+		tests/inference/mcmc/test_export.py tests/plots/test_maps.py tests/test_saving.py
 
 calibration: $(VENV)/.core
 	$(BIN)/python tests/calibration.py 1000
@@ -40,7 +50,7 @@ speed: $(PEERS)/.bench
 	MPLBACKEND=Agg $(PEERS)/bin/python benchmarks/everything.py $(OPTIONS)
 
 clean:
-	rm -rf $(VENV) $(PEERS) figures site
+	rm -rf $(VENV) $(PEERS) $(OLDEST) figures site
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one with PYTHON=.")'
@@ -50,6 +60,14 @@ $(VENV)/.core: pyproject.toml
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+# Each floor becomes a pin. Old scikit-learn cannot read the column names of Polars 2.
+$(OLDEST)/.pinned: pyproject.toml
+	$(OLDEST_PYTHON) -m venv --clear $(OLDEST)
+	grep -oE '"[a-z][^"]*>=[^"]*"' $< | tr -d '"' | sed -e 's/>=/==/' -e 's/\[.*\]//' > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--constraint $(OLDEST)/floors.txt --editable '.[sklearn]' pytest hypothesis 'polars<2' pyarrow
 	touch $@
 
 $(PEERS)/.bench: pyproject.toml

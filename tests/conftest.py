@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import matplotlib
@@ -21,12 +22,16 @@ REFERENCE_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 @pytest.fixture(scope="session")
 def shared():
-    """Reads a reference table by name. The tables are not shipped, so tests skip without them."""
+    """Reads a reference table by name. The tables are not shipped, so tests skip without them.
+
+    With REQUIRE_REFERENCE_DATA set, as it is in .ci/run, they fail.
+    """
 
     def read(name):
         path = REFERENCE_DATA / f"{name}.csv"
         if not path.exists():
-            pytest.skip(f"the reference table {name}.csv is not in ../shared/data")
+            stop = pytest.fail if os.environ.get("REQUIRE_REFERENCE_DATA") else pytest.skip
+            stop(f"the reference table {name}.csv is not in ../shared/data")
         return pd.read_csv(path)
 
     return read

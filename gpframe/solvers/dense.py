@@ -42,8 +42,8 @@ class Dense(Solver):
             from gpframe.solvers.cuda import Cuda
         except ImportError as error:
             raise ImportError(
-                'Dense(device="cuda") needs CuPy. Install the build for your CUDA version, such as '
-                "cupy-cuda13x, or use Dense() on the CPU."
+                f'Dense(device="cuda") needs CuPy 14 or later, and CUDA\'s libraries ({error}). '
+                'For CUDA 13, pip install "cupy-cuda13x[ctk]>=14" brings both. Or use Dense().'
             ) from error
         return Cuda()
 
