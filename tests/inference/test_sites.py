@@ -1,5 +1,7 @@
 """Laplace and EP."""
 
+from typing import ClassVar
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,10 +17,12 @@ from gpframe.likelihoods import (
     BernoulliProbit,
     Binomial,
     Gaussian,
+    Likelihood,
     NegativeBinomial,
     Poisson,
     StudentT,
 )
+from gpframe.parameters import Default
 
 both = pytest.mark.parametrize("inference", [Laplace(), EP()], ids=repr)
 
@@ -75,8 +79,38 @@ def test_gpstuffs_stored_predictions(shared, inference, name, square, lengthscal
     latent = posterior.latent(stored[["xs", "ys"]].to_numpy())
     assert_allclose(latent.mean, stored[f"mean_{name}"], rtol=0.05, atol=0.01)
     assert_allclose(latent.variance, stored[f"var_{name}"], rtol=0.05)
-    if name == "laplace":
-        assert posterior.log_marginal_likelihood == pytest.approx(-79.063, abs=1e-3)
+
+
+class Shifted(Likelihood):
+    """y ~ N(f + shift, 1), where the shift may have either sign."""
+
+    log_concave = True
+    shapes: ClassVar = {"shift": Default.real(0.0, 1.0, 8.0)}
+
+    def log_density(self, y, f):
+        return stats.norm.logpdf(y - f - self.shift)
+
+    def derivatives(self, y, f):
+        residual = y - f - self.shift
+        return residual, np.full_like(residual, -1.0), np.zeros_like(residual)
+
+    def draw(self, f, rng):
+        return rng.normal(f + self.shift)
+
+
+@pytest.mark.parametrize("inference", [Laplace(), EP()])
+@pytest.mark.parametrize("shift", [-1.5, 0.0, 2.0])
+def test_a_signed_parameter_of_a_likelihood_has_its_gradient(inference, shift):
+    kernel, x = SquaredExponential(1, 1), np.linspace(0, 4, 9)
+    objective = Model(kernel, Shifted(), inference, mean=0).objective(x, np.sin(x))
+    expected = np.linalg.solve(kernel(x) + np.eye(9), np.sin(x) - shift).sum()
+    assert_allclose(objective.value_and_gradient(np.array([shift]))[1], expected, rtol=1e-5)
+
+
+def test_gpstuffs_evidence_for_ripleys_data():
+    kernel = SquaredExponential(26.451**0.5, [0.47015, 1.04318])
+    posterior = Model(kernel, BernoulliProbit(), Laplace(), mean=0).fit(*ripley())
+    assert posterior.log_marginal_likelihood == pytest.approx(-79.063, abs=1e-3)
 
 
 @both

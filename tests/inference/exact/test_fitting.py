@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from strategies import assert_same_distribution, best_value, regression_data
 
-from gpframe import Learned, Model
+from gpframe import Learned, Model, datasets
 from gpframe.inference import Exact
 from gpframe.kernels import (
     Constant,
@@ -47,9 +47,9 @@ def test_gpml_regression(shared):
 
 
 @pytest.mark.parametrize(("setting", "expected"), [(float, -87.034), (Learned, -83.214)])
-def test_mauna_loa(shared, setting, expected):
-    table = shared("mauna_loa_co2_r_1959_1997").to_numpy()
-    year, co2, s = table[:, 0], table[:, -1], setting
+def test_mauna_loa(setting, expected):
+    co2, s = datasets.co2().co2, setting
+    year = 1959 + np.arange(len(co2)) / 12
     kernel = (
         SE(s(66), s(67))
         + SE(s(2.4), s(90)) * Periodic(1, s(1.3), period=1)
@@ -74,10 +74,10 @@ def test_ukraine(shared):
     assert posterior.log_marginal_likelihood == pytest.approx(-22.268406, abs=1e-6)
 
 
-def test_wages_by_empirical_bayes(shared):
-    table = shared("cps71")
+def test_wages_by_empirical_bayes():
+    table = datasets.wages()
     model = Model(SE(), Gaussian(Jeffreys()), Exact(integrate_scale=True), mean=0)
-    posterior = model.fit((table.age - table.age.mean()) / table.age.std(), table.logwage)
+    posterior = model.fit((table.age - table.age.mean()) / table.age.std(), table.log_wage)
     lengthscale, amplitude, sigma = scales(posterior)
     assert_allclose([amplitude / sigma, lengthscale, sigma], [17.7436, 1.90677, 0.53216], rtol=2e-4)
     latent, predictive = posterior.latent([-2, 0, 2.5]), posterior.predictive([-2, 0, 2.5])
