@@ -4,7 +4,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gpframe.data import Data, read_column
+from gpframe.data import Data, read_column, require_aligned
 from gpframe.distributions import LatentDistribution
 from gpframe.foundation.linalg import Seed
 from gpframe.foundation.parallel import one_thread
@@ -124,10 +124,11 @@ class Model(Specification):
     def _read(self, X: Any, y: Any, known: dict[str, Any]) -> tuple["Model", Problem]:
         """This model once its likelihood has seen the labels, and tied to the data."""
         schema, rows = read_inputs(X, self.kernel, self.mean, self.likelihood)
-        likelihood, outputs = self.likelihood.adapt(y), output_column(self.kernel, schema, rows)
-        model = self.replace(
-            likelihood=likelihood if outputs is None else likelihood.for_outputs(outputs)
-        )
+        require_aligned({"X": X, "y": y, **known})
+        likelihood = self.likelihood.adapt(y)
+        if (outputs := output_column(self.kernel, schema, rows)) is not None:
+            likelihood = likelihood.for_outputs(outputs)
+        model = self.replace(likelihood=likelihood)
         data, y_name = read_data(model.likelihood, rows, y, known), read_column(y, "y")[1]
         if y_name is not None and schema.width > 1:
             for column, values in zip(schema.columns, rows.T, strict=True):

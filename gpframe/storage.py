@@ -1,17 +1,22 @@
 """Load a saved posterior, of any format version. docs/saving.md describes the file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpframe import archive
+from gpframe.data import Schema
 from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
 from gpframe.inference.deterministic import Deterministic
 from gpframe.inference.records import fingerprint, from_arrays
+from gpframe.kernels import Kernel, Linear
+from gpframe.kernels.algebra import Composite
 from gpframe.model import Model
+from gpframe.parameters import place_origin
 from gpframe.posterior import Posterior
 from gpframe.solvers import Dense
 
@@ -32,26 +37,55 @@ def load(
     A dense posterior opens on `device`, wherever it was fitted.
     """
     code = _code([kernel, likelihood, mean, priors, solver])
-    kind, header, arrays = archive.read(path, {archive.name_of(part): part for part in code})
     try:
+        kind, header, arrays = archive.read(path, {archive.name_of(part): part for part in code})
         if kind == "mixture":
-            from gpframe.mixtures import restore
+            from gpframe.mixtures import DirichletProcessMixture, restore
 
+            _require(header, DirichletProcessMixture)
             return restore(header, arrays)
-        return _restore(header, arrays, device)
-    except (KeyError, IndexError) as error:
+        _require(header, Model)
+        return _restore(
+            _from_version_1(header) if header["version"] == 1 else header, arrays, device
+        )
+    except archive.BAD_CONTENT as error:
         raise archive.damaged(path, error) from error
+
+
+def _require(header: dict[str, Any], kind: type) -> None:
+    if not isinstance(header["model"], kind) or not isinstance(header["schema"], Schema):
+        raise TypeError(f"it holds no {kind.__name__} with its schema")
+
+
+def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Every fit took the parameters' best values, and ids were rounded to float64."""
+    model, schema = header["model"], header["schema"]
+    if isinstance(model.inference, Deterministic):
+        model = model.replace(inference=model.inference.replace(average=False))
+    columns = tuple(replace(column, rounded=True) for column in schema.columns)
+    model = model.replace(kernel=_counted_from_zero(model.kernel, schema))
+    return header | {"model": model, "schema": replace(schema, columns=columns)}
+
+
+def _counted_from_zero(kernel: Kernel, schema: Schema) -> Kernel:
+    """In version 1, `Linear` never took the centre of the inputs for its origin."""
+    if isinstance(kernel, Composite):
+        return kernel.replace(parts=tuple(_counted_from_zero(p, schema) for p in kernel.parts))
+    if not isinstance(kernel, Linear) or kernel.origin is not None:
+        return kernel
+    columns = [schema.columns[j] for j in schema.locate_numeric(kernel.columns, "Linear")]
+    return kernel.replace(origin=place_origin(None, columns, np.zeros(len(columns)))[0])
 
 
 def _restore(header: dict[str, Any], arrays: dict[str, Array], device: str) -> Posterior:
     model: Model = header["model"]
-    if header["version"] == 1 and isinstance(model.inference, Deterministic):
-        model = model.replace(inference=model.inference.replace(average=False))  # as all were then
     if type(model.solver) is Dense or device != "cpu":
         if model.solver is not None and model.solver.approximate:
             raise ValueError(f"device={device!r} is for Dense(), and this has {model.solver!r}.")
         model = model.replace(solver=Dense(device=device))
     data, choices, records = from_arrays(arrays)
+    if data.X.shape != (data.y.size, len(header["schema"].columns)):
+        raise IndexError("its arrays do not fit together")
     copies = Repeats.numbered(arrays["copies"]) if "copies" in arrays else None
     problem = model.tie(header["schema"], data, header["y_name"], copies)
     names = [entry.name.partition("[")[0] for entry in problem.layout.entries]
