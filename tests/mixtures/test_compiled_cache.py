@@ -44,6 +44,7 @@ def test_the_loops_import_only_what_the_cache_watches():
         "gpframe.mixtures.loops.",
         "gpframe.mixtures.layout",
         "gpframe.foundation.linalg.Array",
+        "gpframe.foundation.compiling.compile_once",
     )
     for path in LOOPS.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):

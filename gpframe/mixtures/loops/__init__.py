@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 
+from gpframe.foundation.compiling import compile_once
 from gpframe.mixtures import layout
 
 _OPTIONS: dict[str, Any] = {
@@ -38,4 +39,4 @@ def entry(function: Callable[..., Any]) -> Any:
     numba's cache watches only a function's own file, so its name there says what else went in.
     """
     function.__qualname__ += f"_{_VERSION:x}"
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    return compile_once(function, **_OPTIONS)

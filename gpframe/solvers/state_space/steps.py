@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
+from gpframe.foundation.compiling import compile_once
 from gpframe.foundation.linalg import Array
 from gpframe.solvers.state_space.chain import FAR, Chain
 
@@ -39,7 +40,7 @@ def compiled(loop: Callable[..., Any]) -> Any:
     """
     checksum = zlib.crc32(b"".join(path.read_bytes() for path in SOURCES))
     loop.__qualname__ += f"_{checksum:x}"
-    return numba.njit(cache=True, nogil=True, **OPTIONS)(loop)
+    return compile_once(loop, nogil=True, **OPTIONS)
 
 
 def _zeros(_: Any, shape: Any) -> Any:

@@ -7,17 +7,19 @@ loops become vector instructions. Triangles are packed by rows.
 numba's cache watches this file alone, so the loops use no function or constant from another.
 """
 
-import numba
+from functools import partial
+
 import numpy as np
 
+from gpframe.foundation.compiling import compile_once
 from gpframe.foundation.linalg import Array
 
 EPSILON = np.finfo(float).eps
 LANES = 32
 LEAF = 32  # points in a leaf of the ordering's tree
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-reordered = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+compiled = partial(compile_once, nogil=True, error_model="numpy", fastmath={"contract"})
+reordered = partial(compile_once, nogil=True, fastmath={"contract", "reassoc"})
 
 
 @compiled

@@ -26,4 +26,5 @@ def test_compiled_code_uses_only_files_that_its_cache_watches(module, watched):
     allowed = {f"gpframe.solvers.state_space.{path.stem}" for path in watched}
     for node in ast.walk(ast.parse(Path(module.__file__).read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("gpframe"):
-            assert node.module in allowed or [name.name for name in node.names] == ["Array"]
+            names = {name.name for name in node.names}
+            assert node.module in allowed or names <= {"Array", "compile_once"}
