@@ -10,6 +10,7 @@ from gpframe.data import as_count, read_numbers
 from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array, Seed, chunks
 from gpframe.foundation.memory import require_memory
+from gpframe.foundation.progress import tracked
 
 Sample = Callable[[int, np.random.Generator], Array]
 
@@ -105,7 +106,7 @@ class Distribution:
     def _each(self, compute: Callable[[Marginals, slice], Any], count: int = 1) -> Array:
         """`count` results for every point, a chunk at a time. A lone chunk is kept."""
         results = np.empty((count, self._size))
-        for rows in self._chunks:
+        for rows in tracked(self._chunks, "predicting", "batches", len(self._chunks)):
             marginals = self._held or self._marginals(rows)
             if len(self._chunks) == 1:
                 self._held = marginals

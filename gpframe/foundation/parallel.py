@@ -1,186 +1,223 @@
-"""Where work runs: in threads, or on joblib's workers.
+"""Where work runs: in threads that end with the call, or on joblib's workers if the user says so.
 
-BLAS's own threads are never used. They wait for each other by spinning, so when another program
-takes a core and two of them must share one, a factorisation takes 40 to 100 times as long. Threads
-here sleep while they wait, and leave their share to the caller if they are slow to start.
+BLAS's own threads are not used. They wait for each other by spinning, so when another program
+takes a core and two of them must share one, a factorisation can take 40 times as long.
 """
 
-import math
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
-from functools import cache
-from pickle import PicklingError
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from functools import cache, partial
 from typing import Any, TypeVar
-
-from gpframe.foundation.memory import ALWAYS_FITS, free_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_WORKERS = 8
-WORKERS_PAY_FROM = 0.15  # seconds of work, once they are running
-START_UP = 2.0  # seconds of work that repay starting them, in one call or over several
+LIMIT_VARIABLES = ("VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+
+_lock = threading.RLock()
+_allowed: dict[int, int] = {}  # for each thread inside `one_thread`, how many threads it may use
+_shared_limits: dict[Any, int] = {}  # the process-wide limits that the last to leave restores
+
+
+@cache
+def _libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _is_per_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+
+
+def _set_limit(library: Any, count: int) -> None:
+    # From threadpoolctl 3.8, the first thread to set OpenBLAS's limit shuts out all the others.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(count)
+    release(force=True)
+
+
+def _restore(limits: dict[Any, int]) -> None:
+    for library, count in limits.items():
+        if library.num_threads == 1:  # or else the user has set another limit since
+            _set_limit(library, count)
+    limits.clear()
+
+
+def _limit_from_environment() -> int:
+    """For a BLAS that threadpoolctl cannot see, such as Apple's Accelerate."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    values = (os.environ.get(name, "") for name in LIMIT_VARIABLES)
+    return min((int(one) for one in values if one.isdecimal() and int(one)), default=cores or 1)
+
+
+@contextmanager
+def _capped() -> Iterator[None]:
+    thread, own_limits = threading.get_ident(), dict[Any, int]()
+
+    def leave() -> None:
+        with _lock:
+            _allowed.pop(thread, None)
+            _restore(own_limits)
+            if not _allowed:
+                _restore(_shared_limits)
+
+    try:
+        with _lock:
+            counts = []
+            for library in _libraries():
+                limits = own_limits if _is_per_thread(library) else _shared_limits
+                if (count := library.num_threads or 1) > 1:
+                    limits[library] = count
+                    _set_limit(library, 1)
+                counts.append(limits.get(library, 1))
+            _allowed[thread] = max(counts) if counts else _limit_from_environment()
+        yield
+        leave()
+    except BaseException:  # which includes a Ctrl-C in the middle of leaving
+        leave()
+        raise
 
 
 class _OneThread:
-    """Caps BLAS at one thread while anyone is inside. Re-entrant, and safe across threads."""
+    """`with one_thread:` caps BLAS at one thread. It nests, and any threads may be inside at once.
 
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.depth = 0
-        self.pools: list[Any] | None = None
-        self.before: list[int] = []
+    Ctrl-C can land between any two lines, where it would corrupt a count of entries. So the work is
+    done when `with` looks up `__exit__`: only a thread's outermost block gets one that does
+    anything, and if that is never called, its generator cleans up when it is collected.
+    """
 
     def __enter__(self) -> None:
-        with self.lock:
-            if self.pools is None:
-                from threadpoolctl import ThreadpoolController
+        pass
 
-                self.pools = ThreadpoolController().select(user_api="blas").lib_controllers
-            if self.depth == 0:
-                self.before = [pool.num_threads for pool in self.pools]
-                for pool in self.pools:
-                    pool.set_num_threads(1)
-            self.depth += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.depth -= 1
-            if self.depth == 0:
-                for pool, count in zip(self.pools or [], self.before, strict=True):
-                    pool.set_num_threads(count)
+    @property
+    def __exit__(self) -> Callable[..., Any]:
+        if threading.get_ident() in _allowed:
+            return lambda *_: None
+        block = _capped()
+        block.__enter__()
+        return block.__exit__
 
 
 one_thread = _OneThread()
-_forgone = 0.0  # seconds of work that could have been shared, but ran here
-_in_task = ContextVar("in_task", default=False)  # a task starts no threads or workers of its own
+
+
+def _forget_other_threads() -> None:
+    """They do not survive a fork, so in the child they would never leave `one_thread`."""
+    for thread in _allowed.keys() - {threading.get_ident()}:
+        del _allowed[thread]
+    if not _allowed:
+        _restore(_shared_limits)
+    _lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_other_threads
+    )
 
 
 def thread_count() -> int:
     """As many as BLAS was allowed, so that OPENBLAS_NUM_THREADS and threadpoolctl are obeyed."""
-    if _in_task.get():
-        return 1
     with one_thread:
-        return min(one_thread.before, default=os.cpu_count() or 1)
+        return _allowed[threading.get_ident()]
+
+
+def _with_threads(count: int, function: Callable[[], Result]) -> Result:
+    with one_thread:
+        thread, before = threading.get_ident(), thread_count()
+        try:
+            _allowed[thread] = count
+            return function()
+        finally:
+            _allowed[thread] = before
 
 
 def in_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], most: int = MOST_WORKERS
+    function: Callable[[Item], Result], items: Iterable[Item], most: int = sys.maxsize
 ) -> list[Result]:
-    """function(item) for each item, shared among threads. It pays where NumPy does the work.
+    """[function(item) for item in items], in at most `most` threads, of which the caller is one.
 
-    No more than `most` run at once, which bounds the memory of their temporaries.
+    It pays where NumPy or numba does the work. Spare threads are left for the items to use.
     """
     tasks = list(enumerate(items))
-    waiting, results = iter(tasks), {}
+    waiting, results, errors = iter(tasks), {}, list[BaseException]()
 
     def work() -> None:
         try:
             for index, item in waiting:
-                results[index] = _on_one_thread(function, (item,))
-        finally:
-            list(waiting)  # after an error or Ctrl-C, leave the others nothing to do
+                results[index] = function(item)
+        except BaseException as error:
+            errors.append(error)
+            list(waiting)  # leave the others nothing to do
 
     with one_thread:
-        if len(tasks) <= 1 or thread_count() == 1:
+        if (count := min(len(tasks), most, thread_count())) <= 1:
             return [function(item) for _, item in tasks]
-        count, pool = min(len(tasks), thread_count(), most), _pool(os.getpid())
-        others = [pool.submit(copy_context().run, work) for _ in range(count - 1)]
+        run, helpers = partial(_with_threads, thread_count() // count, work), []
         try:
-            work()
+            with suppress(RuntimeError):  # if the system has no more threads, fewer do the work
+                for _ in range(count - 1):
+                    helpers.append(threading.Thread(target=copy_context().run, args=(run,)))
+                    helpers[-1].start()
+            run()
         finally:
-            for other in others:
-                if not other.cancel():
-                    other.result()
+            list(waiting)
+            for helper in filter(threading.Thread.is_alive, helpers):
+                helper.join()
+    if errors:
+        raise errors[0]
     return [results[index] for index, _ in tasks]
 
 
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), "gpframe")
-
-
-def share(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
-    """function(*task) for each task, in order: in threads, unless joblib is told otherwise."""
-    other_backend, n_jobs = _configured()
-    if other_backend or n_jobs == 1:
-        yield from spread(function, tasks, math.inf)
-        return
-    step = 8 * min(thread_count(), 2)  # few results are held at once
-    for first in range(0, len(tasks), step):
-        yield from in_threads(lambda task: function(*task), tasks[first : first + step])
-
-
-def _configured() -> tuple[bool, int | None]:
-    """What `joblib.parallel_config` says: whether it names another backend, and its n_jobs."""
-    if "joblib" not in sys.modules:  # then nobody has, and its import can wait
-        return False, None
-    from joblib.parallel import LokyBackend, get_active_backend
+def configured_workers() -> int | None:
+    """How many workers `joblib.parallel_config` asks for. None without it, or inside a worker."""
+    if "joblib" not in sys.modules:  # then nobody has configured it, and its import can wait
+        return None
+    from joblib.parallel import LokyBackend, effective_n_jobs, get_active_backend
 
     backend, n_jobs = get_active_backend()
-    return type(backend) is not LokyBackend, n_jobs
+    if backend.nesting_level or (type(backend) is LokyBackend and n_jobs is None):
+        return None
+    return effective_n_jobs(n_jobs)
 
 
-def workers_for(tasks: int, seconds: float, numbers: float = 0) -> int | None:
-    """joblib's n_jobs for this many tasks. `joblib.parallel_config` is obeyed.
+def share(
+    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], most: int = sys.maxsize
+) -> Iterator[Result]:
+    """function(*task) for each task, in order: by `in_threads`, unless joblib is configured.
 
-    Without it, workers are used if the `seconds` of work that lie ahead repay them, and only as
-    many as have room for `numbers` float64 values each.
+    Tasks must not rely on changing their arguments. Each thread holds at most four results.
     """
-    if tasks <= 1 or _in_task.get():
-        return 1
-    other_backend, n_jobs = _configured()
-    if other_backend or n_jobs is not None:
-        return n_jobs
-    if seconds < max(WORKERS_PAY_FROM, START_UP - _forgone):
-        return 1
+    calls = [partial(function, *task) for task in tasks]
+    workers = configured_workers() if len(calls) > 1 else None
+    batch = 4 * (workers or min(most, thread_count()))
+    for first in range(0, len(calls), batch):
+        if workers and workers > 1:
+            yield from _on_workers(calls[first : first + batch])
+        else:
+            yield from in_threads(partial.__call__, calls[first : first + batch], workers or most)
+
+
+def _on_workers(calls: Sequence[Callable[[], Result]]) -> list[Result]:
+    """`Parallel` gets no options, since with others than the user's it shuts down their workers."""
     import joblib
 
-    room = free_bytes() / (8 * numbers) if 8 * numbers > ALWAYS_FITS else math.inf
-    return max(1, int(min(joblib.cpu_count(), MOST_WORKERS, room)))
+    jobs = (joblib.delayed(_in_worker)(_portable(call)) for call in calls)
+    return [result() for result in joblib.Parallel()(jobs)]
 
 
-def spread(
-    function: Callable[..., Result],
-    tasks: Sequence[tuple[Any, ...]],
-    seconds: float,
-    numbers: float = 0,
-) -> Iterator[Result]:
-    """function(*task) for each task, in order, on the processes that `workers_for` allows."""
-    global _forgone
-    n_jobs, done = workers_for(len(tasks), seconds, numbers), 0
-    if n_jobs != 1:
-        import joblib
-
-        if not _configured()[0]:
-            _forgone = START_UP
-        pool = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
-        try:
-            for result in pool(joblib.delayed(_on_one_thread)(function, task) for task in tasks):
-                yield result
-                done += 1
-        except (PicklingError, BrokenExecutor):
-            if any(_configured()):
-                raise
-            _forgone = 0.0  # nobody asked for workers, so code that cannot travel runs here
-    for task in tasks[done:]:
-        began = time.perf_counter()
-        result = _on_one_thread(function, task)
-        if seconds > WORKERS_PAY_FROM:
-            _forgone += time.perf_counter() - began
-        yield result
+def _in_worker(call: Callable[[], Callable[[], Result]]) -> Callable[[], Result]:
+    return _portable(_with_threads(1, call()))
 
 
-def _on_one_thread(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
-    token = _in_task.set(True)
-    try:
-        with one_thread:
-            return function(*task)
-    finally:
-        _in_task.reset(token)
+def _portable(value: Result) -> Callable[[], Result]:
+    """Wrapped so that lambdas travel on any backend, and no array becomes a read-only memmap."""
+    from joblib import wrap_non_picklable_objects
+
+    return wrap_non_picklable_objects(lambda: value)

@@ -1,6 +1,6 @@
 """A posterior of f, as a weighted list of conditioned GPs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from gpframe.distributions.marginals import (
 )
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, chunks
-from gpframe.foundation.memory import require_memory
-from gpframe.foundation.parallel import one_thread, spread
+from gpframe.foundation.memory import how_many_fit, require_memory
+from gpframe.foundation.parallel import one_thread, share
+from gpframe.foundation.progress import tracked
 from gpframe.inference.latent.base import Latent
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.likelihoods import Likelihood
@@ -24,7 +25,8 @@ from gpframe.means.trend import Trend
 from gpframe.solvers.base import require_joint_memory
 from gpframe.solvers.conditioned import Conditioned
 
-PIECES = 8  # that the components are cut into, whatever the number of workers
+PIECES = 32  # that the components are cut into, whatever the number of workers
+THREADS_FROM = 3e-3  # seconds for one run; less is mostly Python, which threads cannot share
 MOST_MOMENTS = 2**22  # components × points that are held at once
 MOST_KEPT = 2**24  # numbers in the factors that are kept between calls, unless there is just one
 LONGEST_RUN = 256  # draws of f that are conditioned on together
@@ -158,11 +160,9 @@ class WeightedGPs:
             )
         require_joint_memory(size, 2 if len(self.runs) == 1 else 5, 2 * len(self.values))
         work = size + size**2 // 100
-        for some, share in self._each(
-            self._joint, self.runs, work, 6 * size**2, self._query(X, of)
-        ):
+        for some, part in self._each(self._joint, self.runs, work, 9 * size**2, self._query(X, of)):
             means.append(some)
-            covariance = share if covariance is None else np.add(covariance, share, out=covariance)
+            covariance = part if covariance is None else np.add(covariance, part, out=covariance)
         assert covariance is not None
         if len(self.values) > 1:
             offsets = np.vstack(means)
@@ -202,15 +202,19 @@ class WeightedGPs:
 
     def _each(
         self, compute: Callable[..., Any], runs: list[slice], points: int, room: int, *shared: Any
-    ) -> Iterator[Any]:
-        """compute(some runs, *shared) for each piece of these runs, perhaps on workers.
+    ) -> Iterable[Any]:
+        """compute(some runs, *shared) for each piece of these runs, perhaps in parallel.
 
         A piece needs `room` for that many numbers, beside its factors.
         """
         plan = self.problem.plan
-        seconds = len(runs) * plan.seconds * (1 + points / max(len(plan.X), 100))
+        seconds = plan.seconds * (1 + points / max(len(plan.X), 100))
         tasks = [(runs[piece], *shared) for piece in chunks(len(runs), -(-len(runs) // PIECES))]
-        return spread(compute, tasks, seconds, 2 * plan.footprint + MOST_MOMENTS + room)
+        if len(tasks) == 1:
+            return share(compute, tasks, 1)
+        most = how_many_fit(2 * plan.footprint + MOST_MOMENTS + room)
+        results = share(compute, tasks, most if seconds >= THREADS_FROM else 1)
+        return tracked(results, "averaging", "batches", len(tasks))
 
     def _moments(self, runs: list[slice], query: Query) -> tuple[Array, Array]:
         return _stacked(self.conditioned(run).moments(*query) for run in runs)

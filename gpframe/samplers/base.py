@@ -82,6 +82,7 @@ class Sampler(Immutable, ABC):
         if self.needs_gradient and gradient is None:
             raise ValueError(f"{type(self).__name__} needs gradient=. Without one, use Slice().")
         schedule, starts = Schedule(draws, warmup, chains), read_starts(start, chains, names)
+        schedule.require_room(starts.shape[1])
         target = FunctionTarget(log_density, gradient, scalar=np.ndim(start) == 0)
         spread = np.eye(starts.shape[1]) * (len(starts) == 1)
         origins = [Mode(centre, spread) for centre in starts]

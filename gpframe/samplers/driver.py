@@ -1,5 +1,6 @@
 """The one driver: chains, warm-up, random streams, workers, progress and Ctrl-C."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,13 +12,16 @@ import numpy as np
 from gpframe.data import as_count
 from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.linalg import Array
-from gpframe.foundation.parallel import one_thread, share, spread, workers_for
+from gpframe.foundation.memory import how_many_fit, require_memory
+from gpframe.foundation.parallel import configured_workers, one_thread, share
 from gpframe.foundation.progress import progress_bar
 
 Draws = dict[str, Array]  # each of shape (chains, draws, ...)
 
 # Warm-up is cut here. Between windows, tuning may learn from all the chains together.
 WINDOW_ENDS = (0.1, 0.25, 0.5, 0.85, 1.0)
+# With this many numbers in its arrays, a chain spends its time in NumPy, and threads pay.
+THREADS_FROM = 10**6
 
 
 class Chain(ABC):
@@ -60,6 +64,14 @@ class Schedule:
         for name, least in (("draws", 1), ("warmup", 0), ("chains", 1)):
             object.__setattr__(self, name, as_count(getattr(self, name), name, least))
 
+    def require_room(self, values: int) -> None:
+        """Refuse a run whose records cannot fit, if each step records this many values."""
+        steps = max(self.draws, self.warmup)
+        # Each step has statistics too, and joining and diagnosing the records makes copies.
+        numbers = self.chains * (4 * steps * (values + 3) + 1000)
+        what = f"Keeping {self.chains:,} chains of {steps:,} steps"
+        require_memory(numbers, what, "Ask for fewer draws, warm-up steps or chains.")
+
     def streams(self, rng: np.random.Generator) -> list[np.random.Generator]:
         """An independent stream for each chain."""
         return np.random.default_rng(rng.integers(2**63, size=4)).spawn(self.chains)
@@ -78,7 +90,7 @@ class Schedule:
         ends = np.unique([0, *(round(share * self.warmup) for share in WINDOW_ENDS)])
         blocks: list[Draws] = []
         with progress_bar("sampling", "steps", self.warmup + self.draws) as bar, one_thread:
-            run = _Run(list(chains), self.warmup + self.draws, numbers, bar)
+            run = _Run(list(chains), numbers, bar)
             for count, end in zip(np.diff(ends), ends[1:], strict=True):
                 window = _join(run.advance(int(count), True, []), axis=1)
                 if retune:
@@ -89,7 +101,7 @@ class Schedule:
                 for _ in range(MOST_REPEATS if self.warmup else 0):
                     if not (reconsider and reconsider(run.chains, draws)):
                         break
-                    run.remaining, bar.total = self.draws, bar.n + self.draws
+                    bar.total = bar.n + self.draws
                     draws = _join(run.advance(self.draws, False, []), axis=1)
             except KeyboardInterrupt:
                 if not blocks:
@@ -103,30 +115,25 @@ class Schedule:
 class _Run:
     """Advances all chains in blocks: short ones here, longer ones where workers must be fed."""
 
-    def __init__(self, chains: list[Chain], steps: int, numbers: float, bar: Any) -> None:
-        self.chains, self.remaining, self.numbers, self.bar = chains, steps, numbers, bar
-        self.pace = 0.0  # seconds of work in one step of all the chains
-        self.steps = 0
+    def __init__(self, chains: list[Chain], numbers: float, bar: Any) -> None:
+        self.chains, self.bar = chains, bar
+        threaded = chains[0].threaded or numbers >= THREADS_FROM
+        self.threads = how_many_fit(numbers) if threaded else 1
+        on_workers = (configured_workers() or 1) > 1
+        self.block_seconds = 1.0 if on_workers or threaded else 0.1
+        self.longest = math.inf if on_workers or threaded else 50  # Ctrl-C loses the last block
+        self.size = 1  # steps in the next block
 
     def advance(self, count: int, warming: bool, blocks: list[Draws]) -> list[Draws]:
         while count:
-            ahead = self.pace * self.remaining if self.steps > 1 else 0.0  # step one may compile
-            threaded = self.chains[0].threaded and ahead > 0
-            if not threaded and workers_for(len(self.chains), ahead, self.numbers) == 1:
-                size = min(count, 1 + self.steps, 50, 1 + int(0.1 / (self.pace or 1)))
-            else:
-                size = min(count, 1 + int(1.0 / (self.pace or 1)))
+            size = min(count, self.size)
             tasks = [(chain, size, warming) for chain in self.chains]
-            if threaded:
-                results = share(_advance, tasks)
-            else:
-                results = spread(_advance, tasks, ahead, self.numbers)
-            chains, records, seconds = zip(*results, strict=True)
-            self.chains, self.pace = list(chains), sum(seconds) / size
+            chains, records, seconds = zip(*share(_advance, tasks, self.threads), strict=True)
+            self.chains = list(chains)
+            timely = 1 + size * self.block_seconds / sum(seconds, 1e-9)
+            self.size = int(min(timely, 4 * self.size, self.longest))
             blocks.append(_join(records, axis=0))
             count -= size
-            self.remaining -= size
-            self.steps += size
             self.bar.update(size)
         return blocks
 

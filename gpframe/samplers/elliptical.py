@@ -37,6 +37,7 @@ class EllipticalSlice(Sampler):
         """Draw from N(prior_mean, prior_covariance) × likelihood. The prior may be singular."""
         schedule, starts = Schedule(draws, warmup, chains), read_starts(start, chains, names)
         size = starts.shape[1]
+        schedule.require_room(size)
         covariance = np.array(prior_covariance, dtype=float, ndmin=2)
         if covariance.shape != (size, size) or np.shape(prior_mean) not in ((), (size,)):
             raise ValueError(f"The prior's mean and covariance must suit a vector of {size}.")

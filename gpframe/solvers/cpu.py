@@ -51,7 +51,7 @@ class Cpu:
 
     def cholesky(self, A: Any) -> bool:
         """A ← U, where Uᵀ U = A. False if A is not positive definite."""
-        return triangular.cholesky(A.T)
+        return triangular.cholesky(A)
 
     def whiten(self, U: Any, B: Any) -> Any:
         """U⁻ᵀ B, for a vector, or for a matrix that is overwritten."""
@@ -62,7 +62,7 @@ class Cpu:
         if B.size * len(U) < 10**6:  # too little work to be worth a costlier call
             return blas.dtrsm(1.0, U.T, B.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
         B = np.ascontiguousarray(B, float)
-        triangular.whiten(np.asfortranarray(U.T), B.T)
+        triangular.whiten(U, B)
         return B
 
     def solve(self, U: Any, B: Any) -> Any:
@@ -75,12 +75,12 @@ class Cpu:
 
     def invert_triangle(self, U: Any) -> None:
         """U ← U⁻¹."""
-        triangular.invert(U.T)
+        triangular.invert(U)
 
     def invert(self, U: Any) -> None:
         """U ← (Uᵀ U)⁻¹."""
-        triangular.invert(U.T)
-        triangular.square(U.T)
+        triangular.invert(U)
+        triangular.square(U)
 
     def subtract_outer(self, A: Any, u: Any, v: Any) -> None:
         """A ← A − (uᵀ v + vᵀ u) / 2, where both have a few rows."""
@@ -90,7 +90,5 @@ class Cpu:
             blas.dsyr2k(-0.5, u.T, v.T, beta=1.0, c=A.T, lower=1, overwrite_c=1)
 
     def gram(self, B: Any) -> Any:
-        """Bᵀ B."""
-        gram = np.zeros((B.shape[1], B.shape[1]))
-        triangular.add_gram(gram.T, 1.0, np.ascontiguousarray(B, float).T)
-        return gram
+        """The upper triangle of Bᵀ B."""
+        return np.triu(B.T @ B)

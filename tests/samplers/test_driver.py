@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 
 import arviz
@@ -14,13 +13,14 @@ import numpy as np
 import psutil
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_limits
 
 from gpframe import Model
-from gpframe.foundation import parallel
-from gpframe.inference import MCMC
+from gpframe.foundation import progress
+from gpframe.inference import MCMC, weighted
 from gpframe.kernels import Matern52
-from gpframe.samplers import NUTS, FittedProposal, SamplingWarning, Slice
+from gpframe.likelihoods import Gaussian, Poisson
+from gpframe.samplers import NUTS, FittedProposal, SamplingWarning, Slice, driver
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
 SHORT = {"draws": 60, "warmup": 60, "rng": 0}
@@ -56,21 +56,37 @@ def test_a_dask_cluster_runs_the_chains_and_gives_the_same_draws():
     assert_array_equal(found, expected)
 
 
-def test_code_that_cannot_travel_runs_here_unless_workers_were_asked_for(monkeypatch):
-    monkeypatch.setattr(parallel, "_forgone", parallel.START_UP)
-    tasks = [(threading.Lock(),)] * 2
-    assert list(parallel.spread(bool, tasks, seconds=60)) == [True, True]
-    with joblib.parallel_config(n_jobs=2), pytest.raises(Exception, match="pickle"):
-        list(parallel.spread(bool, tasks, seconds=60))
+@pytest.mark.parametrize("likelihood", [Gaussian(), Poisson()], ids=repr)
+def test_chains_and_predictions_in_threads_give_the_same_draws(monkeypatch, likelihood):
+    monkeypatch.setattr(driver, "THREADS_FROM", 0)
+    monkeypatch.setattr(weighted, "THREADS_FROM", 0)
+    x, found = np.linspace(0, 3, 15), []
+    for threads in (1, 3):
+        with threadpool_limits(threads):
+            posterior = Model(Matern52(), likelihood, MCMC(20, 20)).fit(x, x.round(), rng=0)
+            found.append(posterior.latent(x + 0.1).sample(50, rng=0))
+    assert_array_equal(*found)
 
 
-def test_blas_is_capped_inside_and_restored_after():
-    def threads():
-        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+@pytest.mark.parametrize("schedule", [(10**11, 10, 4), (10, 10**11, 4), (10, 10, 10**11)])
+def test_a_run_that_cannot_be_kept_is_refused_before_it_starts(schedule):
+    with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB.*fewer draws"):
+        Model(Matern52(), inference=MCMC(*schedule)).fit([0, 1, 2], [0, 1, 0])
+    options = dict(zip(("draws", "warmup", "chains"), schedule, strict=True))
+    with pytest.raises(MemoryError, match="fewer draws"):
+        Slice().sample(lambda x: -x * x, 0.0, **options)
 
-    before = threads()
-    assert max(next(parallel.spread(threads, [()], 0))) == 1
-    assert threads() == before
+
+def test_intervals_show_progress_over_the_points_and_over_the_draws(monkeypatch):
+    monkeypatch.setattr(weighted, "MOST_MOMENTS", 200)
+    posterior = Model(Matern52(), inference=MCMC(20, 20, 1)).fit([0, 1, 2], [0, 1, 0], rng=0)
+    stream = io.StringIO()
+    stream.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "DELAY", 0)
+    posterior.latent(np.linspace(0, 2, 100)).interval()
+    assert "predicting" in stream.getvalue()
+    assert "averaging" in stream.getvalue()
 
 
 def test_ctrl_c_keeps_the_finished_draws():
@@ -105,7 +121,7 @@ class Density:
         return -x * x
 
 with joblib.parallel_config(n_jobs=2):
-    data = Slice().sample(Density(), 0.0, draws=10**8, warmup=5, chains=2, rng=0)
+    data = Slice().sample(Density(), 0.0, draws=2 * 10**6, warmup=5, chains=2, rng=0)
 print(data["posterior"]["x"].shape[1], flush=True)
 sys.stdin.read()
 """)
@@ -118,7 +134,7 @@ sys.stdin.read()
             children = psutil.Process(script.pid).children()
             workers = [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
             script.send_signal(signal.SIGINT)
-            assert 0 < int(script.stdout.readline()) < 10**8
+            assert 0 < int(script.stdout.readline()) < 2 * 10**6
             assert len(workers) == 2
             assert psutil.wait_procs(workers, timeout=10)[1] == []
             assert b"steps" not in script.communicate(timeout=30)[1]  # no bar into a pipe

@@ -83,6 +83,7 @@ class MCMC(Inference):
         return best_approximation(problem)
 
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit:
+        self.schedule.require_room(len(problem.layout.start_values))
         problem, records = self._with_solver(problem), {}
         if self.samples_f(problem.likelihood):
             sampler = self.sampler or FittedProposal()

@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 
 from gpframe.foundation.linalg import Array, NotPositiveDefinite
-from gpframe.foundation.parallel import spread
 from gpframe.foundation.progress import progress_bar
 from gpframe.inference.objective import Objective, Point
 from gpframe.inference.search.ascent import SAME_PLACE, ascend, near
@@ -40,9 +39,7 @@ def modes(objective: Objective, tolerance: float = FINE) -> tuple[Objective, lis
     with progress_bar("fitting", "steps") as bar:
         first, *others = _screen(stages[0], starts, 1 + kinds)
         found = [ascend(stages[0], first, ROUGH, tick=bar.update)]
-        tasks = [(stages[0], start, ROUGH, found[:1]) for start in others]
-        small = stages[0].problem.plan
-        found += spread(ascend, tasks, 100 * small.seconds * len(tasks), small.footprint)
+        found += [ascend(stages[0], start, ROUGH, found[:1]) for start in others]
         found = _distinct(objective, found)
         if not np.isfinite(found[0].value):
             raise NotPositiveDefinite(
@@ -72,11 +69,10 @@ def modes(objective: Objective, tolerance: float = FINE) -> tuple[Objective, lis
 
 def with_neighbours(objective: Objective, found: list[Point]) -> list[Point]:
     """Add the optima that lie along one parameter from the best: samplers need the lesser too."""
-    layout, plan = objective.layout, objective.problem.plan
+    layout = objective.layout
     axes = np.diag(NEIGHBOURHOOD * layout.units)[layout.positive]
     starts = np.clip(found[0].vector + np.vstack([axes, -axes]), *layout.bounds)
-    tasks = [(objective, start, ROUGH, found) for start in starts]
-    ends = spread(ascend, tasks, 50 * plan.seconds * len(tasks), plan.footprint)
+    ends = [ascend(objective, start, ROUGH, found) for start in starts]
     return _distinct(objective, [*found, *ends])
 
 

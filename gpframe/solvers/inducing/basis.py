@@ -14,7 +14,6 @@ from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Grid
 from gpframe.solvers.base import with_least_jitter
 from gpframe.solvers.cpu import Cpu
-from gpframe.solvers.triangular import add_gram
 
 BLOCK = 2**17  # entries of K(Z, X) that are worked on at once
 CHUNK = 2**18  # the fewest that make a task
@@ -140,8 +139,9 @@ class Chunk:
             V = self.features(block)
             projection += V @ weighted[block]
             explained[block] = squares(V)
-            add_gram(gram.T, 1.0, V * np.sqrt(precision[block]), turned=True)
-        return projection, gram, explained
+            scaled = V * np.sqrt(precision[block])
+            gram += scaled @ scaled.T
+        return projection, np.triu(gram), explained
 
     def pull_back(
         self, precision: Array, right: Array, left: Array, T: Array, entries: int

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve_triangular
 from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, chunks, mirror
-from gpframe.foundation.parallel import spread
+from gpframe.foundation.parallel import share
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import Functional
 from gpframe.solvers.base import Solution, require_joint_memory
@@ -96,8 +96,7 @@ class LocalPredictions:
                 for own, rows in zip(members, given, strict=True)
             ]
             tasks = [(self.kernel, function, work[some]) for some in chunks(len(work), TASK)]
-            seconds = len(work[0][0]) ** 2 * (8e-9 * len(cells) + 4e-11 * len(X))
-            results = (result for task in spread(_in_cells, tasks, seconds) for result in task)
+            results = (result for task in share(_in_cells, tasks) for result in task)
             yield from zip(members, results, strict=True)
 
 
