@@ -30,6 +30,7 @@ from gpframe.likelihoods import (
 )
 from gpframe.priors import LogNormal
 from gpframe.solvers import Dense, InducingPoints, StateSpace, Vecchia
+from gpframe.solvers.inducing.solver import InducingPlan
 
 # Chains this short cannot mix, and nothing here needs them to.
 pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
@@ -62,6 +63,16 @@ SOLVERS = {
     "Vecchia": Vecchia(20),
     "InducingPoints": InducingPoints(20),
 }
+
+
+@pytest.fixture(autouse=True)
+def no_shortcut_to_dense_algebra(monkeypatch):
+    """With as many points as rows, InducingPoints would otherwise run the dense solver's code."""
+
+    def plan(solver, kernel, X):
+        return InducingPlan(solver.replace(count=len(X)), kernel, X)
+
+    monkeypatch.setattr(InducingPoints, "plan", plan)
 
 
 def documented():
@@ -147,23 +158,46 @@ def test_the_grid_has_every_public_class(module, base, walked):
     assert kinds == {base, *walked}
 
 
+def on_a_grid(log_density):
+    """The mean and sd of a density in two dimensions."""
+    nodes = np.array(list(product(np.linspace(-5, 5, 101), repeat=2)))
+    weights = np.exp(log_density(nodes))
+    mean = np.average(nodes, axis=0, weights=weights)
+    return mean, np.average((nodes - mean) ** 2, axis=0, weights=weights) ** 0.5
+
+
+def at_the_mode(log_density):
+    """Those of Laplace's approximation to it, by Newton's method on central differences."""
+    steps, mode = 3e-4 * np.eye(2), np.zeros(2)
+
+    def gradient(f):
+        return (log_density(f + steps) - log_density(f - steps)) / 6e-4
+
+    for _ in range(20):
+        hessian = np.array([gradient(mode + step) - gradient(mode - step) for step in steps]) / 6e-4
+        mode -= np.linalg.solve(hessian, gradient(mode))
+    return mode, np.linalg.inv(-hessian).diagonal() ** 0.5
+
+
 @pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
 def test_on_two_rows_f_agrees_with_brute_force(likelihood, inference, solver):
     kernel, formula = Matern32(1, 3), TRUTHS.get(likelihood, LIKELIHOODS[likelihood][0])
     x, y, given = X[:2], outcomes(likelihood, X)[:2], known(likelihood, 2)
-    nodes = np.array(list(product(np.linspace(-5, 5, 101), repeat=2)))
-    log_likelihood = formula.log_density(y, nodes, **given).sum(axis=1)
-    weights = stats.multivariate_normal(cov=kernel(x)).pdf(nodes) * np.exp(log_likelihood)
-    mean = np.average(nodes, axis=0, weights=weights)
-    sd = np.average((nodes - mean) ** 2, axis=0, weights=weights) ** 0.5
+    prior = stats.multivariate_normal(cov=kernel(x))
 
-    chosen = MCMC(500, 100, 2) if inference == "MCMC" else INFERENCES[inference]
+    def log_density(f):
+        return prior.logpdf(f) + formula.log_density(y, f, **given).sum(axis=-1)
+
+    mean, sd = (at_the_mode if inference == "Laplace" else on_a_grid)(log_density)
+    chosen = MCMC(1500, 100, 4) if inference == "MCMC" else INFERENCES[inference]
     model = Model(kernel, formula, chosen, mean=0, solver=SOLVERS[solver])
-    f = model.fit(x, y, rng=0, **given).latent(x)
-    # In sds: the approximations' bias under skew, and four standard errors of 400 effective draws.
-    allowed = (
-        1e-4 if likelihood == "Gaussian" else {"Laplace": 0.2, "EP": 0.01, "MCMC": 0.2}[inference]
-    )
+    posterior = model.fit(x, y, rng=0, **given)
+    f = posterior.latent(x)
+    assert type(posterior._problem.plan).__name__ == solver.removesuffix("Points") + "Plan"
+    # In sds: the error of the differences, and EP's own bias, which on these rows is up to 4e-4.
+    allowed = 1e-3 if inference == "EP" and likelihood != "Gaussian" else 1e-5
+    if inference == "MCMC" and likelihood != "Gaussian":
+        allowed = 4 / 3000**0.5  # four standard errors, if half of the draws are effective
     assert np.all(np.abs([f.mean - mean, f.sd - sd]) < allowed * sd)
 
 
