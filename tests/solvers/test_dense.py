@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from solvers.rounding import rounding_error
 
 from gpframe import Learned, Model
 from gpframe.kernels import SquaredExponential
@@ -30,10 +31,10 @@ def posterior(request, monkeypatch):
 
 def assert_conditioned(found, cross, prior):
     solved = np.linalg.solve(k(X, X) + 0.04 * np.eye(len(X)), cross)
-    covariance = prior - cross.T @ solved
-    assert_allclose(found.mean, y @ solved, atol=1e-9)
-    assert_allclose(found.variance, covariance.diagonal(), atol=1e-9)
-    assert_allclose(found.covariance, covariance, atol=1e-9)
+    covariance, error = prior - cross.T @ solved, rounding_error(k(X, X), 0.04)
+    assert_allclose(found.mean, y @ solved, atol=error)
+    assert_allclose(found.variance, covariance.diagonal(), atol=error)
+    assert_allclose(found.covariance, covariance, atol=error)
     assert_array_equal(found.covariance, found.covariance.T)
 
 

@@ -63,9 +63,9 @@ def test_a_nearly_singular_matrix_is_factored_and_inverted_as_stably_as_by_lapac
     K = np.exp(-0.5 * ((x[:, None] - x) / 0.05) ** 2) + 1e-13 * np.eye(200)
     U, inverse, _ = stages(K)
     assert abs(U.T @ U - K).max() < 20 * EPSILON
-    # A stable inverse, such as LAPACK's, has a residual of the order of ε |U⁻¹| |U|.
+    # A stable inverse, such as LAPACK's, has a residual within n ε |U⁻¹| |U|.
     for one in (inverse, lapack.dtrtri(U)[0]):
-        assert abs(one @ U - np.eye(200)).max() < 20 * EPSILON * (abs(one) @ abs(U)).max()
+        assert abs(one @ U - np.eye(200)).max() < len(U) * EPSILON * (abs(one) @ abs(U)).max()
 
 
 @pytest.mark.parametrize("row", [0, 50, 100])

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from solvers.inducing.surfaces import StreamedEveryRow, points_of, surface
+from solvers.rounding import rounding_error
 
 from gpframe import Learned, Model
 from gpframe.inference import Laplace
@@ -34,16 +35,17 @@ def test_equals_the_formulas_of_titsias(small_blocks):
     Q = Kzx.T @ np.linalg.solve(Kzz, Kzx)
     trace = np.sum((kernel.diagonal(X) - Q.diagonal()) / noise)
     bound = stats.multivariate_normal(cov=Q + np.diag(noise)).logpdf(y) - trace / 2
-    assert posterior.log_marginal_likelihood == pytest.approx(bound, rel=1e-9)
+    error = rounding_error(Q, noise)
+    assert posterior.log_marginal_likelihood == pytest.approx(bound, rel=error)
     assert "solver: InducingPoints(20), approximate" in repr(posterior)
 
     S = np.linalg.inv(Kzz + Kzx / noise @ Kzx.T)
     for name, part in [(None, kernel), ("rough", kernel.parts[0])]:
         cross, f = part(new, Z), posterior.latent(new, name)
         covariance = part(new) - cross @ (np.linalg.inv(Kzz) - S) @ cross.T
-        np.testing.assert_allclose(f.mean, cross @ S @ Kzx @ (y / noise), atol=1e-8)
-        np.testing.assert_allclose(f.variance, covariance.diagonal(), atol=1e-8)
-        np.testing.assert_allclose(f.covariance, covariance, atol=1e-8)
+        np.testing.assert_allclose(f.mean, cross @ S @ Kzx @ (y / noise), atol=error)
+        np.testing.assert_allclose(f.variance, covariance.diagonal(), atol=error)
+        np.testing.assert_allclose(f.covariance, covariance, atol=error)
 
 
 @given(
@@ -59,8 +61,10 @@ def test_the_bound_rises_to_the_evidence_and_never_above(kind, length, noise, co
     model = Model(kind(1, 10**length), Gaussian(10**noise), mean=0)
     solvers = [*map(InducingPoints, (1, 5, 15, 26, 27)), None]
     values = np.array([model.replace(solver=s).fit(X, y).log_marginal_likelihood for s in solvers])
-    assert np.all(np.diff(values) >= -1e-8 * np.abs(values[1:]))
-    assert values[-2] == pytest.approx(values[-1], rel=1e-12)
+    # The evidence may be near 0, but it is a sum of terms that are not.
+    errors = rounding_error(model.kernel(X), 100**noise) * (len(X) + np.abs(values[1:]))
+    assert np.all(np.diff(values) >= -errors)
+    assert abs(values[-2] - values[-1]) <= errors[-1]
 
 
 @pytest.mark.parametrize("likelihood", [Gaussian(), BernoulliLogit(), Poisson()])

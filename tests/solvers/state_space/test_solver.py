@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from solvers.rounding import rounding_error
 from solvers.state_space.series import both, close, same_distribution, series
 
 from gpframe import Learned, Model
@@ -74,19 +75,21 @@ def test_equals_dense(kernel, t, noise_sd, seed):
     models = both(kernel, Gaussian(Learned(noise_sd)))
     ours, dense = (model.objective(t, y) for model in models)
     found, expected = (o.value_and_gradient(dense.start) for o in (ours, dense))
-    close(found[0], expected[0])
-    close(found[1], expected[1])
-
     fixed = dense.problem.kernel.fixed(dense.layout, dense.layout.start_values)
-    ours, dense = (model.fit(t, y) for model in both(fixed, Gaussian(noise_sd), mean=0.5))
     new = np.concatenate([t[:3], t[:2] + 1e-11, t[:3] + rng.standard_normal(len(t[:3])), [-5]])
+    K = fixed(np.append(t, new))  # a variance is a difference of numbers as large as these
+    error = rounding_error(K, noise_sd**2) * max(K.max(), len(K))
+    close(found[0], expected[0], error)
+    close(found[1], expected[1], error)
+
+    ours, dense = (model.fit(t, y) for model in both(fixed, Gaussian(noise_sd), mean=0.5))
     for part in [None, "term0"]:
-        same_distribution(ours.latent(new, part), dense.latent(new, part))
-        close(ours.latent(new, part).covariance, dense.latent(new, part).covariance)
-    same_distribution(ours.loo(), dense.loo())
+        same_distribution(ours.latent(new, part), dense.latent(new, part), error)
+        close(ours.latent(new, part).covariance, dense.latent(new, part).covariance, error)
+    same_distribution(ours.loo(), dense.loo(), error)
     ours, dense = (p.update(new, np.cos(np.arange(len(new)))) for p in (ours, dense))
-    close(ours.log_marginal_likelihood, dense.log_marginal_likelihood)
-    same_distribution(ours.latent(t), dense.latent(t))
+    close(ours.log_marginal_likelihood, dense.log_marginal_likelihood, error)
+    same_distribution(ours.latent(t), dense.latent(t), error)
 
 
 def test_derivatives():

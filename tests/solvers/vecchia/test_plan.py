@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
+from solvers.rounding import rounding_error
 from solvers.vecchia.fields import field, plan_for, waves
 from strategies import assert_gradient, problems
 
@@ -33,7 +34,7 @@ def test_the_evidence_is_the_product_of_conditionals():
             y[row], slopes @ y[near], (C[row, row] - slopes @ C[near, row]) ** 0.5
         )
     posterior = model.replace(solver=Vecchia(12)).fit(X, y, error_sd=error_sd)
-    assert posterior.log_marginal_likelihood == pytest.approx(expected, rel=1e-10)
+    assert posterior.log_marginal_likelihood == pytest.approx(expected, rel=rounding_error(C))
 
 
 @settings(max_examples=25)

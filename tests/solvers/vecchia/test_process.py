@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from solvers.rounding import EPSILON
 from solvers.vecchia.fields import dense, field, square
 from strategies import assert_same_distribution
 
@@ -13,6 +14,10 @@ from gpframe.kernels import Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
 from gpframe.solvers import Vecchia
 from gpframe.solvers.vecchia import smooth
+
+# n ε κ for a cell of `clouded`. Its κ is at most n times the ratio of f's variance to the noise's.
+CELL_ROWS = 450
+ROUNDING = CELL_ROWS * EPSILON * (CELL_ROWS * 1.49 / 0.1**2)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +34,7 @@ def test_predictions_stay_good_across_a_gap(clouded):
     assert np.sqrt(np.mean(error[np.hypot(*(square(25) - 0.5).T) < 0.28] ** 2)) < 0.07
     assert np.abs(error).max() < 0.25
     # Conditioning exactly on some of the rows cannot claim too much.
-    assert (found.sd - exact.sd).min() > -1e-9
+    assert (found.sd - exact.sd).min() > -ROUNDING
     assert (found.sd / exact.sd).max() < 1.02
 
 
@@ -39,14 +44,16 @@ def test_a_prediction_does_not_depend_on_the_other_points(clouded):
     for row in [*range(0, len(grid), 13), -2, -1]:
         alone = clouded[0].latent(grid[[row]])
         assert_allclose(
-            [*alone.mean, *alone.sd], [together.mean[row], together.sd[row]], atol=1e-12
+            [*alone.mean, *alone.sd], [together.mean[row], together.sd[row]], atol=ROUNDING
         )
 
 
 def test_parts_add_up_and_are_near_the_dense_ones(clouded):
     (found, exact), grid = clouded, square(10)
     parts = {name: found.latent(grid, part=name) for name in found.parts}
-    assert_allclose(sum(part.mean for part in parts.values()), found.latent(grid).mean, atol=1e-10)
+    assert_allclose(
+        sum(part.mean for part in parts.values()), found.latent(grid).mean, atol=ROUNDING
+    )
     for name, part in parts.items():
         expected = exact.latent(grid, part=name)
         assert np.abs((part.mean - expected.mean) / expected.sd).max() < 0.6
@@ -64,7 +71,7 @@ def test_the_joint_distribution_is_near_the_dense_one(clouded):
     grid = np.vstack([grid, grid[:1]])
     found, exact = (posterior.latent(grid) for posterior in clouded)
     scale = np.outer(exact.sd, exact.sd)
-    assert_allclose(found.covariance.diagonal(), found.variance, rtol=1e-9)
+    assert_allclose(found.covariance.diagonal(), found.variance, atol=ROUNDING, rtol=0)
     assert np.abs((found.covariance - exact.covariance) / scale).max() < 0.1
 
     draws = found.sample(3000, rng=0) - found.mean  # too many points for the dense method
@@ -110,8 +117,11 @@ def test_points_in_many_columns():
     y = np.sin(X[:, 0]) + X[:, 1] + rng.normal(0, 0.1, len(X))
     model = Model(Matern32(2, [3, 5] + 18 * [40]), Gaussian(0.1), mean=0, solver=Vecchia())
     found, exact = model.fit(X, y).latent(new), dense(model).fit(X, y).latent(new)
-    assert_allclose((found.mean - exact.mean) / exact.sd, 0, atol=0.4)
-    assert_allclose(found.sd, exact.sd, rtol=0.1)
+    # Under the model, the means differ with the variance that the rows left out would explain.
+    error, unexplained = found.mean - exact.mean, found.variance - exact.variance
+    assert np.all(np.abs(error) < 3 * np.sqrt(unexplained))
+    assert np.sqrt(np.mean(error**2 / exact.variance)) < 0.12
+    assert_allclose(found.sd, exact.sd, rtol=0.06)
 
 
 def test_bands_cover_where_a_pattern_drifts_and_the_kernel_does_not():

@@ -4,7 +4,8 @@ import joblib
 import numpy as np
 import pytest
 from hypothesis import given
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from solvers.rounding import rounding_error
 from solvers.vecchia.fields import dense, field, square, waves
 from strategies import assert_same_distribution, problems
 
@@ -44,7 +45,8 @@ def test_all_neighbours_equal_dense(problem):
     kernel, data = problem
     model = Model(kernel, Gaussian(0.3), mean=0, solver=Vecchia(len(data)))
     found, exact = model.fit(data.X, data.y), dense(model).fit(data.X, data.y)
-    assert found.log_marginal_likelihood == pytest.approx(exact.log_marginal_likelihood, rel=1e-8)
+    error, evidence = rounding_error(kernel(data.X), 0.09), exact.log_marginal_likelihood
+    assert abs(found.log_marginal_likelihood - evidence) <= error * (len(data) + abs(evidence))
     assert_same_distribution(found.latent(data.grid), exact.latent(data.grid))
     assert_same_distribution(found.loo(), exact.loo(), 1e-7)
 
@@ -113,13 +115,13 @@ def test_threads_and_a_dask_cluster_give_the_same_answer():
 
     with joblib.parallel_config(n_jobs=1):
         expected = answer()
-    assert_allclose(answer(), expected, rtol=1e-10)
+    assert_array_equal(answer(), expected)
     with (
         distributed.Client(processes=False, dashboard_address=None) as client,
         distributed.get_task_stream(client) as stream,
         joblib.parallel_config(backend="dask"),
     ):
-        assert_allclose(answer(), expected, rtol=1e-10)
+        assert_array_equal(answer(), expected)
     assert len(stream.data) > 40  # patches and cells
 
 
