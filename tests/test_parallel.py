@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -76,6 +77,22 @@ def test_an_error_reaches_the_caller_and_stops_the_rest(bad, error):
     assert blas_threads() == 2
 
 
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_ctrl_c_while_the_caller_waits_for_a_helper_does_not_leave_it_running():
+    caller, ended = threading.get_ident(), []
+
+    def interrupt():
+        if threading.get_ident() != caller:
+            time.sleep(0.05)
+            signal.pthread_kill(caller, signal.SIGINT)
+            time.sleep(0.05)
+            ended.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        all_at_once(2, interrupt)
+    assert (ended, blas_threads()) == ([True], 2)
+
+
 def test_a_large_problem_gives_the_same_bits_in_any_threads_and_never_uses_blass_own(monkeypatch):
     allowed, factor = [], lapack.dpotrf
 
@@ -106,6 +123,7 @@ class OtherThread:
             self.allowed = thread_count()
             self.inside.set()
             self.may_leave.wait(20)
+            self.cap = blas_threads()
 
     def leave(self):
         self.may_leave.set()
@@ -115,9 +133,8 @@ class OtherThread:
 def test_overlapping_calls_keep_the_cap_until_the_last_one_leaves():
     with one_thread:
         other = OtherThread()
-    assert (blas_threads(), other.allowed) == (1, 2)
     other.leave()
-    assert blas_threads() == 2
+    assert (other.cap, other.allowed, blas_threads()) == (1, 2, 2)
 
 
 def test_a_call_does_not_keep_other_threads_from_setting_a_limit():

@@ -8,6 +8,7 @@ from scipy import special
 
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import LOG_2PI, Array
+from gpframe.foundation.memory import how_many_fit
 from gpframe.foundation.parallel import in_threads
 
 
@@ -200,7 +201,9 @@ class MixedMarginals(Marginals):
         return self._location
 
     def quantiles(self, levels: Array) -> list[Array]:
-        return in_threads(self.quantile, levels)
+        return in_threads(
+            self.quantile, levels, how_many_fit(6 * self._components_location[0].size)
+        )
 
     def rough_quantile(self, q: Any) -> tuple[Array, Array]:
         guess, width = super().rough_quantile(q)

@@ -46,7 +46,7 @@ def _free_in_cgroups() -> Iterator[int]:
 
 def how_many_fit(numbers: float) -> int:
     """How many tasks of `numbers` float64 values may run at once: at least one."""
-    if 8 * numbers <= ALWAYS_FITS / 2:
+    if 8 * numbers <= ALWAYS_FITS / 8:
         return sys.maxsize
     return max(1, int(free_bytes() / (8 * numbers)))
 

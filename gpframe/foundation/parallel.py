@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import cache, partial
+from operator import length_hint
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -156,16 +158,25 @@ def in_threads(
             errors.append(error)
             list(waiting)  # leave the others nothing to do
 
+    def assist(threads: int) -> None:
+        try:
+            if length_hint(waiting):
+                _with_threads(threads, work)
+        finally:
+            finished.put(None)
+
     with one_thread:
         if (count := min(len(tasks), most, thread_count())) <= 1:
             return [function(item) for _, item in tasks]
-        run, helpers = partial(_with_threads, thread_count() // count, work), []
+        each, helpers, finished = thread_count() // count, [], SimpleQueue[None]()
         try:
             with suppress(RuntimeError):  # if the system has no more threads, fewer do the work
                 for _ in range(count - 1):
-                    helpers.append(threading.Thread(target=copy_context().run, args=(run,)))
+                    helpers.append(threading.Thread(target=copy_context().run, args=(assist, each)))
                     helpers[-1].start()
-            run()
+            _with_threads(each, work)
+            for _ in [helper for helper in helpers if helper.ident]:
+                finished.get()  # Ctrl-C here, unlike in `join`, still leaves them to be joined
         finally:
             list(waiting)
             for helper in filter(threading.Thread.is_alive, helpers):

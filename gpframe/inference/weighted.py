@@ -210,11 +210,9 @@ class WeightedGPs:
         plan = self.problem.plan
         seconds = plan.seconds * (1 + points / max(len(plan.X), 100))
         tasks = [(runs[piece], *shared) for piece in chunks(len(runs), -(-len(runs) // PIECES))]
-        if len(tasks) == 1:
-            return share(compute, tasks, 1)
-        most = how_many_fit(2 * plan.footprint + MOST_MOMENTS + room)
-        results = share(compute, tasks, most if seconds >= THREADS_FROM else 1)
-        return tracked(results, "averaging", "batches", len(tasks))
+        threaded = len(tasks) > 1 and seconds >= THREADS_FROM
+        most = how_many_fit(2 * plan.footprint + MOST_MOMENTS + room) if threaded else 1
+        return tracked(share(compute, tasks, most), "averaging", "batches", len(tasks))
 
     def _moments(self, runs: list[slice], query: Query) -> tuple[Array, Array]:
         return _stacked(self.conditioned(run).moments(*query) for run in runs)

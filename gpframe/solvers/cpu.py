@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from gpframe.foundation.linalg import Array
-from gpframe.foundation.memory import require_memory
+from gpframe.foundation.memory import how_many_fit, require_memory
 from gpframe.foundation.parallel import in_threads
 from gpframe.kernels.base import TILE
 from gpframe.kernels.pairs import Grid
@@ -25,7 +25,7 @@ np.empty(2**21)
 
 
 class Cpu:
-    tile = 2 * TILE  # pairs that a kernel evaluates at once
+    tile = 3 * TILE // 2  # pairs that a kernel evaluates at once, in each thread
     block = 2**21  # entries of a cross-covariance that are solved for at once
     packed = 2**20  # the most squared differences that are worth keeping
     flops = 3e10
@@ -34,8 +34,13 @@ class Cpu:
     def require(self, numbers: float, what: str, cure: str) -> None:
         require_memory(numbers, what, cure)
 
-    def each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        return in_threads(function, items) if self.shares_work else list(map(function, items))
+    def each(
+        self, function: Callable[[Any], Any], items: Iterable[Any], room: int = 0
+    ) -> list[Any]:
+        """function(item) for each item, which needs `room` for that many numbers."""
+        if not self.shares_work:
+            return list(map(function, items))
+        return in_threads(function, items, how_many_fit(room))
 
     def array(self, values: Array) -> Any:
         return values

@@ -301,4 +301,4 @@ class DenseSolution(Solution):
         if len(X) <= most:
             return function(X)
         blocks = [X[rows] for rows in chunks(len(X), most)]
-        return np.hstack(self.plan.device.each(function, blocks))
+        return np.hstack(self.plan.device.each(function, blocks, 2 * most * len(self.noise)))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.memory import how_many_fit
 from gpframe.foundation.parallel import share
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import TILE
@@ -71,7 +72,7 @@ class Features:
             (chunk, *(array[rows] for array in by_row), *shared)
             for chunk, rows in zip(self.chunks, self.rows, strict=True)
         ]
-        return share(method, tasks)
+        return share(method, tasks, how_many_fit(6 * len(self.basis.Z) ** 2))
 
     def expand(self, white: Array) -> Array:
         """Vᵀ white."""
