@@ -207,7 +207,7 @@ def share(
     """
     calls = [partial(function, *task) for task in tasks]
     workers = configured_workers() if len(calls) > 1 else None
-    batch = 4 * (workers or min(most, thread_count()))
+    batch = 4 * (workers or (min(most, thread_count()) if most > 1 else 1))
     for first in range(0, len(calls), batch):
         if workers and workers > 1:
             yield from _on_workers(calls[first : first + batch])

@@ -16,7 +16,7 @@ from scipy.linalg import blas, lapack
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.parallel import in_threads
 
-WHOLE = 512  # rows that LAPACK factors or inverts in one call
+WHOLE = 512  # rows up to which SciPy's wrappers do all the work, in one thread
 BLOCK = 192  # rows or columns in one thread's product
 LEAF = 32  # rows of a triangle that a solve inverts
 WELL_CONDITIONED = 100.0  # up to which a product with the inverse is as accurate as a solve
@@ -103,7 +103,7 @@ def invert(U: Array) -> None:
 
 
 def _invert_by_halves(U: Array) -> None:
-    """Up to a third faster than LAPACK's own routine on a few hundred rows."""
+    """On a few hundred rows this is faster than LAPACK's own routine."""
     if len(U) <= 2 * LEAF:
         U.T[:] = lapack.dtrtri(U.T, lower=1, overwrite_c=1)[0]
         return
