@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from gpframe.foundation.linalg import Array
-from gpframe.foundation.memory import require_memory
+from gpframe.foundation.memory import how_many_fit, require_memory
 from gpframe.foundation.parallel import in_threads
 from gpframe.kernels.base import TILE
 from gpframe.kernels.pairs import Grid
@@ -25,7 +25,7 @@ np.empty(2**21)
 
 
 class Cpu:
-    tile = 2 * TILE  # pairs that a kernel evaluates at once
+    tile = 3 * TILE // 2  # pairs that a kernel evaluates at once, in each thread
     block = 2**21  # entries of a cross-covariance that are solved for at once
     packed = 2**20  # the most squared differences that are worth keeping
     flops = 3e10
@@ -34,8 +34,13 @@ class Cpu:
     def require(self, numbers: float, what: str, cure: str) -> None:
         require_memory(numbers, what, cure)
 
-    def each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        return in_threads(function, items) if self.shares_work else list(map(function, items))
+    def each(
+        self, function: Callable[[Any], Any], items: Iterable[Any], room: int = 0
+    ) -> list[Any]:
+        """function(item) for each item, which needs `room` for that many numbers."""
+        if not self.shares_work:
+            return list(map(function, items))
+        return in_threads(function, items, how_many_fit(room))
 
     def array(self, values: Array) -> Any:
         return values
@@ -51,7 +56,7 @@ class Cpu:
 
     def cholesky(self, A: Any) -> bool:
         """A ← U, where Uᵀ U = A. False if A is not positive definite."""
-        return triangular.cholesky(A.T)
+        return triangular.cholesky(A)
 
     def whiten(self, U: Any, B: Any) -> Any:
         """U⁻ᵀ B, for a vector, or for a matrix that is overwritten."""
@@ -62,7 +67,7 @@ class Cpu:
         if B.size * len(U) < 10**6:  # too little work to be worth a costlier call
             return blas.dtrsm(1.0, U.T, B.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
         B = np.ascontiguousarray(B, float)
-        triangular.whiten(np.asfortranarray(U.T), B.T)
+        triangular.whiten(U, B)
         return B
 
     def solve(self, U: Any, B: Any) -> Any:
@@ -75,12 +80,12 @@ class Cpu:
 
     def invert_triangle(self, U: Any) -> None:
         """U ← U⁻¹."""
-        triangular.invert(U.T)
+        triangular.invert(U)
 
     def invert(self, U: Any) -> None:
         """U ← (Uᵀ U)⁻¹."""
-        triangular.invert(U.T)
-        triangular.square(U.T)
+        triangular.invert(U)
+        triangular.square(U)
 
     def subtract_outer(self, A: Any, u: Any, v: Any) -> None:
         """A ← A − (uᵀ v + vᵀ u) / 2, where both have a few rows."""
@@ -90,7 +95,5 @@ class Cpu:
             blas.dsyr2k(-0.5, u.T, v.T, beta=1.0, c=A.T, lower=1, overwrite_c=1)
 
     def gram(self, B: Any) -> Any:
-        """Bᵀ B."""
-        gram = np.zeros((B.shape[1], B.shape[1]))
-        triangular.add_gram(gram.T, 1.0, np.ascontiguousarray(B, float).T)
-        return gram
+        """The upper triangle of Bᵀ B."""
+        return np.triu(B.T @ B)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.memory import how_many_fit
 from gpframe.foundation.parallel import share
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import TILE
@@ -14,7 +15,6 @@ from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Grid
 from gpframe.solvers.base import with_least_jitter
 from gpframe.solvers.cpu import Cpu
-from gpframe.solvers.triangular import add_gram
 
 BLOCK = 2**17  # entries of K(Z, X) that are worked on at once
 CHUNK = 2**18  # the fewest that make a task
@@ -72,7 +72,7 @@ class Features:
             (chunk, *(array[rows] for array in by_row), *shared)
             for chunk, rows in zip(self.chunks, self.rows, strict=True)
         ]
-        return share(method, tasks)
+        return share(method, tasks, how_many_fit(6 * len(self.basis.Z) ** 2))
 
     def expand(self, white: Array) -> Array:
         """Vᵀ white."""
@@ -140,8 +140,9 @@ class Chunk:
             V = self.features(block)
             projection += V @ weighted[block]
             explained[block] = squares(V)
-            add_gram(gram.T, 1.0, V * np.sqrt(precision[block]), turned=True)
-        return projection, gram, explained
+            scaled = V * np.sqrt(precision[block])
+            gram += scaled @ scaled.T
+        return projection, np.triu(gram), explained
 
     def pull_back(
         self, precision: Array, right: Array, left: Array, T: Array, entries: int
