@@ -118,9 +118,10 @@ def assert_gradient(objective, vector=None, tolerance=1e-5):
     """An objective's gradient equals its central differences."""
     vector = objective.start if vector is None else vector
     value, gradient = objective.value_and_gradient(vector)
-    steps = np.diag(1e-5 * objective.layout.units)
+    units = objective.layout.units_at(vector)
+    steps = np.diag(1e-5 * units)
     rises = [objective.value(vector + step) - objective.value(vector - step) for step in steps]
-    scaled = gradient * objective.layout.units
+    scaled = gradient * units
     assert np.isfinite(value)
     assert_allclose(value, objective.value(vector), rtol=1e-9)
     size = 1 + 1e-3 * abs(value) + np.abs(scaled).max(initial=0)

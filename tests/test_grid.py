@@ -286,9 +286,10 @@ def test_a_solver_agrees_with_the_dense_one(likelihood, inference, solver):
     )
     point = one.start + 0.2
     assert_allclose(*(np.hstack(o.value_and_gradient(point)) for o in (one, other)), atol=1e-5)
-    if inference == "MCMC":  # chains part at the first rounding error, so the parameters are fixed
-        models = posterior.model, posterior.model.replace(solver=Dense())
-        posterior, dense = (model.fit(X, y, rng=0, **given) for model in models)
+    if inference != "MCMC":  # an approximate solver's search ends within 0.01 nats
+        assert_allclose(answers(posterior, likelihood), answers(dense, likelihood), atol=1e-3)
+    models = posterior.model, posterior.model.replace(solver=Dense())
+    posterior, dense = (model.fit(X, y, rng=0, **given) for model in models)
     assert_allclose(answers(posterior, likelihood), answers(dense, likelihood), atol=1e-5)
 
 

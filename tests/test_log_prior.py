@@ -20,14 +20,14 @@ def test_the_default_priors_are_the_documented_ones():
     """The evidence of two rows is their density, averaged over draws from those priors."""
     rows, values, count = np.array([[0.0, 0.0], [1.0, 3000.0]]), np.array([1.0, 4.0]), 200_000
     rng, spread = np.random.default_rng(0), values.std()
-    amplitude = spread * np.exp(1.5 * rng.normal(size=count))
+    amplitude = 2 * spread * np.exp(1.5 * rng.normal(size=count))
     noise_sd = 2 * spread * np.abs(rng.normal(size=count))
     # Two deviations that add up to 0 have the square of Student's density.
     grid = np.linspace(-8, 8, 4001)
-    weights = stats.t.pdf(grid, 4, 0, 0.5) ** 2
+    weights = stats.t.pdf(grid, 4) ** 2
     deviation = rng.choice(grid, count, p=weights / weights.sum())
     logs = 1.5 * rng.normal(size=count) + np.array([deviation, -deviation])
-    r2 = ((rows[1] / (rows.std(axis=0) * 2**0.5)) ** 2) @ np.exp(-2 * logs)
+    r2 = ((rows[1] / (rows.std(axis=0) * 2**0.5 * 2)) ** 2) @ np.exp(-2 * logs)
     shared = (2 * spread) ** 2 + amplitude**2 * np.exp(-r2 / 2)
     own = (2 * spread) ** 2 + amplitude**2 + noise_sd**2
     density = stats.norm.pdf(3 / 2**0.5, 0, np.sqrt(own - shared)) / np.sqrt(

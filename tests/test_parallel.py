@@ -170,7 +170,7 @@ def test_ctrl_c_at_any_moment_leaves_the_limit_as_it_was():
             return True
         finally:
             sys.setprofile(None)
-        return False
+        return next(steps) > step  # Python ignores an interrupt that lands in a finaliser
 
     for step in itertools.takewhile(interrupted_at, itertools.count()):
         assert blas_threads() == 2, step

@@ -117,9 +117,11 @@ def _gradient(case: _Case, solution: Solution, left: Array, right: Array) -> Non
     weights = solution.targets @ inverse
     slope = 0.5 * ((left @ weights).T @ (right @ weights) - inverse)
     expected = np.ones(len(layout.entries))  # it must be added to, not overwritten
-    for place, step in zip(layout.free, STEP * np.eye(len(layout.free)), strict=True):
+    steps = np.diag(STEP * layout.units_at(layout.start))
+    for place, step in zip(layout.free, steps, strict=True):
         above, below = (case.kernel.bind(layout.values(layout.start + s)) for s in (step, -step))
-        expected[place] += np.vdot(slope, above.matrix(case.X) - below.matrix(case.X)) / (2 * STEP)
+        rise = np.vdot(slope, above.matrix(case.X) - below.matrix(case.X))
+        expected[place] += rise / (2 * step.sum())
     found = np.ones(len(layout.entries))
     in_noise = solution.gradient(left, right, found)
     case.equal("the kernel's gradient", found[layout.free], expected[layout.free], slack=100)

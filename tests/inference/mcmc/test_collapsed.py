@@ -82,7 +82,7 @@ def test_default_priors_and_a_learned_mean_match_quadrature():
     sizes, axes = np.linalg.eigh(Matern32(1, 2)(X))
     variances = np.exp(2 * logs)[..., None] * sizes + 0.3**2
     log_p = stats.norm.logpdf((Y - means[..., None]) @ axes, 0, np.sqrt(variances)).sum(axis=-1)
-    log_p += stats.norm.logpdf(logs, np.log(Y.std()), 1.5)
+    log_p += stats.norm.logpdf(logs, np.log(2 * Y.std()), 1.5)
     weights = special.softmax(log_p + stats.norm.logpdf(means, Y.mean(), 2 * Y.std()))
     draws = draws_of(posterior)
     for found, grid in ((np.log(draws["amplitude"]), logs), (draws["mean"], means)):

@@ -13,7 +13,7 @@ from gpframe.solvers.inducing import points
 
 def test_each_point_is_where_the_variance_is_greatest():
     (X, y), kernel = surface(200), Matern52(1, 1) + Linear(0.2)
-    Z = points_of(Model(kernel, solver=InducingPoints(15)), X, y)
+    Z = points_of(Model(kernel, mean=0, solver=InducingPoints(15)), X, y)
     np.testing.assert_array_equal(Z[0], X[kernel.diagonal(X).argmax()])
     for count in range(1, 15):
         given_them = Model(kernel, Gaussian(0), mean=0).fit(Z[:count], np.zeros(count))
