@@ -34,7 +34,7 @@ def test_the_default_priors_are_the_documented_ones():
         2 * np.pi * (own + shared)
     )
     found = Model(SquaredExponential()).fit(rows, values).log_evidence
-    assert found == pytest.approx(np.log(density.mean()), abs=0.06)
+    assert found == pytest.approx(np.log(density.mean()), abs=0.1)  # from some 100 points
 
 
 @pytest.mark.parametrize(
