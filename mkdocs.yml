@@ -46,5 +46,7 @@ nav:
   - extending.md
   - reference.md
   - architecture.md
+  - averaging.md
+  - search.md
   - defaults.md
   - speed.md

@@ -1,8 +1,9 @@
 """Whole classification fits.
 
 The Pima diabetes table, 768 rows of 8 columns, standardised, under an isotropic SE kernel and a
-mean of 0. The log evidence that each fit reaches is in brackets, and gpframe's must be at least as
-good. GPy's EP is nested, with parallel updates, which is its fastest setting that converges.
+mean of 0, with `average=False`. The log evidence that each fit reaches is in brackets, and
+gpframe's must be at least as good. GPy's EP is nested, with parallel updates, which is its fastest
+setting that converges.
 """
 
 from functools import partial
@@ -23,7 +24,8 @@ def with_gpframe(method):
     from gpframe.kernels import SquaredExponential
     from gpframe.likelihoods import BernoulliLogit, BernoulliProbit
 
-    parts = (BernoulliProbit(), EP()) if method == "ep" else (BernoulliLogit(), Laplace())
+    likelihood, kind = (BernoulliProbit(), EP) if method == "ep" else (BernoulliLogit(), Laplace)
+    parts = likelihood, kind(average=False)
     model, (X, y) = Model(SquaredExponential(isotropic=True), *parts, mean=0), pima()
     return lambda: model.fit(X, y).log_marginal_likelihood
 

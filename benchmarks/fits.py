@@ -1,6 +1,6 @@
-"""Whole regression fits.
+"""Regression fits by maximum likelihood.
 
-A default fit by maximum likelihood, with the log marginal likelihood that it reaches in brackets.
+A fit with `average=False`, with the log marginal likelihood that it reaches in brackets.
 gpframe's time includes all of its starts, each peer makes one, and gpframe's optimum must be at
 least as good. Concrete has 1,030 rows of 8 columns, standardised, under an SE kernel with a
 lengthscale for each column. Mauna Loa CO₂ has 468 months, centred, under the four-part kernel of
@@ -26,6 +26,7 @@ def co2():
 
 def with_gpframe(read):
     from gpframe import Learned, Model
+    from gpframe.inference import Exact
     from gpframe.kernels import Periodic, RationalQuadratic, SquaredExponential
     from gpframe.likelihoods import Gaussian
 
@@ -38,7 +39,7 @@ def with_gpframe(read):
             + SquaredExponential(Learned(0.18), Learned(0.134))
         )
         model = Model(kernel, Gaussian(noise_sd=Learned(0.19)), mean=0)
-    X, y = read()
+    model, (X, y) = model.replace(inference=Exact(average=False)), read()
     return lambda: model.fit(X, y).log_marginal_likelihood
 
 

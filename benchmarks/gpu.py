@@ -21,7 +21,8 @@ def with_gpframe(n):
 
     model = Model(SquaredExponential(lengthscale=Learned()), mean=0, solver=Dense(device="cuda"))
     objective = model.objective(*simulate(n))
-    return lambda: np.hstack(objective.value_and_gradient(log_parameters("se")))
+    vector = log_parameters("se")
+    return lambda: np.hstack(objective.value_and_gradient(vector))
 
 
 def with_gpytorch(n):

@@ -26,6 +26,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from renewal import renewed
 from report import OURS, RESULTS, ROOT, write_table
 
 Summary = dict[str, Any]
@@ -75,7 +76,6 @@ class Contender:
     packages: Sequence[str] = ()  # whose versions are recorded
     environment: Mapping[str, str] = field(default_factory=dict)
     warm_up: bool = True  # call once before timing
-    warm_for: float = 0.0  # seconds of further calls, for workers that start only with steady use
     fresh: bool = False  # time the first call in a new process, every round
     rounds: int | None = None  # fewer than the case's, for a slow peer
     limit: float | None = None  # seconds, after which it is stopped and a bound is reported
@@ -126,7 +126,7 @@ def main(cases: Sequence[Case]) -> None:
     with contextlib.closing(workers):
         for case in chosen:
             names = [name for name in case.contenders if _matches(name, options.only)]
-            with _one_core_busy() if case.busy else contextlib.nullcontext():
+            with one_core_busy() if case.busy else contextlib.nullcontext():
                 measured = _measure(case, names, options.rounds or case.rounds, workers)
             results[case.key] = _merge(case, results.get(case.key), measured)
             results = {key: results[key] for key in by_key if key in results}
@@ -141,7 +141,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
 
 
 @contextlib.contextmanager
-def _one_core_busy() -> Iterator[None]:
+def one_core_busy() -> Iterator[None]:
     """By a process in a session of its own, which Linux schedules as it would another program."""
     spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(10**6))"
     with subprocess.Popen([sys.executable, "-c", spin], start_new_session=True) as process:
@@ -290,13 +290,11 @@ def _serve(line: Connection, cases: Mapping[str, Case]) -> None:
             prepared, call = key, contender.prepare()
             if contender.warm_up and not contender.fresh:
                 call()
-                until = time.perf_counter() + contender.warm_for
-                while time.perf_counter() < until:
-                    call()
             gc.collect()
         line.send(None)
         times: list[float] = []
         while not times or (sum(times) < case.turn and not contender.fresh):
+            call = renewed(call)
             start = time.perf_counter()
             result = call()
             times.append(time.perf_counter() - start)

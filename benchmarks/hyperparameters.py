@@ -4,8 +4,8 @@ Figures are effective draws a second: the least bulk or tail ESS of any paramete
 time of 4 chains of 500 warm-up and 1,000 kept draws. That time, for the last round, is in brackets.
 The kernel is SE, the mean is 0 and f is integrated out. Stan and NumPyro use a dense metric, PyMC
 uses nutpie, and each runs its chains in parallel on one BLAS thread apiece. Each peer runs once.
-gpframe's warm figure follows three seconds of fits, by when its worker processes have started; on
-concrete every figure is a first call. Every parameter's mean and its 10% and 90% points must agree
+gpframe runs its chains in one process, as it does by default. On concrete every figure is a first
+call. Every parameter's mean and its 10% and 90% points must agree
 with gpframe's within five Monte Carlo standard errors.
 
 | Data | amplitude | lengthscale | noise_sd |
@@ -162,10 +162,14 @@ def with_pymc(read):
     return run_nutpie(model, NAMES, short=bool(start))
 
 
+def unit_defaults(X, y):
+    """Scaled so that the typical lengthscale and the spread of y are 1."""
+    return X / X.std(axis=0) / np.sqrt(X.shape[1]) / min(X.shape[1], 4), (y - y.mean()) / y.std()
+
+
 def small_and_wide():
     X, f = inputs.wide(40, columns=15)
-    y = inputs.noisy(f)
-    return X / X.std(axis=0) / np.sqrt(X.shape[1]), (y - y.mean()) / y.std()  # defaults become 1
+    return unit_defaults(X, inputs.noisy(f))
 
 
 def defaults_with_gpframe():
@@ -176,21 +180,21 @@ def defaults_with_gpframe():
     return run_gpframe(Model(Matern52(), inference=MCMC()), *small_and_wide(), NAMES)
 
 
-def defaults_with_numpyro():
+def defaults_with_numpyro(read=small_and_wide):
     import jax.numpy as jnp
     from numpyro import distributions, factor, sample
 
-    X, y = small_and_wide()
+    X, y = read()
     squares, positive = jnp.array((X[:, None] - X) ** 2), distributions.constraints.positive
 
     def model():
-        amplitude = sample("amplitude", distributions.LogNormal(0, 1.5))
-        noise_sd = sample("noise_sd", distributions.HalfNormal(1))
+        amplitude = sample("amplitude", distributions.LogNormal(np.log(2), 1.5))
+        noise_sd = sample("noise_sd", distributions.HalfNormal(2))
         mean = sample("mean", distributions.Normal(0, 2))
         logs = jnp.log(
             sample("lengthscale", distributions.ImproperUniform(positive, (), X[0].shape))
         )
-        pooling = distributions.StudentT(4, logs.mean(), 0.5).log_prob(logs).sum()
+        pooling = distributions.StudentT(4, logs.mean(), 1).log_prob(logs).sum()
         factor("pool", pooling + distributions.Normal(0, 1.5).log_prob(logs.mean()) - logs.sum())
         s = jnp.sqrt(5 * squares @ jnp.exp(-2 * logs) + 1e-30)
         K = amplitude**2 * (1 + s + s**2 / 3) * jnp.exp(-s) + noise_sd**2 * jnp.eye(len(y))
@@ -231,8 +235,8 @@ def against_peers(read, title, at_least):
 
 def bands(read, title):
     contenders = {
-        "gpframe": Contender(partial(timing, read, "bands"), warm_for=2),
-        "its sampling": Contender(partial(timing, read, "sampling"), warm_for=2),
+        "gpframe": Contender(partial(timing, read, "bands")),
+        "its sampling": Contender(partial(timing, read, "sampling")),
     }
     key = f"bands-{read.__name__}"
     return Case(key, f"{title}: both bands", contenders, at_most=1, rounds=3, summarise=dict)

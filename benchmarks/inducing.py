@@ -9,7 +9,6 @@ its growth is that of the rise.
 """
 
 from functools import partial
-from itertools import count
 
 import numpy as np
 from evidence import AMPLITUDE, COLUMNS, LENGTHSCALES, NOISE_SD, log_parameters, simulate
@@ -29,10 +28,8 @@ def objective(X, y):
 
 
 def with_gpframe(n):
-    bound = objective(*simulate(n))
-    # gpframe reuses work when the kernel is the same as last time, so it never quite is.
-    vectors = (log_parameters("se") + turn * 1e-12 for turn in count())
-    return lambda: np.hstack(bound.value_and_gradient(next(vectors)))
+    bound, vector = objective(*simulate(n)), log_parameters("se")
+    return lambda: np.hstack(bound.value_and_gradient(vector))
 
 
 def choosing():

@@ -1,7 +1,7 @@
 """Laplace against EP on the ionosphere data.
 
 The experiment of Kuss and Rasmussen (2005, table 1): ten-fold cross-validation on 351 rows,
-standardised, with a probit link, an isotropic SE kernel and a mean of 0, and the parameters learned
+standardised, with a probit link, an isotropic SE kernel and a mean of 0, and the best parameters
 in each fold. The time is for all ten folds. In brackets are the test error and the information: the
 mean log₂ probability of a test label, plus the entropy of the labels. The folds are not the
 paper's, and one error is 0.28%. gpframe's summed evidence must be at least as good as GPy's.
@@ -48,7 +48,7 @@ def with_gpframe(method):
     from gpframe.likelihoods import BernoulliProbit
 
     kernel = SquaredExponential(isotropic=True)
-    model = Model(kernel, BernoulliProbit(), getattr(inference, method)(), mean=0)
+    model = Model(kernel, BernoulliProbit(), getattr(inference, method)(average=False), mean=0)
 
     def fit(X, y, X_test):
         posterior = model.fit(X, y)

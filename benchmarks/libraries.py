@@ -7,7 +7,6 @@ one imports the library. `posterior` has fixed parameters; only `fit` learns the
 import pickle
 import tempfile
 from functools import cached_property, reduce
-from itertools import cycle
 from operator import add
 from pathlib import Path
 from typing import NamedTuple
@@ -41,8 +40,6 @@ class Library:
         new, self.new_y = self.simulate(POINTS, 2)
         self.X, self.more, self.new = map(self.table, (X, more, new))
         self.all_X, self.all_y = np.vstack([X, more]), np.append(self.y, self.more_y)
-        # gpframe remembers the last points' moments, so two sets that differ in a row take turns.
-        self.points = cycle([self.new, self.table(np.vstack([new[:-1], more[:1]]))])
 
     def simulate(self, rows, seed):
         X, f = getattr(inputs, self.setting.data)(rows, seed)
@@ -125,25 +122,25 @@ class Gpframe(Library):
         return self.condition().log_marginal_likelihood
 
     def mean(self):
-        return self.posterior.predictive(next(self.points)).mean[:FEW]
+        return self.posterior.predictive(self.new).mean[:FEW]
 
     def sd(self):
-        return self.posterior.latent(next(self.points)).sd[:FEW]
+        return self.posterior.latent(self.new).sd[:FEW]
 
     def interval(self):
-        return np.array(self.posterior.latent(next(self.points)).interval(0.95))[:, :FEW]
+        return np.array(self.posterior.latent(self.new).interval(0.95))[:, :FEW]
 
     def quantiles(self):
-        self.posterior.predictive(next(self.points)).quantile([0.025, 0.975])
+        self.posterior.predictive(self.new).quantile([0.025, 0.975])
 
     def log_density(self):
-        return self.posterior.predictive(next(self.points)).log_density(self.new_y)[:FEW]
+        return self.posterior.predictive(self.new).log_density(self.new_y)[:FEW]
 
     def covariance(self):
-        return self.posterior.latent(next(self.points)).covariance[0, :FEW]
+        return self.posterior.latent(self.new).covariance[0, :FEW]
 
     def draws(self):
-        self.posterior.latent(next(self.points)).sample(DRAWN, rng=0)
+        self.posterior.latent(self.new).sample(DRAWN, rng=0)
 
     def update(self):
         return self.posterior.update(self.more, self.more_y).log_marginal_likelihood
@@ -152,10 +149,10 @@ class Gpframe(Library):
         return self.condition().loo().log_density(self.y)[:FEW]
 
     def part(self):
-        return self.posterior.latent(next(self.points), part="season").sd[:FEW]
+        return self.posterior.latent(self.new, part="season").sd[:FEW]
 
     def derivative(self):
-        slope = self.posterior.derivative(next(self.points), 0)
+        slope = self.posterior.derivative(self.new, 0)
         return slope.sd[:FEW], slope.mean[:FEW]
 
     def save(self):
@@ -167,7 +164,7 @@ class Gpframe(Library):
         return self.gp.load(self.path).latent(self.new).sd[:FEW]
 
     def bands(self):
-        rendered(self.gp.plots.bands(self.posterior, GRID + 1e-9 * np.ravel(next(self.points))[-1]))
+        rendered(self.gp.plots.bands(self.posterior, GRID))
 
     def map(self):
         rendered(self.gp.plots.mean_map(self.posterior, SIDE, SIDE))
@@ -190,10 +187,10 @@ class Estimators(Gpframe):
         return self.score(fitted.posteriors_[0] if labels else fitted.posterior_)
 
     def probability(self):
-        return self.posterior.predict_proba(next(self.points))[:FEW, 1]
+        return self.posterior.predict_proba(self.new)[:FEW, 1]
 
     def sd(self):
-        return self.posterior.predict(next(self.points), return_std=True)[1][:FEW]
+        return self.posterior.predict(self.new, return_std=True)[1][:FEW]
 
 
 class Sklearn(Library):
@@ -242,13 +239,13 @@ class Sklearn(Library):
         return self.estimator().fit(self.X, self.y).log_marginal_likelihood_value_
 
     def mean(self):
-        return self.posterior.predict(next(self.points))[:FEW]
+        return self.posterior.predict(self.new)[:FEW]
 
     def probability(self):
-        return self.posterior.predict_proba(next(self.points))[:FEW, 1]
+        return self.posterior.predict_proba(self.new)[:FEW, 1]
 
     def moments(self):
-        return self.posterior.predict(next(self.points), return_std=True)
+        return self.posterior.predict(self.new, return_std=True)
 
     def sd(self):
         return np.hypot(self.moments()[1], NOISE_SD)[:FEW]
@@ -262,10 +259,10 @@ class Sklearn(Library):
         return normal_log_density(self.new_y, mean, np.hypot(sd, NOISE_SD))[:FEW]
 
     def covariance(self):
-        return self.posterior.predict(next(self.points), return_cov=True)[1][0, :FEW]
+        return self.posterior.predict(self.new, return_cov=True)[1][0, :FEW]
 
     def draws(self):
-        self.posterior.sample_y(next(self.points), DRAWN)
+        self.posterior.sample_y(self.new, DRAWN)
 
     def update(self):
         return self.estimator().fit(self.all_X, self.all_y).log_marginal_likelihood_value_
@@ -342,34 +339,31 @@ class GPy(Library):
         fitted.optimize()
         return lambda: fitted.log_predictive_density(self.new, self.new_y[:, None]).mean()
 
-    def fresh(self):
-        return next(self.points).copy()  # GPy remembers its kernel at arrays that it has seen
-
     def mean(self):
         if self.setting.inference == "Exact":  # its `predict` always computes the variance too
-            cross = self.posterior.kern.K(self.fresh(), self.X)
+            cross = self.posterior.kern.K(self.new, self.X)
             return (cross @ self.posterior.posterior.woodbury_vector)[:FEW]
-        return self.posterior.predict(self.fresh())[0][:FEW]
+        return self.posterior.predict(self.new)[0][:FEW]
 
     def sd(self):
         noisy = self.setting.inference == "Exact"
-        return np.sqrt(self.posterior.predict(self.fresh(), include_likelihood=noisy)[1][:FEW])
+        return np.sqrt(self.posterior.predict(self.new, include_likelihood=noisy)[1][:FEW])
 
     def interval(self):
-        mean, variance = self.posterior.predict_noiseless(self.fresh())
+        mean, variance = self.posterior.predict_noiseless(self.new)
         return (mean + Z95 * np.sqrt(variance) * [-1, 1]).T[:, :FEW]
 
     def quantiles(self):
-        self.posterior.predict_quantiles(self.fresh())
+        self.posterior.predict_quantiles(self.new)
 
     def log_density(self):
-        return self.posterior.log_predictive_density(self.fresh(), self.new_y[:, None])[:FEW]
+        return self.posterior.log_predictive_density(self.new, self.new_y[:, None])[:FEW]
 
     def covariance(self):
-        return self.posterior.predict_noiseless(self.fresh(), full_cov=True)[1][0, :FEW]
+        return self.posterior.predict_noiseless(self.new, full_cov=True)[1][0, :FEW]
 
     def draws(self):
-        self.posterior.posterior_samples_f(self.fresh(), DRAWN)
+        self.posterior.posterior_samples_f(self.new, DRAWN)
 
     def update(self):
         return self.condition(self.all_X, self.all_y).log_likelihood()
@@ -381,11 +375,11 @@ class GPy(Library):
 
     def part(self):
         season = self.posterior.kern.parts[2]
-        return np.sqrt(self.posterior.predict_noiseless(self.fresh(), kern=season)[1][:FEW])
+        return np.sqrt(self.posterior.predict_noiseless(self.new, kern=season)[1][:FEW])
 
     def derivative(self):
         """Its `predict_jacobian` does every column at once, so this is its formula for one."""
-        kernel, posterior, points = self.posterior.kern, self.posterior.posterior, self.fresh()
+        kernel, posterior, points = self.posterior.kern, self.posterior.posterior, self.new
         cross = kernel.dK_dX(points, self.X, 0)
         white = self.gp.util.linalg.dtrtrs(posterior.woodbury_chol, cross.T)[0]
         variance = kernel.dK2_dXdX2diag(points, 0, 0) - np.square(white).sum(axis=0)

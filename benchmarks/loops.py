@@ -83,12 +83,12 @@ class Scipy(Library):
 
     def moments(self):
         """(draws, points): the mean and variance of f."""
-        each = self.conditionals(next(self.points))
+        each = self.conditionals(self.new)
         found = np.array([(mean, np.square(white).sum(axis=0)) for _, mean, white in each])
         return found[:, 0], self.flat["amplitude"][:, None] ** 2 - found[:, 1]
 
     def means(self):
-        points = next(self.points)
+        points = self.new
         return [
             level + linalg.cho_solve((L, True), residual, False, False) @ kernel(self.X, points)
             for kernel, L, residual, level in self.each()
@@ -124,14 +124,14 @@ class Scipy(Library):
         return special.logsumexp(each, axis=0, b=1 / len(each))[:FEW]
 
     def covariance(self):
-        points, total, means = next(self.points), 0.0, []
+        points, total, means = self.new, 0.0, []
         for kernel, mean, white in self.conditionals(points):
             total += kernel(points, points) - white.T @ white
             means.append(mean)
         return (total / len(means) + np.cov(np.transpose(means), ddof=0))[0, :FEW]
 
     def draws(self):
-        points, rng = next(self.points), np.random.default_rng(0)
+        points, rng = self.new, np.random.default_rng(0)
         chosen = rng.integers(len(self.flat["mean"]), size=DRAWN)
         for kernel, mean, white in self.conditionals(points, chosen):
             rng.multivariate_normal(mean, kernel(points, points) - white.T @ white, method="eigh")
@@ -194,7 +194,7 @@ class Tinygp(Scipy):
         return jax.jit(lambda draws, points: jax.lax.map(lambda d: conditional(d, points), draws))
 
     def moments(self):
-        return tuple(map(np.asarray, self.jitted(self.flat, next(self.points))))
+        return tuple(map(np.asarray, self.jitted(self.flat, self.new)))
 
     def means(self):
         return self.moments()[0]

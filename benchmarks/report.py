@@ -14,7 +14,16 @@ RESULTS = ROOT / "benchmarks" / "results"
 PAGE = ROOT / "docs" / "speed.md"
 MARKER = "<!-- Everything below is written by benchmarks/report.py. -->"
 OURS = "gpframe"
-FIRST = ["calls", "evidence", "fits", "predictions", "footprint", "hyperparameters", "latent"]
+FIRST = [
+    "default_fit",
+    "calls",
+    "evidence",
+    "fits",
+    "predictions",
+    "footprint",
+    "hyperparameters",
+    "latent",
+]
 FIRST += ["classification", "ionosphere", "loading"]  # other scripts follow, alphabetically
 
 Record = dict[str, Any]

@@ -21,6 +21,8 @@ CHAINS, WARMUP, DRAWS = 4, 500, 1000
 SHORT_CHAINS, SHORT_WARMUP, SHORT_DRAWS = 2, 50, 100  # Stan too sets its step size in 50 iterations
 FULL = "--full" in sys.argv
 MOST_STANDARD_ERRORS = 5  # up to 750 summaries are compared, each with an estimated error
+DEVICES = f"--xla_force_host_platform_device_count={CHAINS}"
+FOR_NUMPYRO = {**ONE_THREAD, "XLA_FLAGS": DEVICES, "JAX_ENABLE_X64": "1"}
 HERE = Path(__file__).parent
 cached = joblib.Memory(HERE / "build", verbose=0).cache
 
@@ -218,14 +220,13 @@ def sampling_case(
     peer_rounds: int = 1,
     slow: bool = False,
 ) -> Case:
-    devices = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={CHAINS}"}
     settings = {
         "Stan": (["cmdstanpy"], ONE_THREAD),
-        "NumPyro": (["numpyro", "jax"], {**ONE_THREAD, **devices, "JAX_ENABLE_X64": "1"}),
+        "NumPyro": (["numpyro", "jax"], FOR_NUMPYRO),
         "PyMC": (["pymc", "nutpie"], ONE_THREAD),
     }
     contenders = {
-        "gpframe": Contender(gpframe, warm_for=3),
+        "gpframe": Contender(gpframe),
         "gpframe, first call": Contender(gpframe, fresh=True, rounds=3),
     }
     if slow:  # a fit is so long that being warm makes little difference

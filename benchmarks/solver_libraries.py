@@ -8,7 +8,6 @@ function that scores held-out rows.
 import pickle
 import tempfile
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,8 +37,6 @@ class Library:
         self.more, self.more_y = self.simulate(ADDED, 1)
         self.new, self.new_y = self.simulate(POINTS, 2)
         self.all_X, self.all_y = np.vstack([self.X, self.more]), np.append(self.y, self.more_y)
-        # Libraries remember recent points, so the last row differs at each call.
-        self.points = (np.vstack([self.new[:-1], self.new[-1] + turn / 1e3]) for turn in count())
 
     def simulate(self, rows, seed):
         X, f = getattr(inputs, self.setting.data)(rows, seed)
@@ -58,7 +55,7 @@ class Library:
     # A peer gives `condition`, and `moments` of f.
 
     def interval(self):
-        mean, variance = self.moments(self.posterior, next(self.points))
+        mean, variance = self.moments(self.posterior, self.new)
         return (mean + np.outer([-Z95, Z95], np.sqrt(variance)))[:, :FEW]
 
     def update(self):
@@ -110,16 +107,16 @@ class Gpframe(Library):
         return lambda: posterior.predictive(self.new).log_density(self.new_y).mean()
 
     def mean(self):
-        return self.posterior.latent(next(self.points)).mean[:FEW]
+        return self.posterior.latent(self.new).mean[:FEW]
 
     def interval(self):
-        return np.array(self.posterior.latent(next(self.points)).interval(0.95))[:, :FEW]
+        return np.array(self.posterior.latent(self.new).interval(0.95))[:, :FEW]
 
     def covariance(self):
-        return self.posterior.latent(next(self.points)).covariance.diagonal()[:FEW]
+        return self.posterior.latent(self.new).covariance.diagonal()[:FEW]
 
     def draws(self):
-        self.posterior.latent(next(self.points)).sample(DRAWN, rng=0)
+        self.posterior.latent(self.new).sample(DRAWN, rng=0)
 
     def update(self):
         return self.moments(self.posterior.update(self.more, self.more_y), self.new[:FEW])[0]
@@ -128,10 +125,10 @@ class Gpframe(Library):
         return self.condition(self.X, self.y).loo().mean[:FEW]
 
     def part(self):
-        return self.posterior.latent(next(self.points), "part").sd[:FEW]
+        return self.posterior.latent(self.new, "part").sd[:FEW]
 
     def derivative(self):
-        return self.posterior.derivative(next(self.points), 0).mean[:FEW]
+        return self.posterior.derivative(self.new, 0).mean[:FEW]
 
     def load(self):
         self.posterior.save(self.path)
@@ -188,18 +185,18 @@ class Celerite(Library):
         return score
 
     def mean(self):
-        f, places = self.at(self.posterior, next(self.points))
+        f, places = self.at(self.posterior, self.new)
         return f.mean[places[:FEW]]
 
     def covariance(self):
-        f, places = self.at(self.posterior, next(self.points))
+        f, places = self.at(self.posterior, self.new)
         return f.covariance.diagonal()[places[:FEW]]
 
     def draws(self):
-        self.at(self.posterior, next(self.points))[0].sample(size=DRAWN, regularize=1e-9)
+        self.at(self.posterior, self.new)[0].sample(size=DRAWN, regularize=1e-9)
 
     def part(self):
-        f, places = self.at(self.posterior, next(self.points), kernel=self.term(*FAST))
+        f, places = self.at(self.posterior, self.new, kernel=self.term(*FAST))
         return np.sqrt(f.variance[places[:FEW]])
 
 
@@ -230,7 +227,7 @@ class Tinygp(Library):
         return np.array(self._moments(*posterior, points[:, 0]))
 
     def mean(self):
-        return np.array(self._mean(*self.posterior, next(self.points)[:, 0]))[:FEW]
+        return np.array(self._mean(*self.posterior, self.new[:, 0]))[:FEW]
 
 
 class GPBoost(Library):
@@ -273,12 +270,12 @@ class GPBoost(Library):
         return score
 
     def mean(self):
-        return self.predict(self.posterior, next(self.points))["mu"][:FEW]
+        return self.predict(self.posterior, self.new)["mu"][:FEW]
 
     def joint(self):
         """By default it takes new points as independent given the rows."""
         self.posterior[0].set_prediction_data(vecchia_pred_type="order_obs_first_cond_all")
-        return self.predict(self.posterior, next(self.points), predict_cov_mat=True)
+        return self.predict(self.posterior, self.new, predict_cov_mat=True)
 
     def covariance(self):
         return self.joint()["cov"].diagonal()[:FEW]
@@ -335,14 +332,14 @@ class GPy(Library):
         return lambda: self.score(*np.array(model.predict(self.new))[..., 0])
 
     def mean(self):
-        return self.moments(self.posterior, next(self.points))[0][:FEW]
+        return self.moments(self.posterior, self.new)[0][:FEW]
 
     def covariance(self):
-        found = self.posterior.predict_noiseless(next(self.points), full_cov=True)[1]
+        found = self.posterior.predict_noiseless(self.new, full_cov=True)[1]
         return found.diagonal()[:FEW]
 
     def draws(self):
-        self.posterior.posterior_samples_f(next(self.points), DRAWN)
+        self.posterior.posterior_samples_f(self.new, DRAWN)
 
     def derivative(self):
-        return self.posterior.predictive_gradients(next(self.points))[0][:FEW, 0, 0]
+        return self.posterior.predictive_gradients(self.new)[0][:FEW, 0, 0]

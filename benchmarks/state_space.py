@@ -30,10 +30,10 @@ def with_gpframe(gradient, n=ROWS):
     from gpframe import Model
     from gpframe.kernels import Matern32
 
-    objective = Model(Matern32(), mean=0).objective(*simulate(n))
+    objective, vector = Model(Matern32(), mean=0).objective(*simulate(n)), VECTOR
     if gradient:
-        return lambda: np.hstack(objective.value_and_gradient(VECTOR))
-    return lambda: objective.value(VECTOR)
+        return lambda: np.hstack(objective.value_and_gradient(vector))
+    return lambda: objective.value(vector)
 
 
 def celerite_evidence(library, values, t, y):

@@ -99,7 +99,8 @@ def gpframe_likelihood():
 
     X, y, *_ = scene()
     objective = Model(Matern12(isotropic=True), mean=y.mean(), solver=Vecchia(30)).objective(X, y)
-    return lambda: objective.value(np.log(GIVEN)) / len(y)
+    vector = np.log(GIVEN)
+    return lambda: objective.value(vector) / len(y)
 
 
 def gpboost_likelihood():

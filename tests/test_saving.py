@@ -128,10 +128,25 @@ for kind in {list(fits)}:
     assert list(map(json.loads, lines)) == [p.latent(NEW).sd.tolist() for p in fits.values()]
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
-def test_files_of_version_1_still_open(kind):
-    expected = json.loads((SAVED / "gp-v1.json").read_text())[kind]
-    assert_allclose(predictions(load(SAVED / f"{kind}-v1.gp"), kind), expected, rtol=1e-6)
+def test_files_of_every_version_still_open(kind, version):
+    expected = json.loads((SAVED / f"gp-v{version}.json").read_text())[kind]
+    assert_allclose(predictions(load(SAVED / f"{kind}-v{version}.gp"), kind), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["vecchia", "inducing"])
+def test_an_approximate_solvers_choices_come_from_the_file(fits, kind, path):
+    fits[kind].save(path)
+    with zipfile.ZipFile(path) as file:
+        members = {name: file.read(name) for name in file.namelist()}
+    name = "plan.order.npy" if kind == "vecchia" else "plan.points.npy"
+    chosen = np.load(io.BytesIO(members[name]))
+    np.save(changed := io.BytesIO(), chosen[::-1] if kind == "vecchia" else chosen[:2])
+    with zipfile.ZipFile(path, "w") as file:
+        for member, content in (members | {name: changed.getvalue()}).items():
+            file.writestr(member, content)
+    assert not np.allclose(load(path).loo().mean, fits[kind].loo().mean)
 
 
 STEPS = np.arange(12)
@@ -146,8 +161,8 @@ TABLE = pd.DataFrame(
 )
 
 
-@pytest.mark.parametrize("name", ["capitals", "one-label", "groups", "levels", "reordered"])
-def test_files_of_version_1_read_tables_as_they_did(name, path):
+@pytest.mark.parametrize("name", json.loads((SAVED / "tables-v1.json").read_text()))
+def test_files_of_version_1_keep_the_conventions_that_they_had(name, path):
     expected = json.loads((SAVED / "tables-v1.json").read_text())[name]
     load(SAVED / f"{name}-v1.gp").save(path)
     X = TABLE[["x", "z"]].to_numpy() if name == "reordered" else TABLE

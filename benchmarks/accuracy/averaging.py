@@ -3,12 +3,15 @@
 With names of cases it prints their rows alone. The chains' answers are kept in build/.
 """
 
+import re
+import sys
 import warnings
 from pathlib import Path
 
 import joblib
 import numpy as np
 from scipy import special
+from truths import TRUTHS, coverage
 
 from gpframe import Model
 from gpframe.inference import MCMC
@@ -128,3 +131,35 @@ def compare(name, seed):
         "sd": np.mean(ratios) - 1,
         "worst sd": np.abs(ratios - 1).max(),
     }
+
+
+def agreement_table(names):
+    lines = ["| Model and data | Rows | Unknowns | Score | Mean sd of f |", "|---" * 5 + "|"]
+    for name in names:
+        found = compare(name, 0)
+        score, sd = f"{found['score']:+.3f}", f"{found['sd']:+.1%}"
+        score = f"**{score}**" if abs(found["score"]) > 0.02 else score
+        sd = f"**{sd}**" if abs(found["sd"]) > 0.1 else sd
+        cells = [name, str(CASES[name][1]), str(found["unknowns"]), score, sd]
+        lines.append(f"| {' | '.join(cells)} |")
+    return re.sub(r"-(?=\d)", "−", "\n".join(lines))
+
+
+def coverage_table():
+    lines = ["| Truth | Data sets | f | Coefficient | New y |", "|---" * 5 + "|"]
+    for name, (_, count) in TRUTHS.items():
+        shares = coverage(name, count)
+        errors = shares.std(axis=0) / count**0.5
+        pairs = zip(shares.mean(axis=0), errors, strict=True)
+        cells = ["" if np.isnan(mean) else f"{mean:.1%} ± {error:.1%}" for mean, error in pairs]
+        lines.append(f"| {name} | {count} | {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        print(agreement_table(sys.argv[1:]))
+    else:
+        sections = [MARKER, "### Against MCMC", agreement_table(CASES), "### Coverage"]
+        head = PAGE.read_text().partition(MARKER)[0]
+        PAGE.write_text(head + "\n\n".join([*sections, coverage_table()]) + "\n")

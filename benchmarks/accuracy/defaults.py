@@ -1,13 +1,13 @@
 """Scores the default fit on held-out rows of real tables, and rewrites docs/defaults.md's tables.
 
-With names of tables it prints their rows alone. The peers' fits are kept in build/.
+With names of tables it prints their rows alone. With --peers it runs the peers again.
 """
 
+import json
 import sys
 from functools import partial
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 from peers import with_gpframe, with_gpy, with_sklearn
@@ -19,7 +19,8 @@ MARKER = "<!-- Everything below is written by benchmarks/accuracy/defaults.py. -
 SPLITS = {30: 10, 200: 3}  # by the most training rows
 MOST_HELD_OUT = 1000
 PEERS = {"scikit-learn": with_sklearn, "GPy": with_gpy}
-remembered = joblib.Memory(ROOT / "build" / "peers", verbose=0).cache
+RECORDED = Path(__file__).with_name("peers.json")
+LEVEL = 0.02  # nats a row
 
 
 def scores(fit, table, most):
@@ -39,39 +40,43 @@ def scores(fit, table, most):
 def at_its_best(peer, table, most):
     """With one lengthscale or one for each column, whichever scores better on the held-out rows."""
     choices = [True, False] if table.arrays()[0].shape[1] > 1 else [True]
-    each = [scores(partial(remembered(peer), isotropic=one), table, most) for one in choices]
+    each = [scores(partial(peer, isotropic=one), table, most) for one in choices]
     return max(each, key=lambda found: found.density.mean())
 
 
+def peer_scores(table, most):
+    """As recorded, to two decimals. With --peers, or for a new table, they are measured first."""
+    recorded, key = json.loads(RECORDED.read_text()), f"{table.name}, {most}"
+    if "--peers" in sys.argv or key not in recorded:
+        recorded[key] = {}
+        for name in PEERS if table.kind != "count" else ["GPy"]:
+            found = at_its_best(PEERS[name], table, most).mean().round(2)
+            recorded[key] |= {name: max(found.density, -10), f"{name} coverage": found.coverage}
+        lines = (f"{json.dumps(name)}: {json.dumps(row)}" for name, row in recorded.items())
+        RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    return recorded[key]
+
+
 def compare(table, most):
-    ours, (size, width) = scores(with_gpframe, table, most), table.arrays()[0].shape
-    peers = {
-        name: at_its_best(peer, table, most)
-        for name, peer in PEERS.items()
-        if table.kind != "count" or name == "GPy"
-    }
-    lead = ours.density - max(peers.values(), key=lambda found: found.density.mean()).density
+    ours, (size, width) = scores(with_gpframe, table, most).mean(), table.arrays()[0].shape
     row = {"name": table.name, "kind": table.kind, "rows": min(most, int(0.8 * size))}
-    row |= {"columns": width, "lead": lead.mean(), "error": lead.sem()}
-    for name, found in {"gpframe": ours, **peers}.items():
-        row |= {name: found.density.mean(), f"{name} coverage": found.coverage.mean()}
-    return row
+    row |= {"columns": width, "gpframe": ours.density, "gpframe coverage": ours.coverage}
+    row |= peer_scores(table, most)
+    return row | {"lead": ours.density - max(row[name] for name in PEERS if name in row)}
 
 
 def cell(row, name):
     if np.isnan(row[name]):
         return ""
-    density = "below −10" if row[name] < -10 else f"{row[name]:.2f}".replace("-", "−")
+    density = "below −10" if row[name] <= -10 else f"{row[name]:.2f}".replace("-", "−")
     return density + (f" ({row[f'{name} coverage']:.0%})" if row["kind"] == "real" else "")
 
 
 def write_table(results):
     lines = ["| Table | Rows × columns | gpframe | scikit-learn | GPy | Lead |", "|---" * 6 + "|"]
     for _, row in results.iterrows():
-        lead = f"{row.lead:+.2f} ± {row.error:.2f}".replace("-", "−")
-        if row.lead > 10:
-            lead = "over 10"
-        elif row.lead < -max(2 * row.error, 0.005):
+        lead = f"{row.lead:+.2f}".replace("-", "−")
+        if row.lead < -LEVEL:
             lead = f"**{lead}**"
         cells = [cell(row, name) for name in ("gpframe", *PEERS)]
         lines.append(
@@ -84,7 +89,7 @@ def write_summary(results):
     lines = ["| Tables | Count | Ahead, level, behind | Median lead | Coverage | Peers' coverage |"]
     lines.append("|---" * 6 + "|")
     for (group, most), part in results.groupby(["group", "most"], sort=False):
-        margin, real = np.maximum(2 * part.error, 0.005), part[part.kind == "real"]
+        margin, real = LEVEL, part[part.kind == "real"]
         counts = [(part.lead > margin).sum(), (part.lead.abs() <= margin).sum()]
         counts.append((part.lead < -margin).sum())
         ours = real["gpframe coverage"]
@@ -113,8 +118,8 @@ def measure(names):
 
 
 if __name__ == "__main__":
-    results = measure(sys.argv[1:])
-    if sys.argv[1:]:
+    results = measure(names := [name for name in sys.argv[1:] if name != "--peers"])
+    if names:
         print(write_table(results))
     else:
         sections = [MARKER, "## In sum", write_summary(results)]

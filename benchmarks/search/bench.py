@@ -1,6 +1,6 @@
-"""How often does the default fit find the best mode known? It rewrites docs/search.md's table.
+"""How often does the default fit find the best mode known? With --page it rewrites docs/search.md.
 
-Every contender's parameters are taken up the hill that they are on, under gpframe's own log
+Every contender's parameters are taken to the mode above them, under gpframe's own log
 posterior, and the height there is compared with the greatest that any start has reached. The starts
 and the answers are kept in build/.
 """
@@ -17,6 +17,8 @@ from families import SET_ASIDE, TUNING
 
 ROOT = Path(__file__).resolve().parents[2]
 KEPT = ROOT / "build" / "search"
+PAGE = ROOT / "docs" / "search.md"
+MARKER = "<!-- Everything below is written by benchmarks/search/bench.py. -->"
 FAMILIES = TUNING | SET_ASIDE
 MISS = 2.0  # nats
 RANDOM_STARTS = 8
@@ -81,7 +83,7 @@ class Landscape:
         self.objective = Objective(problem.model.chosen_inference().latent(tied), bayesian=True)
         self.layout = tied.layout
 
-    def climb(self, parameters):
+    def ascend_from(self, parameters):
         """The height of the mode above these values, and the parameters there."""
         from gpframe.inference.search.ascent import ascend
 
@@ -102,7 +104,7 @@ class Landscape:
         count = RANDOM_STARTS if len(self.objective.problem.data) * len(layout.start) < 3000 else 0
         vectors = layout.start + 1.5 * rng.normal(size=(count, len(layout.start)))
         starts = [truth, *(layout.named(layout.values(vector)) for vector in vectors)]
-        return max(map(self.climb, starts), key=lambda top: top[0])[1]
+        return max(map(self.ascend_from, starts), key=lambda top: top[0])[1]
 
 
 def measure(name, seed, whole, others):
@@ -116,51 +118,79 @@ def measure(name, seed, whole, others):
         tops = {"gpframe": landscape.search()}
         row["search seconds"] = time.perf_counter() - start
         best = kept("best", name, seed, lambda: landscape.best_of_random_starts(problem.truth))
-        tops["known"] = landscape.climb(best)
+        tops["known"] = landscape.ascend_from(best)
         for other, fit in others.items():
             if found := kept(other, name, seed, lambda fit=fit: fit(problem)):
-                tops[other] = landscape.climb(found["parameters"])
-                row |= {f"{other} {key}": found.get(key) for key in ("RMSE", "coverage", "seconds")}
+                tops[other] = landscape.ascend_from(found["parameters"])
     height, best = max(tops.values(), key=lambda top: top[0])
     (KEPT / "best" / f"{name}-{seed}.pickle").write_bytes(pickle.dumps(best))
     return row | {who: height - top[0] for who, top in tops.items() if who != "known"}
 
 
+def misses(gaps):
+    gaps = gaps.dropna()
+    return f"{(gaps > MISS).sum()} of {len(gaps)}" if len(gaps) else ""
+
+
+def markdown(frame):
+    rows = [frame.columns, ["---"] * frame.shape[1], *frame.astype(str).to_numpy()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def summary(results, others):
+    rows = []
+    for name, part in [*results.groupby("family", sort=False), ("all", results)]:
+        row = {"Family": name.replace("_", " "), "Misses": misses(part.gpframe)}
+        row |= {f"{other}'s": misses(part.get(other, part.gpframe[:0])) for other in others}
+        if "coverage" in part:
+            missed = part.coverage[part.gpframe > MISS]
+            row["Coverage"] = f"{part.coverage.mean():.0%}"
+            row["Least, of a miss"] = f"{missed.min():.0%}" if len(missed) else ""
+        rows.append(row)
+    return markdown(pd.DataFrame(rows))
+
+
+def write_page(results, others):
+    import simulators
+
+    sections = [MARKER]
+    for title, families in {"Set aside": SET_ASIDE, "Used in tuning": TUNING}.items():
+        sections += [f"### {title}", summary(results[results.family.isin(families)], others)]
+    emulators = simulators.table(8)
+    shown = emulators.map("{:.0%}".format).assign(
+        **{"RMSE ratio": emulators["RMSE ratio"].round(2)}
+    )
+    sections += ["### Simulators", markdown(shown.reset_index().rename(columns=capitalised))]
+    PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + "\n\n".join(sections) + "\n")
+
+
+def capitalised(heading):
+    return heading if heading.startswith("scikit") else heading[0].upper() + heading[1:]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=list(TUNING))
+    parser.add_argument("families", nargs="*", default=list(TUNING), help='their names, or "all"')
     parser.add_argument("--seeds", type=int, default=12)
-    parser.add_argument("--whole", action="store_true", help="also score the whole fit's bands")
+    parser.add_argument("--page", action="store_true", help="score them all, with their bands")
     parser.add_argument("--record", help="keep the imported gpframe's fits under this name")
+    parser.add_argument("--against", nargs="*", default=[], help="names of recorded fits")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    names = list(FAMILIES) if arguments.families == ["all"] else arguments.families
+    names = FAMILIES if arguments.page or arguments.families == ["all"] else arguments.families
     cases = [(name, seed) for name in names for seed in range(arguments.seeds)]
     if arguments.record:
-        fit = by_sklearn if arguments.record == "scikit-learn" else by_this_version
         for case in cases:
-            kept(arguments.record, *case, lambda case=case: fit(problem_of(*case)))
+            kept(arguments.record, *case, lambda case=case: by_this_version(problem_of(*case)))
         return
-    results = pd.DataFrame([measure(*case, arguments.whole, {}) for case in cases])
-    results["misses"] = results.gpframe > MISS
-    summary = {"misses": "sum", "gpframe": "max", "search seconds": "mean"}
-    if arguments.whole:
-        summary |= {"seconds": "mean", "RMSE": "median", "coverage": "mean"}
-    print(results.groupby("family", sort=False).agg(summary).round(3).to_string())
-    print(
-        results.misses.sum(),
-        "misses of",
-        len(results),
-        "in",
-        results["search seconds"].sum().round(1),
-        "s",
-    )
-    print(
-        [
-            (f, s, round(g))
-            for f, s, g in results[results.misses][["family", "seed", "gpframe"]].values
-        ]
-    )
+    others = {name: lambda _: None for name in arguments.against}
+    others |= {"scikit-learn": by_sklearn} if arguments.page else {}
+    results = pd.DataFrame([measure(*case, arguments.page, others) for case in cases])
+    print(summary(results, others))
+    print(results.loc[results.gpframe > MISS, ["family", "seed", "gpframe"]].to_string(index=False))
+    print(f"The searches took {results['search seconds'].sum():.1f} s.")
+    if arguments.page:
+        write_page(results, ["scikit-learn"])
 
 
 if __name__ == "__main__":
