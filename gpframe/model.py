@@ -16,7 +16,7 @@ from gpframe.inference.problem import Problem, output_column, read_data, read_in
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
-from gpframe.means import ConstantMean, LinearMean
+from gpframe.means import ConstantMean, LevelMeans, LinearMean
 from gpframe.means.base import as_mean
 from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout
@@ -29,9 +29,9 @@ Value = TypeVar("Value")
 class Model(Specification):
     """f ~ GP(mean, kernel), and y ~ likelihood(f).
 
-    Left out, the mean is an unknown constant, the inference is the best deterministic one for the
-    likelihood, and the solver is the fastest exact one. `mean` may be a number, a prior, "linear",
-    a `Mean`, or a function of X.
+    Left out, the mean is an unknown constant (one for each output, if there are several), the
+    inference is the best deterministic one for the likelihood, and the solver is the fastest exact
+    one. `mean` may be a number, a prior, "linear", a `Mean`, or a function of X.
 
     That inference is Exact for Gaussian noise, EP for binary outcomes, and otherwise Laplace,
     which gives way to EP where it turns out poor, as among many counts of 0.
@@ -129,6 +129,8 @@ class Model(Specification):
         if (outputs := output_column(self.kernel, schema, rows)) is not None:
             likelihood = likelihood.for_outputs(outputs)
         model = self.replace(likelihood=likelihood)
+        if outputs is not None and likelihood.link == "identity" and self.mean == ConstantMean():
+            model = model.replace(mean=LevelMeans(columns=outputs))
         data, y_name = read_data(model.likelihood, rows, y, known), read_column(y, "y")[1]
         if y_name is not None and schema.width > 1:
             for column, values in zip(schema.columns, rows.T, strict=True):

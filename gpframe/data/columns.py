@@ -115,7 +115,8 @@ class Column:
             raise ValueError(
                 f"{user} needs numbers, but {self.place()} holds text such as {shown!r}. "
                 "Convert it to numbers or dates, or choose other columns with columns=. "
-                f"If it holds categories, multiply by Categorical(columns={self.label!r}); "
+                f"If it holds categories, multiply by Categorical(columns={self.label!r}), or "
+                "name it in LinearMean(columns=); "
                 f"if it holds groups, add White(columns={self.label!r})."
             )
 
@@ -181,7 +182,7 @@ class Column:
         except KeyError as error:
             raise ValueError(
                 f"The level {error.args[0]!r} in {place} is unknown to the model, whose levels "
-                f"are {list_some(self.levels)}. Refit with it, or give Categorical(levels=). "
+                f"are {list_some(self.levels)}. Refit with it, or list it in levels=. "
                 "Only a column that White(columns=) alone names can take new groups."
             ) from None
 

@@ -7,7 +7,8 @@ from gpframe.foundation.linalg import Array
 
 OVERSAMPLING = 8  # frequencies for each cycle over the span, and bins in the shortest period
 MOST_CYCLES = 2**17
-CYCLES_A_ROW = 20  # up to which an irregular design is searched
+CYCLES_A_ROW = 20  # up to which an irregular design is searched,
+LEAST_CYCLES = 10_000  # though never fewer than this over its span
 ALIASED = 0.95  # the height of the spectral window at which a design counts as a lattice
 
 
@@ -24,8 +25,8 @@ def _transform(x: Array, values: Array, cycles: float) -> tuple[Array, Array]:
 
 def shortest_period(times: Array) -> float:
     """For sorted, distinct times: two steps if they lie near a lattice, and otherwise much less."""
-    some, gap = times[:200], float(np.median(np.diff(times)))
-    finest = max(gap / CYCLES_A_ROW, float(np.ptp(times)) / MOST_CYCLES)
+    some, gap, span = times[:200], float(np.median(np.diff(times))), float(np.ptp(times))
+    finest = max(min(gap / CYCLES_A_ROW, span / LEAST_CYCLES), span / MOST_CYCLES)
     cycles = min(2 * np.ptp(some) / finest, MOST_CYCLES / 16)
     frequencies, window = _transform(some, np.ones(len(some)), 1.5 * cycles)
     repeats = (np.abs(window) > ALIASED * len(some)) & (frequencies * gap > 0.5)

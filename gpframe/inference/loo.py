@@ -1,6 +1,7 @@
 """Leave-one-out distributions: each row informs neither the coefficients nor the parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,6 +11,7 @@ from gpframe.distributions import Distribution
 from gpframe.distributions.marginals import Marginals, MixedMarginals
 from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.progress import progress_bar
 from gpframe.foundation.report import plural
 from gpframe.inference.weighted import MOST_MOMENTS, WeightedGPs
 from gpframe.kernels.functional import VALUE
@@ -52,9 +54,7 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
     uneven = np.flatnonzero(effective < min(LEAST_SHARE / (gps.weights @ gps.weights), ENOUGH))
     uneven, pieces = uneven[np.argsort(effective[uneven])], [(values, weights, mean, variance)]
     refitted = uneven[: MOST_REFITS if refit else 0]
-    for row in refitted:
-        assert refit
-        other = refit(row)
+    for row, other in _each_refit(refit, refitted):
         shape, there = (len(other.weights), len(data)), other.moments(data.X[[row]], VALUE)
         shares, weights[:, row] = np.zeros(shape), 0.0
         shares[:, row] = other.weights
@@ -77,3 +77,10 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
         most_rows=max(1, MOST_MOMENTS // len(values)),
         encode=likelihood.encode,
     )
+
+
+def _each_refit(refit: Any, rows: Array) -> Iterator[tuple[int, WeightedGPs]]:
+    with progress_bar("refitting", "rows") as bar:
+        for row in rows:
+            yield row, refit(row)
+            bar.update()

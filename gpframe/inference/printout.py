@@ -20,15 +20,20 @@ UNDETERMINED = 0.65  # of the width of the prior's interval, that the posterior'
 
 def best_values(fit: Fit) -> tuple[list[list[str]], list[str]]:
     """The table, and its notes."""
-    layout, lowered = fit.problem.layout, fit.values.copy()
-    lowered[layout.places(Role.NOISE)] *= 0.999  # to see whether the noise is at its floor
-    floored = fit.gps.latent.in_effect(lowered) > lowered
+    layout, floored = fit.problem.layout, _floored(fit)
     rows = [
         [entry.name, entry.show(value), _status(entry, value, entry.role is Role.NOISE and floor)]
         for entry, value, floor in zip(layout.entries, fit.values, floored, strict=True)
     ]
     rows, notes = _ranked(fit.problem.layout, fit.values, rows)
     return [["parameter", "value", ""], *rows], notes
+
+
+def _floored(fit: Fit) -> Array:
+    """For each value, whether it is a noise that is held up by the limit of rounding error."""
+    lowered = fit.values.copy()
+    lowered[fit.problem.layout.places(Role.NOISE)] *= 0.999
+    return fit.gps.latent.in_effect(lowered) > lowered
 
 
 def intervals(fit: Fit, diagnostics: Diagnostics | None) -> tuple[list[list[str]], list[str]]:
@@ -54,6 +59,10 @@ def intervals(fit: Fit, diagnostics: Diagnostics | None) -> tuple[list[list[str]
         if _is_undetermined(entry, lower[place], upper[place]):
             undetermined.append(entry.name)
     rows, notes = _ranked(layout, fit.values, rows)
+    notes += [
+        f"{layout.entries[place].name} may be less: at this amplitude, rounding error hides it."
+        for place in np.flatnonzero(_floored(fit))
+    ]
     if undetermined:
         more = f" and {len(undetermined) - 6} more" if len(undetermined) > 8 else ""
         names = ", ".join(undetermined[: 6 if more else 8]) + more
@@ -67,9 +76,10 @@ def intervals(fit: Fit, diagnostics: Diagnostics | None) -> tuple[list[list[str]
 def _is_undetermined(entry: Entry, lower: float, upper: float) -> bool:
     if isinstance(entry.setting, Jeffreys):
         return False
+    ends = entry.prior_quantiles([0.025, 0.975])
     scale = np.log if entry.default.positive else np.asarray
-    prior = np.ptp(scale(entry.prior_quantiles([0.025, 0.975])))
-    return bool(np.ptp(scale([lower, upper])) > UNDETERMINED * prior)
+    shared = np.ptp(scale(np.clip([lower, upper], ends[0], ends[1])))
+    return bool(shared > UNDETERMINED * np.ptp(scale(ends)))
 
 
 def _ranked(

@@ -19,7 +19,7 @@ from gpframe.solvers import Solver
 from gpframe.solvers.base import Plan
 from gpframe.solvers.choice import fastest_exact
 
-FEW_OUTPUTS, OUTPUT_ROWS = 5, 10
+FEW_OUTPUTS, OUTPUT_ROWS = 5, 5
 SPARE_ROWS = 3  # beyond the mean's coefficients, from which its residuals give f's scale
 
 

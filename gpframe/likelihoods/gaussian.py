@@ -16,16 +16,16 @@ class Gaussian(AdditiveNoise):
 
     `noise_sd` may be 0. `error_sd` is known for each row, and is a keyword of `fit` and
     `predictive`. With `by`, each level of that column has its own `noise_sd`. A model of several
-    outputs has that by default, unless `by=False`.
+    outputs has that by default, unless `by=False`. `levels` gives their order.
     """
 
     takes = ("error_sd",)
     log_concave = True
     noise = "noise_sd"
 
-    def __init__(self, noise_sd: Any = None, *, by: Any = None) -> None:
+    def __init__(self, noise_sd: Any = None, *, by: Any = None, levels: Any = None) -> None:
         self.noise_sd = as_setting(noise_sd, "noise_sd", zero=True)
-        self.set_by(by)
+        self.set_by(by, levels)
 
     def variance(self, error_sd: Any = 0.0) -> Any:
         return self.noise_sd**2 + error_sd**2

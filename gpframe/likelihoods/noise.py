@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from gpframe.data import Claim, Key, as_keys
+from gpframe.data import Claim, Key, as_keys, as_levels
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
 from gpframe.parameters import Default, Defaults, Role, Scales
@@ -32,17 +32,18 @@ class AdditiveNoise(Likelihood):
     by_level: Any  # the parameter, with the levels along its first axis
     codes: Array  # the level of each row
 
-    def set_by(self, by: Any) -> None:
+    def set_by(self, by: Any, levels: Any) -> None:
         keys = () if by is None or by is False else as_keys(by) or ()
         if len(keys) > 1:
             raise ValueError(f"by takes one column: got {by!r}.")
         self.by = keys[0] if keys else by
+        self.levels = as_levels(levels)
 
     def used_columns(self) -> tuple[Key, ...]:
         return () if self.by is None or self.by is False else (self.by,)
 
     def claims(self) -> Iterator[Claim]:
-        return map(Claim, self.used_columns())
+        return (Claim(key, self.levels) for key in self.used_columns())
 
     def for_outputs(self, column: Key) -> Self:
         left_out = self.by is None and getattr(self, self.noise) is None
@@ -61,7 +62,10 @@ class AdditiveNoise(Likelihood):
         if not isinstance(resolved.slots[self.noise], slice):
             return resolved
         (index,) = scales.schema.locate(self.used_columns())
-        return resolved.replace(index=index, by_level=getattr(resolved, self.noise)).on(scales.X)
+        levels, by_level = scales.schema.columns[index].levels, getattr(resolved, self.noise)
+        if self.levels not in (None, levels):
+            raise ValueError("The model must list the same levels throughout, in one order.")
+        return resolved.replace(index=index, levels=levels, by_level=by_level).on(scales.X)
 
     def on(self, X: Array) -> Self:
         if self.index is None:

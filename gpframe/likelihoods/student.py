@@ -21,10 +21,12 @@ class StudentT(AdditiveNoise):
 
     noise = "scale"
 
-    def __init__(self, scale: Any = None, dof: Any = None, *, by: Any = None) -> None:
+    def __init__(
+        self, scale: Any = None, dof: Any = None, *, by: Any = None, levels: Any = None
+    ) -> None:
         self.scale = as_setting(scale, "scale")
         self.dof = as_setting(dof, "dof")
-        self.set_by(by)
+        self.set_by(by, levels)
 
     def log_density(self, y: Array, f: Array, **_: Any) -> Array:
         return student_log_density((y - f) / self.scale, self.dof) - np.log(self.scale)

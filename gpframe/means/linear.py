@@ -1,6 +1,7 @@
 """Means that regress on columns: of numbers, of times or of levels."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class LinearMean(Mean):
 
     A column of text, or of a categorical type, that is named in `columns` gets a coefficient for
     each level but the first: its difference from that one. The first is the type's own, or else the
-    first in the alphabet.
+    first in the alphabet. `levels` sets them: for each of `columns`, a list or None.
 
     Left out, `origin` is 0 if you give the intercept, and otherwise the centre of the training
     inputs, where intercept and slope are least entangled. For times, 0 is the first one, and slopes
@@ -77,18 +78,28 @@ class LinearMean(Mean):
     is_centred = False  # whether another part of a sum supplies the intercept
 
     def __init__(
-        self, intercept: Any = None, slope: Any = None, *, origin: Any = None, columns: Any = None
+        self,
+        intercept: Any = None,
+        slope: Any = None,
+        *,
+        origin: Any = None,
+        columns: Any = None,
+        levels: Any = None,
     ) -> None:
         self.intercept = as_setting(intercept, "intercept", positive=False)
         self.slope = as_setting(slope, "slope", positive=False)
         self.origin = as_origin(origin)
         self.columns = as_keys(columns)
+        if levels is not None and len(levels) != len(self.columns or ()):
+            raise ValueError(f"levels needs a list, or None, for each of columns: got {levels!r}.")
+        self.levels = None if levels is None else tuple(map(as_levels, levels))
 
     def used_columns(self) -> tuple[Key, ...] | None:
         return self.columns
 
     def claims(self) -> Iterator[Claim]:
-        return (Claim(key, optional=True) for key in self.columns or ())
+        for key, levels in zip(self.columns or (), self.levels or repeat(None), strict=False):
+            yield Claim(key, levels, optional=levels is None)
 
     def without_constant(self) -> Self | None:
         return self.replace(intercept=0.0, is_centred=True) if self.intercept is None else None
@@ -98,7 +109,8 @@ class LinearMean(Mean):
 
     def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
         schema = scales.schema
-        terms, labels = zip(*self._terms(schema), strict=True)
+        orders = self._orders(schema)
+        terms, labels = zip(*_terms(schema, orders), strict=True)
         features = self.replace(terms=terms)._features(scales.X)
         middle, numeric = features.mean(axis=0), np.array([code is None for _, code in terms])
         centred = self.intercept is None or self.is_centred
@@ -115,25 +127,17 @@ class LinearMean(Mean):
         ]
         lever = 1 + float(np.linalg.norm((middle - centre) * units)) / scales.spread
         level = constant(scales, scales.signal, lever * scales.spread, lever * reach)
-        resolved = self.replace(terms=terms, origin=origin, centre=centre, name=name)
+        levels = None if numeric.all() else tuple(order for _, order in orders)
+        resolved = self.replace(terms=terms, origin=origin, centre=centre, name=name, levels=levels)
         return resolved.register(layout, {"intercept": level, "slope": slopes}, f"{name}.")
 
-    def _terms(self, schema: Schema) -> Iterator[tuple[tuple[int, int | None], Key]]:
-        """Each slope's column and level, with its label."""
+    def _orders(self, schema: Schema) -> list[tuple[int, Any]]:
+        """Each column's place, with its levels in order, or None if it holds numbers."""
         if self.columns is None:
-            places = schema.locate_numeric(None, "A linear mean")
-        else:
-            places = schema.locate(self.columns)
-        for index in places:
-            column = schema.columns[index]
-            if column.kind != "category":
-                yield (index, None), column.label
-            elif len(column.levels) < 2:
-                raise ValueError(
-                    f"There is one level in {column.place()}. Leave it out of the mean."
-                )
-            for level in (column.declared or column.levels)[1:]:
-                yield (index, column.levels.index(level)), f"{column.label}={level}"
+            return [(index, None) for index in schema.locate_numeric(None, "A linear mean")]
+        columns = [(index, schema.columns[index]) for index in schema.locate(self.columns)]
+        pairs = zip(columns, self.levels or repeat(None), strict=False)
+        return [(j, given or c.declared or c.levels or None) for (j, c), given in pairs]
 
     def _features(self, X: Array) -> Array:
         each = [X[:, j] if code is None else X[:, j] == code for j, code in self.terms]
@@ -145,17 +149,36 @@ class LinearMean(Mean):
         return np.column_stack([np.ones(len(X)), centred.sum(axis=1) if shared else centred])
 
     def notes(self, schema: Schema) -> list[str]:
-        places: dict[int, Any] = {}
-        for (index, code), centre in zip(self.terms, self.centre, strict=True):
+        centres, places = dict(zip(self.terms, self.centre, strict=True)), []
+        for index, order in self._orders(schema):
             column = schema.columns[index]
-            first = (column.declared or column.levels or [None])[0]
-            x = column.decode_origin(centre) if code is None else str(first)
-            places[index] = x if isinstance(x, str) else f"{x:.5g}"
-        shown = ", ".join(list(places.values())[:12]) + (", …" if len(places) > 12 else "")
-        note = f"{self.name}.intercept is the trend's value at x = {shown}"
-        if any(schema.columns[index].in_days for index in places):
-            note += "; slopes in time are per day"
-        return [note]
+            x = str(order[0]) if order else column.decode_origin(centres[index, None])
+            label = column.name or ("x" if schema.width == 1 else f"column {column.position}")
+            places.append(f"{label} = {x if isinstance(x, str) else format(x, '.5g')}")
+        shown = ", ".join(places[:12]) + (", …" if len(places) > 12 else "")
+        notes = (
+            [] if self.is_centred else [f"{self.name}.intercept is the trend's value at {shown}"]
+        )
+        if any(schema.columns[index].in_days for index, _ in self.terms):
+            notes.append("slopes in time are per day")
+        return ["; ".join(notes)] if notes else []
+
+
+def _terms(
+    schema: Schema, orders: list[tuple[int, Any]]
+) -> Iterator[tuple[tuple[int, int | None], Key]]:
+    """Each slope's column and level, with its label."""
+    for index, order in orders:
+        column = schema.columns[index]
+        if order is None:
+            yield (index, None), column.label
+        elif len(order) < 2:
+            raise ValueError(f"There is one level in {column.place()}. Leave it out of the mean.")
+        elif not set(order) <= set(column.levels):
+            raise ValueError("The mean and the kernel must list the same levels.")
+        else:
+            for level in order[1:]:
+                yield (index, column.levels.index(level)), f"{column.label}={level}"
 
 
 def _inflation(standardised: Array) -> Array:

@@ -32,7 +32,8 @@ class Trend:
 
     @classmethod
     def of(cls, mean: Mean, layout: Layout, X: Array, functional: Functional = VALUE) -> Self:
-        every, basis = np.array(mean.places(), dtype=int), functional.apply(mean.basis, X).T
+        order = np.argsort(every := np.array(mean.places(), dtype=int))  # as in the layout
+        every, basis = every[order], functional.apply(mean.basis, X).T[order]
         entries, starts = [layout.entries[place] for place in every], layout.start_values[every]
         solved = np.array([entry.is_integrated for entry in entries], dtype=bool)
         moved = np.array([entry.is_free for entry in entries], dtype=bool) & ~solved

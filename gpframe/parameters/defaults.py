@@ -92,12 +92,13 @@ class Scales:
     has_constant: bool = False  # whether the mean learns the overall level of f
 
     def within(self, index: int, code: int) -> "Scales":
-        """For the rows at one level of a column, unless they are too few to tell."""
+        """For the rows at one level of a column, though very few can only raise them."""
         own = self.signal[rows := self.X[:, index] == code]
         size = float(np.sqrt(np.mean(self.signal**2))) or self.size  # in a product, size is not y's
-        if len(own) < FEWEST_ROWS or np.std(own) < 1e-14 * size:
+        spread = float(np.std(own)) if len(own) else 0.0
+        if spread < (1e-14 * size if len(own) >= FEWEST_ROWS else np.std(self.signal) or size):
             return replace(self, size=size)
-        size, spread = float(np.sqrt(np.mean(own**2))), float(np.std(own))
+        size = float(np.sqrt(np.mean(own**2)))
         return replace(self, size=size, spread=spread, rough=self.rough[rows[: len(self.rough)]])
 
     def column_spread(self, index: int) -> float:

@@ -24,7 +24,9 @@ from gpframe.parameters.log_prior import LogPrior
 
 NEGLIGIBLE, MOST_MODES = 9.0, 5  # nats below the highest mode; of those above that
 EFFECTIVE, FEWEST = 64, 20  # effective points: on cheap problems, and on costly ones that need any
-CHEAP_ROWS = 300  # distinct ones, up to which a hundred evaluations take no noticeable time
+# The distinct rows up to which a hundred evaluations take no noticeable time: exact, or iterated.
+CHEAP_ROWS, CHEAP_ITERATED = 300, 120
+FEW_ROWS = 6  # for each of many parameters: below that, predictions need more points to settle
 # The divergence below which a few points serve if their weights are even, and whatever those are.
 SMALL, TINY = 0.06, 0.01
 MOST_WEIGHTED = 14  # parameters, beyond which plain importance weights are always too uneven
@@ -46,7 +48,11 @@ def fit(latent: Marginalised) -> Fit:
     evaluator = Evaluator(objective, objective.state)
     target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE
     plain = Coordinates(evaluator, space, target.modes)
-    if len(latent.problem.distinct) > CHEAP_ROWS:
+    rows, size = len(latent.problem.distinct), len(space.layout.learned)
+    is_exact = isinstance(latent, ExactLatent)
+    if is_exact and size > 6 and rows < min(FEW_ROWS * size, CHEAP_ITERATED):
+        wanted *= 3
+    if rows > (CHEAP_ROWS if is_exact else CHEAP_ITERATED):
         heavy = [mode for mode in target.modes if mode.log_mass > target.modes[0].log_mass - 6]
         sample, nominal = sigma_points(plain, heavy)
         sensitivity = divergence(sample.found.means, sample.found.variances, nominal)
@@ -54,7 +60,7 @@ def fit(latent: Marginalised) -> Fit:
             draws = space.layout.values(normal_draws(space, heavy, sample, nominal))
             return _result(evaluator, sample, records | {"normal": latent.in_effect(draws)})
         wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
-    if len(space.layout.learned) <= MOST_WEIGHTED:
+    if size <= MOST_WEIGHTED:
         sample = importance_sample(coordinates_for(evaluator, space, target.modes), wanted)
         if sample.effective >= wanted:
             return _result(evaluator, sample, records)

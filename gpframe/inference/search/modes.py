@@ -22,6 +22,7 @@ ROUGH, FINE = 1e-2, 1e-6  # gains, in nats, below which an ascent has ended
 CONTENDER = 10.0  # nats below the best, within which a start is worth an ascent on more rows
 MOST_ROUNDS = 4  # of suggestions, at one stage
 MOST_SUGGESTING = 20_000  # rows, beyond which a stage shows nothing that the one before did not
+WEAK = 0.05  # of the variance, below which a fit explains next to nothing
 NEIGHBOURHOOD = 1.5  # in logs
 
 
@@ -93,6 +94,9 @@ class _Stage:
             residual = there.gp.weights[0]
             suggested = self.suggestions.lengthscales(best.vector, residual, afresh=False)
             self.ascend(self._with_best_noise(suggested))
+            explained = np.var(there.gp.solution.fitted_means()[0])
+            if self.objective.bayesian and explained < WEAK * np.var(self.objective.problem.signal):
+                self.ascend(self.suggestions.faint_signals(best.vector, residual))
             periodic = list(self.suggestions.periods_of(best.vector, residual, afresh=False))
             self.ascend(self.screen(periodic, 2 if self.guide is None else 1))
             if self.found[0].value < best.value + 1:

@@ -7,6 +7,7 @@ the fit ignores. So no ascent finds those, while one pass over the residuals doe
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -19,6 +20,8 @@ EVIDENT = 3.0  # nats, beyond the log of the number of places that were looked a
 MOST_COLUMNS = 8  # that one suggestion brings in
 PEAKS = 4
 HARMONICS = (1 / 2, 2, 3)  # a sharp pattern shows in its harmonics, and repeats at its multiples
+SHORTER = 0.7  # in logs, that a suggested lengthscale must be
+FAINT = 0.1  # of the typical amplitude
 IDLE = 10.0  # in typical lengthscales: where a column starts that shows nothing
 
 
@@ -37,29 +40,40 @@ class Suggestions:
     def lengthscales(self, vector: Array, residual: Array, afresh: bool) -> Iterator[Array]:
         """For each kernel, the vector with the columns that the residual shows made relevant.
 
-        Columns are taken one at a time, each from what the earlier ones leave. `afresh`, the others
-        are made idle. Otherwise they stay, and a kernel that has nothing to shorten gives nothing.
+        `afresh`, the others are made idle. Otherwise they stay, the strongest is also tried alone,
+        and a kernel that has nothing to shorten gives nothing.
         """
         for members in self.groups.values():
-            along = [
-                (j, index) for index in members for j in self.layout.learned[index].default.along
-            ]
-            spectra, rest = RankSpectra(self.X[:, [j for j, _ in along]]), residual[self.rows]
-            found: dict[int, float] = {}
-            for _ in range(min(MOST_COLUMNS, 2 * len(along))):
-                column, gain, frequency, rest = spectra.strongest(rest)
-                if gain < EVIDENT + math.log(len(along)):
-                    break
-                index = along[column][1]
-                found[index] = min(found.get(index, np.inf), math.log(2 / frequency))
-            start = vector.copy()
+            start, found = vector.copy(), list(self._columns(members, residual, EVIDENT))
             if afresh:
                 start[members] += math.log(IDLE)
             else:
-                found = {index: log for index, log in found.items() if log < vector[index] - 0.7}
-            start[list(found)] = list(found.values())
-            if found:
+                found = [(index, log) for index, log in found if log < vector[index] - SHORTER]
+            for count, (index, log) in enumerate(found, 1):
+                start[index] = min(start[index], log)
+                if count == len(found) or (count == 1 and not afresh):
+                    yield start.copy()
+
+    def faint_signals(self, vector: Array, residual: Array) -> Iterator[Array]:
+        """Where a fit explains next to nothing, a signal too weak to be evident may yet compete."""
+        scales = [entry.role is Role.SCALE for entry in self.layout.learned]
+        for members in self.groups.values():
+            for index, log in islice(self._columns(members, residual, 0.0), 1):
+                start = np.where(scales, self.layout.start + math.log(FAINT), vector)
+                start[index] = log
                 yield start
+
+    def _columns(
+        self, members: list[int], residual: Array, least: float
+    ) -> Iterator[tuple[int, float]]:
+        """Entries and their log lengthscales, each read from what the earlier ones leave."""
+        along = [(j, index) for index in members for j in self.layout.learned[index].default.along]
+        spectra, rest = RankSpectra(self.X[:, [j for j, _ in along]]), residual[self.rows]
+        for _ in range(min(MOST_COLUMNS, 2 * len(along))):
+            column, gain, frequency, rest = spectra.strongest(rest)
+            if gain <= least + math.log(len(along)):
+                return
+            yield along[column][1], math.log(2 / frequency)
 
     def periods_of(self, vector: Array, residual: Array, afresh: bool) -> Iterator[Array]:
         """The vector with a period moved to each high peak of the periodogram, or to a harmonic."""
