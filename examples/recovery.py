@@ -1,4 +1,4 @@
-"""Recover a known function from simulated data, by empirical Bayes and by full Bayes."""
+"""Recover a known function from simulated data, by the default fit, empirical Bayes and MCMC."""
 
 import argparse
 import warnings
@@ -30,6 +30,7 @@ NOISE_SD = 0.3
 grid = np.linspace(-2, 2, 81)
 noise = Gaussian(noise_sd=Jeffreys())
 models = {
+    "default": Model(SquaredExponential()),
     "empirical Bayes": Model(SquaredExponential(), noise, Exact(integrate_scale=True), mean=0),
     "fully Bayes": Model(
         SquaredExponential(LogNormal(0, 1), LogNormal(0, 1)), noise, MCMC(draws=500), mean=0
@@ -72,8 +73,9 @@ print(f"Means over {arguments.replicates} replicates, with their standard errors
 for measure in table.columns.unique(0):
     print(f"\n{measure}\n{cells[measure]}")
 
-shape, options = (len(arguments.sizes), 2), {"sharex": True, "sharey": True, "squeeze": False}
-figure, axes = plt.subplots(*shape, figsize=(9, 2.6 * shape[0]), layout="constrained", **options)
+shape = len(arguments.sizes), len(models)
+options = {"sharex": True, "sharey": True, "squeeze": False}
+figure, axes = plt.subplots(*shape, figsize=(11, 2.6 * shape[0]), layout="constrained", **options)
 for ax, ((size, method), posterior) in zip(axes.flat, shown.items(), strict=True):
     ax.plot(grid, truth(grid), "--", color="tab:orange", zorder=4, label="truth")
     plots.bands(posterior, grid, ax=ax).set_title(f"{method}, n = {size}", fontsize="medium")

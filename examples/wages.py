@@ -1,4 +1,4 @@
-"""Log wage against age in Canada's 1971 census, with the hyperparameters found in three ways."""
+"""Log wage against age in Canada's 1971 census, by the default fit and three textbook ones."""
 
 import time
 from pathlib import Path
@@ -26,6 +26,7 @@ spline = make_smoothing_spline(ages.index, ages["mean"], w=ages["size"])
 residual_sd = np.std(y - spline(x), ddof=1)
 
 models = {
+    "default": Model(SquaredExponential()),
     "by hand": Model(
         SquaredExponential(amplitude=10, lengthscale=0.5), Gaussian(noise_sd=residual_sd), mean=0
     ),

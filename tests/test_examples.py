@@ -74,7 +74,7 @@ def test_draws(run):
 
 
 def test_wages(run):
-    example = run("wages", figures=4)
+    example = run("wages", figures=5)
     assert example.residual_sd == pytest.approx(0.53, abs=0.015)
     K = squared_exponential(example.x, 100, 0.5)
     assert example.posteriors["by hand"].log_marginal_likelihood == pytest.approx(
@@ -102,12 +102,20 @@ def test_wages(run):
     interval = np.ravel(full.predictive([2.5]).interval())
     np.testing.assert_allclose(interval, [10.117, 13.608], atol=0.06)
 
+    # Amid the data the priors matter little, so the default must agree with the same references.
+    default = example.posteriors["default"]
+    noise = default.summary().loc["noise_sd"]
+    expected = np.exp(-0.627 + 1.96 * 0.0508 * np.array([-1, 1]))
+    np.testing.assert_allclose([noise.lower, noise.upper], expected, rtol=0.02)
+    assert default.latent([0]).mean[0] == pytest.approx(13.6885, abs=0.02)
+
     # The comparison that the manual draws.
     gallery = (EXAMPLES.parent / "docs" / "gallery.md").read_text("utf-8").replace("−", "-")
     for name, (_, *found) in example.table.iterrows():
         shown = re.search(rf"\| {name} \|(.*)\|", gallery)[1].split("|")
         assert np.all(np.abs(np.array(shown, float) - found) < [0.03, 0.03, 0.3])
-    assert list(example.table["leave-one-out score"].rank()) == [1, 3, 2]
+    assert list(example.table["leave-one-out score"].drop("default").rank()) == [1, 3, 2]
+    assert list(example.table["credible width"].rank()) == [3, 4, 1, 2]
 
 
 def test_recovery(run):
@@ -241,3 +249,7 @@ def test_coal(run):
         nearby = example.count[(example.year - year).abs() < 10]
         error = np.sqrt(nearby.sum()) / len(nearby)
         np.testing.assert_allclose(example.table.loc[year], nearby.mean(), atol=error)
+    # Both methods average over the same priors, so the draws are a reference for Laplace's band.
+    laplace, sampled = (fit.latent(example.years) for fit in example.posteriors.values())
+    assert np.all(np.abs(laplace.mean - sampled.mean) < 0.25 * sampled.sd)
+    np.testing.assert_allclose(laplace.sd, sampled.sd, rtol=0.1)
