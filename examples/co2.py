@@ -17,7 +17,7 @@ Path("figures").mkdir(exist_ok=True)
 data = datasets.co2()
 year = timedelta(days=365.25)
 
-# The starts say which time scale each part is meant for. The data then set all of them.
+# The parts could trade places, so the starts say which time scale each is meant for.
 trend = SquaredExponential(lengthscale=Learned(start=50 * year), name="trend")
 seasons = Periodic(period=year) * SquaredExponential(lengthscale=Learned(start=100 * year))
 swings = RationalQuadratic(lengthscale=Learned(start=year), name="swings")

@@ -68,7 +68,7 @@ if arguments.compare:
     for rival in [posterior, *map(fit, rivals)]:
         splits = [(pixels(image.mask(cloud)), pixels(image.where(cloud))) for cloud in clouds]
         each = [scores(rival.model.fit(turned(rest), rest.temp), hidden) for rest, hidden in splits]
-        evidence = {"evidence": rival.log_marginal_likelihood}
+        evidence = {"evidence": rival.log_evidence}
         rows[rival.model.kernel.outline()] = evidence | pd.DataFrame(each).mean().to_dict()
     comparison = pd.DataFrame(rows).T
     print(f"\n{comparison.round(3)}")
