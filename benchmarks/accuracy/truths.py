@@ -57,6 +57,7 @@ TRUTHS = {  # with the number of data sets
     "a weak line, 100 rows": (partial(fixed, 100, lambda x: x / 2, 0.5), 300),
     "a steep line, 30 rows": (partial(fixed, 30, lambda x: 15 * x, 3.0), 300),
     "a weak wave, 100 rows": (partial(fixed, 100, lambda x: np.sin(6 * x) / 2, 0.5), 300),
+    "three weak cycles, 100 rows": (partial(fixed, 100, lambda x: np.sin(20 * x) / 2, 0.5), 300),
 }
 
 

@@ -64,7 +64,7 @@ class RankSpectra:
         """The column along which the signal is smoothest, were it white noise but for that.
 
         With it come the gain in nats of giving its lowest frequencies a variance of their own, the
-        highest of those as an angular frequency, and the signal without them.
+        median of those as an angular frequency, and the signal without them.
         """
         spectra, count = fft.dct(signal[self.order], axis=0, norm="ortho"), len(signal) - 1
         energy, bands = (
@@ -79,5 +79,6 @@ class RankSpectra:
         kept, rest = spectra[:, column], np.empty(len(signal))
         kept[: band + 2] = 0.0
         rest[self.order[:, column]] = fft.idct(kept, norm="ortho")
-        frequency = np.pi * (band + 1) / (self.widths[column] or np.inf)
+        middle = np.searchsorted(energy[:, column], energy[band, column] / 2)
+        frequency = np.pi * (middle + 1) / (self.widths[column] or np.inf)
         return int(column), float(gains[band, column]), float(frequency), rest

@@ -178,6 +178,24 @@ def test_means_add_and_have_one_constant():
     assert_allclose(added.latent(TABLE).mean, joint.latent(TABLE).mean, atol=1e-6)
 
 
+@pytest.mark.parametrize("second", [LinearMean(columns="arm"), LevelMeans(columns="arm")])
+@pytest.mark.parametrize("swapped", [False, True])
+def test_the_coefficients_of_added_means_have_their_own_names(second, swapped):
+    first, y = LinearMean(columns="z"), 100 + 20 * TABLE.z + 50 * (TABLE.arm == "b") + Y
+    mean = second + first if swapped else first + second
+    posterior = Model(Matern32(columns="x"), mean=mean).fit(TABLE, y)
+    assert posterior.summary()["mean"].filter(like="[z]").item() == pytest.approx(20, abs=1)
+    assert_allclose(posterior.model.fit(TABLE, y).latent(TABLE).mean, y, atol=1)
+
+
+def test_a_fitted_model_keeps_the_order_of_its_levels():
+    typed = TABLE.assign(arm=pd.Categorical(TABLE.arm, ["c", "b", "a"]))
+    y, mean = Y + 10 * typed.arm.cat.codes, LinearMean(columns="arm")
+    fixed = Model(Matern32(columns="x"), Gaussian(by="arm"), mean=mean).fit(typed, y).model
+    some = TABLE.arm != "b"
+    assert_allclose(fixed.fit(TABLE[some], y[some]).latent(TABLE).mean, y, atol=2)
+
+
 def test_the_printout_names_what_is_undetermined_and_ranks_many_columns():
     rng = np.random.default_rng(0)
     columns = rng.random((60, 12))

@@ -108,6 +108,37 @@ def test_rows_that_were_entered_twice_count_once(tmp_path):
         assert_allclose(posterior.loo().mean, clean.loo().mean[rows], rtol=1e-6)
 
 
+def test_duplicates_are_found_in_a_rounded_table_with_true_replicates():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 40, 50)
+    y = rng.normal(10 * np.sin(x / 6), 3).round()
+    clean, twice = (Model(Matern52()).fit(np.tile(x, k), np.tile(y, k)) for k in (1, 2))
+    assert "duplicate" not in repr(clean)
+    assert twice.parameters["noise_sd"] == pytest.approx(clean.parameters["noise_sd"], rel=0.1)
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_wave_beside_trends_in_every_column(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 10, (390, 6))
+    f = np.cos(3 * X[:, 1]) + X.sum(axis=1) / 4
+    mean = Model(Matern52()).fit(X[:90], rng.normal(f[:90], 0.1)).latent(X[90:]).mean
+    assert np.std(mean - f[90:]) < 0.2
+
+
+def test_a_period_far_below_the_gaps_between_random_times():
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 1000, 50)
+    posterior = Model(Periodic()).fit(t, rng.normal(np.sin(2 * np.pi * t / 0.9), 0.2))
+    assert posterior.parameters["period"] == pytest.approx(0.9, rel=1e-3)
+
+
+def test_the_printout_says_when_rounding_error_hides_the_noise():
+    x = np.arange(60.0)
+    y = np.random.default_rng(0).normal(1e6 * x)
+    assert "noise_sd may be less" in repr(Model(Matern52()).fit(x, y))
+
+
 def test_equal_rows_all_count_if_the_noise_is_known_or_y_is_rounded_or_the_fit_is_plain():
     x, y = np.repeat([0.0, 1, 2], 4), np.array([1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5])
     assert "duplicate" not in repr(Model(Matern52()).fit(x, y))

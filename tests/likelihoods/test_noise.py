@@ -56,7 +56,7 @@ def test_each_output_has_its_own_noise_in_every_call(tmp_path):
 @pytest.mark.parametrize("output", ["a", "b"])
 def test_no_outputs_units_affect_another(output, unit):
     plain = OUTPUTS.fit(X, Y).predictive(NEW)
-    scaled = OUTPUTS.fit(X, Y * np.where(X.output == output, unit, 1)).predictive(NEW)
+    scaled = Model(OUTPUTS.kernel).fit(X, Y * np.where(X.output == output, unit, 1)).predictive(NEW)
     units = np.where(NEW.output == output, unit, 1)
     assert_allclose((scaled.mean / units - plain.mean) / plain.sd, 0, atol=0.05)
     assert_allclose(scaled.sd / units, plain.sd, rtol=0.05)
