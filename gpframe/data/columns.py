@@ -1,7 +1,7 @@
 """How one column of the user's data is encoded as float64, and back."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -79,11 +79,10 @@ class Column:
             found = set(labels_of(values.exact))
             if values.categories is None:
                 refuse_lookalikes(sorted(found, key=str), column.place())
-            numbers = all(isinstance(level, Real) for level in found)
             order = [] if values.categories is None else labels_of(values.categories)
             return replace(
                 column,
-                levels=tuple(sorted(found, key=None if numbers else str)),
+                levels=sorted_levels(found),
                 declared=tuple(level for level in order if level in found),
             )
         large = column.kind == "number" and values.integers is not None
@@ -216,6 +215,11 @@ def labels_of(array: Array) -> list[Any]:
         return np.datetime_as_string(array, "auto").tolist()
     items = (in_days(array) if array.dtype.kind == "m" else array).tolist()
     return [item if type(item) is str else _label(item) for item in items]
+
+
+def sorted_levels(levels: Collection[Any]) -> tuple[Any, ...]:
+    numbers = all(isinstance(level, Real) for level in levels)
+    return tuple(sorted(levels, key=None if numbers else str))
 
 
 def _label(item: Any) -> float | str:

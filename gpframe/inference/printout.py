@@ -20,7 +20,7 @@ UNDETERMINED = 0.65  # of the width of the prior's interval, that the posterior'
 
 def best_values(fit: Fit) -> tuple[list[list[str]], list[str]]:
     """The table, and its notes."""
-    layout, floored = fit.problem.layout, _floored(fit)
+    layout, floored = fit.problem.layout, _floored(fit, 0.999 * fit.values)
     rows = [
         [entry.name, entry.show(value), _status(entry, value, entry.role is Role.NOISE and floor)]
         for entry, value, floor in zip(layout.entries, fit.values, floored, strict=True)
@@ -29,10 +29,10 @@ def best_values(fit: Fit) -> tuple[list[list[str]], list[str]]:
     return [["parameter", "value", ""], *rows], notes
 
 
-def _floored(fit: Fit) -> Array:
-    """For each value, whether it is a noise that is held up by the limit of rounding error."""
-    lowered = fit.values.copy()
-    lowered[fit.problem.layout.places(Role.NOISE)] *= 0.999
+def _floored(fit: Fit, lower: Array) -> Array:
+    """For each value, whether it is a noise that rounding error would hide if it were `lower`."""
+    lowered, places = fit.values.copy(), fit.problem.layout.places(Role.NOISE)
+    lowered[places] = lower[places]
     return fit.gps.latent.in_effect(lowered) > lowered
 
 
@@ -61,7 +61,7 @@ def intervals(fit: Fit, diagnostics: Diagnostics | None) -> tuple[list[list[str]
     rows, notes = _ranked(layout, fit.values, rows)
     notes += [
         f"{layout.entries[place].name} may be less: at this amplitude, rounding error hides it."
-        for place in np.flatnonzero(_floored(fit))
+        for place in np.flatnonzero(_floored(fit, lower))
     ]
     if undetermined:
         more = f" and {len(undetermined) - 6} more" if len(undetermined) > 8 else ""

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpframe.data import Claim, Key, Schema, as_keys, as_levels
+from gpframe.data.columns import sorted_levels
 from gpframe.foundation.linalg import Array
 from gpframe.means.base import Mean, coefficient, constant
 from gpframe.parameters import Scales, as_origin, as_setting, is_constant, place_origin, spread_of
@@ -99,7 +100,8 @@ class LinearMean(Mean):
 
     def claims(self) -> Iterator[Claim]:
         for key, levels in zip(self.columns or (), self.levels or repeat(None), strict=False):
-            yield Claim(key, levels, optional=levels is None)
+            # It keeps its own order, and so leaves the column in the one that others expect.
+            yield Claim(key, levels and sorted_levels(levels), optional=levels is None)
 
     def without_constant(self) -> Self | None:
         return self.replace(intercept=0.0, is_centred=True) if self.intercept is None else None
