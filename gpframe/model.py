@@ -9,15 +9,17 @@ from gpframe.distributions import LatentDistribution
 from gpframe.foundation.linalg import Seed
 from gpframe.foundation.parallel import one_thread
 from gpframe.foundation.report import Report
-from gpframe.inference import EP, MCMC, Exact, Inference, Laplace
+from gpframe.inference import EP, MCMC, Inference, Laplace
+from gpframe.inference.deterministic import serving
 from gpframe.inference.latent.ep import EPLatent
 from gpframe.inference.objective import Objective
 from gpframe.inference.problem import Problem, output_column, read_data, read_inputs
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
-from gpframe.means import ConstantMean, LevelMeans, LinearMean
-from gpframe.means.base import as_mean
+from gpframe.likelihoods.wrappers import observation
+from gpframe.means import ConstantMean, LevelMeans
+from gpframe.means.reading import as_model_mean
 from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout
 from gpframe.posterior import Posterior, Specification
@@ -33,8 +35,9 @@ class Model(Specification):
     inference is the best deterministic one for the likelihood, and the solver is the fastest exact
     one. `mean` may be a number, a prior, "linear", a `Mean`, or a function of X.
 
-    That inference is Exact for Gaussian noise, EP for binary outcomes, and otherwise Laplace,
-    which gives way to EP where it turns out poor, as among many counts of 0.
+    That inference is Exact for Gaussian noise; EP for classes and censored rows; Variational if the
+    likelihood is not log-concave, or a parameter of it varies; and otherwise Laplace, which gives
+    way to EP where it turns out poor, as among many counts of 0.
 
     >>> from gpframe.kernels import SquaredExponential
     >>> model = Model(SquaredExponential(amplitude=1, lengthscale=1), Gaussian(noise_sd=1), mean=0)
@@ -60,25 +63,30 @@ class Model(Specification):
         if inference is not None:
             _require(inference, Inference, "inference", "Exact()")
         self.inference = inference
-        self.mean = LinearMean() if isinstance(mean, str) and mean == "linear" else as_mean(mean)
+        self.mean = as_model_mean(mean)
         self.solver = solver if solver is None else _require(solver, Solver, "solver", "Dense()")
-        chosen = self.chosen_inference()
-        chosen.check(kernel, likelihood, solver)
-        if solver is not None:
-            solver.check(kernel)
-            _check_abilities(solver, chosen, likelihood)
+        self._checked_inference(likelihood)
+
+    def _checked_inference(self, likelihood: Likelihood) -> Inference:
+        chosen = self.chosen_inference(likelihood)
+        chosen.check(self.kernel, likelihood, self.solver)
+        if self.solver is not None:
+            for part in (self.kernel, *self.likelihood.priors()):
+                if isinstance(part, Kernel):
+                    self.solver.check(part)
+            _check_abilities(self.solver, chosen, likelihood)
+        return chosen
 
     def replace(self, **changes: Any) -> Self:
         """This model with some of its arguments changed."""
         return type(self)(**self.arguments() | changes)
 
-    def chosen_inference(self) -> Inference:
+    def chosen_inference(self, likelihood: Likelihood | None = None) -> Inference:
         """The one that was named, or else the one that a fit begins with."""
         if self.inference is not None:
             return self.inference
-        if isinstance(self.likelihood, Gaussian):
-            return Exact()
-        return EP() if self.likelihood.prefers_ep and self._allows(EP()) else Laplace()
+        kinds = [kind() for kind in serving(likelihood or self.likelihood)]
+        return next(filter(self._allows, kinds), kinds[0])
 
     def _allows(self, inference: Inference) -> bool:
         return self.solver is None or inference.needs in self.solver.abilities
@@ -106,7 +114,7 @@ class Model(Specification):
     def fit(self, X: Any, y: Any, *, rng: Seed = None, **known: Any) -> "Posterior[Model]":
         """The posterior given y at the rows of X. `known` is values per row, such as error_sd."""
         model, problem = self._read(X, y, known)
-        inference, generator = self.chosen_inference(), np.random.default_rng(rng)
+        inference, generator = model._inference_for(problem), np.random.default_rng(rng)
         with one_thread:
             fit = inference.fit(problem, generator)
             may_change = self.inference is None and self._allows(EP())
@@ -119,11 +127,17 @@ class Model(Specification):
         model, problem = self._read(X, y, known)
         if problem.copies is not None:
             problem = model.tie(problem.schema, problem.given, problem.y_name)
-        return Objective(self.chosen_inference().latent(problem))
+        return Objective(model._inference_for(problem).latent(problem))
+
+    def _inference_for(self, problem: Problem) -> Inference:
+        """Censored rows change which inferences can serve."""
+        return self._checked_inference(observation(self.likelihood, problem.data.known))
 
     def _read(self, X: Any, y: Any, known: dict[str, Any]) -> tuple["Model", Problem]:
         """This model once its likelihood has seen the labels, and tied to the data."""
-        schema, rows = read_inputs(X, self.kernel, self.mean, self.likelihood)
+        schema, rows = read_inputs(
+            X, self.kernel, self.mean, self.likelihood, *self.likelihood.priors()
+        )
         require_aligned({"X": X, "y": y, **known})
         likelihood = self.likelihood.adapt(y)
         if (outputs := output_column(self.kernel, schema, rows)) is not None:
@@ -143,10 +157,7 @@ class Model(Specification):
 
 def _check_abilities(solver: Solver, inference: Inference, likelihood: Likelihood) -> None:
     if inference.needs not in solver.abilities:
-        gaussian = isinstance(likelihood, Gaussian)
-        kinds: list[Inference] = (
-            [Exact(), Laplace(), EP(), MCMC()] if gaussian else [Laplace(), EP()]
-        )
+        kinds = [*(kind() for kind in serving(likelihood)), *[MCMC()] * likelihood.is_gaussian]
         others = [repr(kind) for kind in kinds if kind.needs in solver.abilities]
         keep = f"it with {' or '.join(others)}, or use " if others else ""
         raise ValueError(

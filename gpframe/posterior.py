@@ -9,6 +9,7 @@ import numpy as np
 
 from gpframe import archive
 from gpframe.data import Data, Schema, Training, require_aligned
+from gpframe.data.columns import list_some
 from gpframe.data.repeats import Repeats, find_copies
 from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.foundation.immutable import Immutable
@@ -23,10 +24,12 @@ from gpframe.inference.mcmc import chains
 from gpframe.inference.mcmc.export import inference_data
 from gpframe.inference.problem import Problem
 from gpframe.inference.records import to_arrays
+from gpframe.inference.several import combination, expected
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel, Sum
 from gpframe.kernels.functional import Functional
 from gpframe.likelihoods import Likelihood
+from gpframe.likelihoods.base import SIZES
 from gpframe.means import Mean
 from gpframe.parameters import Role
 from gpframe.solvers import Solver
@@ -73,7 +76,11 @@ class Posterior(Generic[AnyModel]):
         self._fit, self._problem = fit, fit.problem
 
     def latent(self, X: Any, part: str | None = None) -> LatentDistribution:
-        """The distribution of f at the rows of X, or of a named term of a sum (mean left out)."""
+        """The distribution of f at the rows of X, or of a named term of a sum (mean left out).
+
+        `part` may also be one of `latents`: a parameter that varies, on the scale of its log or its
+        logit, or a class.
+        """
         return self._distribution(X, Functional(part))
 
     def derivative(
@@ -86,9 +93,40 @@ class Posterior(Generic[AnyModel]):
         )
 
     def _distribution(self, X: Any, of: Functional) -> LatentDistribution:
-        problem = self._problem
-        of.variance(problem.kernel, problem.data.X[:1])  # what the kernel lacks is refused now
-        return self._fit.gps.of_f(problem.schema.encode(X), of)
+        problem, names, index = self._problem, self.latents, 0
+        if of.term in names and len(names) > 1:
+            index, of = names.index(of.term), replace(of, term=None)
+        elif problem.likelihood.is_relative:
+            raise ValueError(
+                f"Each class has a latent function. Name one of {list_some(names)}, as in "
+                f"latent(X, {names[0]!r}). For a class's probability, use expected()."
+            )
+        # What the kernel lacks is refused now.
+        of.variance(problem.functions[index].kernel, problem.data.X[:1])
+        gps, rows = self._fit.gps, problem.schema.encode(X)
+        if problem.likelihood.is_relative:
+            return combination(gps, np.eye(len(names))[index] - 1 / len(names), rows, of)
+        return gps.functions[index].of_f(rows, of)
+
+    def expected(self, X: Any, label: Any = None, **known: Any) -> Distribution:
+        """The distribution of E[y | f] at the rows of X: a rate, a probability or a mean.
+
+        It is for one unit of exposure or one trial, unless those are given. With the `label` of a
+        class, it is the distribution of that class's probability.
+        """
+        problem, likelihood = self._problem, self._source.likelihood
+        if likelihood.centred and label is None:
+            return self.latent(X)
+        if likelihood.is_relative and label is None:
+            classes = list_some(self.latents)
+            raise ValueError(f"Name the class whose probability you want: one of {classes}.")
+        if label is not None and likelihood.support not in ("classes", "counts"):
+            raise ValueError(f"{likelihood.outline()} has no classes, so leave the label out.")
+        require_aligned({"X": X, **known})
+        rows = problem.schema.encode(X)
+        units = {name: 1 for name in likelihood.takes if name in SIZES}
+        code = None if label is None else float(likelihood.encode(label))
+        return expected(self._fit.gps, rows, likelihood.read_known(units | known, len(rows)), code)
 
     def predictive(self, X: Any, **known: Any) -> Distribution:
         """The distribution of a new y at the rows of X."""
@@ -101,7 +139,7 @@ class Posterior(Generic[AnyModel]):
 
         The row informs neither coefficients nor parameters, unless `average=False` holds those.
         """
-        can_refit = self._problem.likelihood.log_concave and len(self._problem.data) > 2
+        can_refit = len(self._problem.data) > 2
         with one_thread:
             return leave_one_out(
                 self._inference.for_loo(self._fit), self._without if can_refit else None
@@ -143,6 +181,11 @@ class Posterior(Generic[AnyModel]):
         kernel = self._problem.kernel
         terms = kernel.parts if isinstance(kernel, Sum) else [kernel]
         return [label for term in terms for label in term.labels()[:1]]
+
+    @property
+    def latents(self) -> list[Any]:
+        """The names of the latent functions, as `latent` takes them if there are several."""
+        return self._source.likelihood.latents()
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -241,7 +284,7 @@ class Posterior(Generic[AnyModel]):
         model, problem, fit = self._source, self._problem, self._fit
         title = (
             f"Posterior given {plural(len(problem.given), 'row')}: "
-            f"{model.kernel.outline()}, {type(model.likelihood).__name__}, "
+            f"{model.kernel.outline()}, {problem.likelihood.outline()}, "
             f"{type(model.inference).__name__}"
         )
         if chains.draws_of(fit):
@@ -263,7 +306,7 @@ class Posterior(Generic[AnyModel]):
             *self._inference.notes(fit),
             *problem.kernel.bind(fit.values).notes(),
             *problem.mean.notes(problem.schema),
-            *problem.likelihood.notes(),
+            *problem.likelihood.bind(fit.values).notes(),
             f"solver: {solver!r}, {'approximate' if solver.approximate else 'exact'}",
         ]
         return Report(title, table, notes)

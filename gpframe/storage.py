@@ -12,7 +12,7 @@ from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
 from gpframe.inference.deterministic import Deterministic
-from gpframe.inference.records import fingerprint, from_arrays
+from gpframe.inference.records import fingerprint, from_arrays, restore_plans
 from gpframe.kernels import Kernel, Linear
 from gpframe.kernels.algebra import Composite
 from gpframe.model import Model
@@ -83,7 +83,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array], device: str) -> P
         if model.solver is not None and model.solver.approximate:
             raise ValueError(f"device={device!r} is for Dense(), and this has {model.solver!r}.")
         model = model.replace(solver=Dense(device=device))
-    data, choices, records = from_arrays(arrays)
+    data, records = from_arrays(arrays)
     if data.X.shape != (data.y.size, len(header["schema"].columns)):
         raise IndexError("its arrays do not fit together")
     copies = Repeats.numbered(arrays["copies"]) if "copies" in arrays else None
@@ -92,8 +92,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array], device: str) -> P
     if [name.partition("[")[0] for name in header["parameters"]] == names:
         if "planned" in arrays:
             problem = problem.planned_at(arrays["planned"])
-        if choices:
-            problem.plan.restore(choices)
+        restore_plans(problem, arrays)
         fit = model.chosen_inference().restore(problem, records)
         if np.allclose(fingerprint(fit), arrays["check"], rtol=1e-8, atol=1e-100, equal_nan=True):
             return Posterior(model, fit)

@@ -46,6 +46,7 @@ class Distribution:
     @cached_property
     def mean(self) -> Array:
         """(m,). For a binary outcome it is Pr(y = 1)."""
+        self._require_numbers()
         if self._mean and self._size and self._held is None:
             return self._mean()
         if len(self._chunks) > 1:  # chunks are not kept, so their variances are taken now
@@ -55,6 +56,7 @@ class Distribution:
     @cached_property
     def variance(self) -> Array:
         """(m,)."""
+        self._require_numbers()
         return self._moments[1]
 
     @property
@@ -64,6 +66,7 @@ class Distribution:
 
     def quantile(self, q: Any) -> Array:
         """(m,) for one probability, and (k, m) for a list of k."""
+        self._require_numbers()
         levels = np.asarray(q, dtype=float)
         if levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
             raise ValueError(f"q must lie strictly between 0 and 1: got {q!r}.")
@@ -84,6 +87,7 @@ class Distribution:
 
     def cdf(self, values: Any) -> Array:
         """(m,): each point's probability of being at most its own value, a number and no label."""
+        self._require_numbers()
         numbers = read_numbers(values, "values", self._size)
         return self._each(lambda m, rows: [m.cdf(numbers[rows])])[0]
 
@@ -99,11 +103,14 @@ class Distribution:
         levels = generator.random((count, self._size))
         return self._each(lambda m, rows: m.quantiles(levels[:, rows]), count)
 
+    def _require_numbers(self) -> None:
+        """Raise an error if the values have no order."""
+
     @cached_property
     def _moments(self) -> Array:
         return self._each(lambda m, _: [m.mean, m.variance], 2)
 
-    def _each(self, compute: Callable[[Marginals, slice], Any], count: int = 1) -> Array:
+    def _each(self, compute: Callable[[Any, slice], Any], count: int = 1) -> Array:
         """`count` results for every point, a chunk at a time. A lone chunk is kept."""
         results = np.empty((count, self._size))
         for rows in tracked(self._chunks, "predicting", "batches", len(self._chunks)):

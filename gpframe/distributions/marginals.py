@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from gpframe.distributions.transforms import AXES, Transform
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import LOG_2PI, Array
 from gpframe.foundation.memory import how_many_fit
@@ -14,6 +15,7 @@ from gpframe.foundation.parallel import in_threads
 
 class Marginals(ABC):
     discrete = False
+    axis = AXES["real"]  # the scale on which a continuous quantile is sought
 
     @property
     @abstractmethod
@@ -33,8 +35,12 @@ class Marginals(ABC):
         return self.cdf(values), np.exp(self.log_density(values))
 
     def rough_location(self) -> tuple[Array, Array]:
-        """A finite centre and width, from which to search for a quantile."""
+        """A finite centre and width on the `axis`, from which to search for a quantile."""
         return self.mean, np.sqrt(self.variance)
+
+    def mix(self, weights: Array) -> "Marginals":
+        """The weighted average of these distributions, over their first axis."""
+        return MixedMarginals(self, weights)
 
     def quantile(self, q: Any) -> Array:
         """The least value at which the cdf reaches q."""
@@ -55,12 +61,12 @@ class Marginals(ABC):
         for step in range(200):
             if done.all():
                 break
-            probability, density = self.cdf_and_density(x)
+            probability, density = self.cdf_and_density(y := self.axis.inverse(x))
             done |= abs(probability - q) < 1e-12 * np.minimum(q, 1 - q)
             lower, upper = np.where(probability < q, (x, upper), (lower, x))
             with np.errstate(all="ignore"):
                 score = special.ndtri(probability)
-                slope = density / np.exp(-0.5 * (score**2 + LOG_2PI))
+                slope = density / np.exp(self.axis.log_slope(y) - 0.5 * (score**2 + LOG_2PI))
                 proposal = x + (target - score) / slope
                 reach = width * 2.0**step
                 trusted = (lower <= proposal) & (proposal <= upper) & (abs(proposal - x) <= reach)
@@ -70,7 +76,7 @@ class Marginals(ABC):
             # The error after a Newton step is below the square of the error before it.
             done |= trusted & (abs(target - score) < 5e-4)
             done |= upper - lower <= 1e-13 * (width + abs(x))
-        return x
+        return self.axis.inverse(x)
 
     def _secant(self, q: Any) -> Array:
         """For counts: the secant method on the cdf's normal score against log(y + 1).
@@ -179,15 +185,54 @@ class StudentMarginals(NormalMarginals):
         return self.location + special.stdtrit(self.dof, q) * np.sqrt(self.square_scale)
 
 
+class TransformedMarginals(Marginals):
+    """The distribution of y, where transform.forward(y) is `normal`."""
+
+    def __init__(self, normal: NormalMarginals, transform: Transform) -> None:
+        self.normal, self.transform, self.axis = normal, transform, AXES[transform.support]
+
+    @lazy
+    def _moments(self) -> tuple[Array, Array]:
+        return self.transform.moments(self.normal.mean, self.normal.variance)
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def variance(self) -> Array:
+        return self._moments[1]
+
+    def log_density(self, values: Array) -> Array:
+        y, transform = self.axis.inside(values), self.transform
+        found = self.normal.log_density(transform.forward(y)) + transform.log_slope(y)
+        return np.where(self.axis.contains(values), found, -np.inf)
+
+    def cdf(self, values: Array) -> Array:
+        found = self.normal.cdf(self.transform.forward(self.axis.inside(values)))
+        return np.where(self.axis.contains(values), found, values >= self.axis.bounds[1])
+
+    def rough_location(self) -> tuple[Array, Array]:
+        centre, width = self.normal.rough_location()
+        if self.transform is self.axis:
+            return centre, width
+        y = self.transform.inverse(centre)
+        stretch = np.exp(self.axis.log_slope(y) - self.transform.log_slope(y))
+        return self.axis.forward(y), width * stretch
+
+    def quantile(self, q: Any) -> Array:
+        return self.transform.inverse(self.normal.quantile(q))
+
+
 class MixedMarginals(Marginals):
     """Σₛ weightsₛ · componentₛ, over the first axis. Weights are (draws, 1) or (draws, points)."""
 
     def __init__(self, components: Marginals, weights: Array) -> None:
         self.components, self.weights = components, weights
-        self.discrete = components.discrete
+        self.discrete, self.axis = components.discrete, components.axis
 
     def _average(self, values: Array) -> Array:
-        return np.einsum("sp,sp->p", self.weights, values)
+        return np.einsum("s...,s...->...", self.weights, values)
 
     @lazy
     def mean(self) -> Array:

@@ -27,7 +27,7 @@ class Inference(Immutable, ABC):
 
     @abstractmethod
     def latent(self, problem: Problem) -> Marginalised:
-        """How it integrates f out at given parameters. A ValueError if nothing can."""
+        """How it integrates f out at given parameters."""
 
     @abstractmethod
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit: ...

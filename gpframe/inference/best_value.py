@@ -39,8 +39,7 @@ def update(old: Fit, latent: Marginalised) -> Fit:
     values, state = latent.problem.layout.start_values, old.gps.states[0]
     if isinstance(latent, ExactLatent):
         return _result(latent, values, latent.extend(old.gps.conditioned(old.gps.runs[0])))
-    start = np.pad(state, ((0, 0), (0, len(latent.problem.data) - state.shape[1])))
-    return _result(latent, values, latent.evaluate(values, start=start))
+    return _result(latent, values, latent.evaluate(values, start=latent.extended(state)))
 
 
 def _result(latent: Marginalised, values: Array, found: Evaluation) -> Fit:
@@ -51,7 +50,7 @@ def _result(latent: Marginalised, values: Array, found: Evaluation) -> Fit:
     if not found.converged:
         warn_user(UNCONVERGED, ConvergenceWarning)
     result = restore(latent, records)
-    result.gps.kept[0] = found.gp
+    result.gps.keep(found)
     return result
 
 

@@ -1,4 +1,4 @@
-"""The inferences that need no chain: Exact, Laplace and EP."""
+"""The inferences that need no chain: Exact, Laplace, EP and Variational."""
 
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from gpframe.inference.latent.base import Marginalised
 from gpframe.inference.latent.ep import EPLatent
 from gpframe.inference.latent.exact import SCALE_FREE_NEEDS, ExactLatent, ScaleFreeLatent
 from gpframe.inference.latent.laplace import LaplaceLatent
+from gpframe.inference.latent.variational import VariationalLatent
 from gpframe.inference.problem import Problem
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
@@ -95,15 +96,19 @@ class Exact(Deterministic):
         return self.average and not self.integrate_scale
 
     def check(self, kernel: Kernel, likelihood: Likelihood, solver: Solver | None) -> None:
-        if not isinstance(likelihood, Gaussian):
-            others = "Laplace(), EP() or MCMC()" if likelihood.log_concave else "MCMC()"
+        if not likelihood.is_gaussian:
             raise ValueError(
-                f"Exact() needs Gaussian noise, not {type(likelihood).__name__}. "
-                f"Use {others}{if_dense(solver)}."
+                f"Exact() needs Gaussian noise, not {likelihood.outline()}. "
+                f"Use {_others(likelihood)}{if_dense(solver)}."
             )
+        assert isinstance(likelihood, Gaussian)
         if not self.integrate_scale:
             self._refuse_jeffreys(kernel, likelihood)
-        elif not isinstance(likelihood.noise_sd, Jeffreys) or not kernel.freedom():
+        elif (
+            not isinstance(likelihood.noise_sd, Jeffreys)
+            or not kernel.freedom()
+            or likelihood.transform
+        ):
             raise ValueError(SCALE_FREE_NEEDS)
         else:
             self._refuse_jeffreys(kernel)
@@ -118,13 +123,15 @@ class Exact(Deterministic):
 class _SiteInference(Deterministic):
     def check(self, kernel: Kernel, likelihood: Likelihood, solver: Solver | None) -> None:
         name = type(self).__name__
-        if not likelihood.log_concave:
+        if type(self) not in serving(likelihood):
+            why = "has several functions" if likelihood.is_relative else "is not declared to be one"
+            needs = "one latent function" if likelihood.is_relative else "a log-concave likelihood"
             raise ValueError(
-                f"{name}() needs a log-concave likelihood, and {type(likelihood).__name__} is not "
-                f"declared to be one. Use inference=MCMC(){if_dense(solver)}."
+                f"{name}() needs {needs}, and {likelihood.outline()} {why}. "
+                f"Use {_others(likelihood)}{if_dense(solver)}."
             )
-        if isinstance(likelihood, Gaussian) and likelihood.noise_sd == 0:
-            raise ValueError(f"{name}() cannot take noise_sd=0. Use inference=Exact().")
+        if getattr(likelihood, "noise_sd", None) == 0:
+            raise ValueError(f"{name}() cannot take noise_sd=0. Use Exact(), or allow some noise.")
         self._refuse_jeffreys(kernel, likelihood)
 
 
@@ -157,11 +164,37 @@ class EP(_SiteInference):
     needs = Ability.SITES | Ability.CAVITIES
 
 
-def best_approximation(problem: Problem) -> Marginalised:
-    """Exact under Gaussian noise. Else EP for one-sided likelihoods, and otherwise Laplace.
+class Variational(_SiteInference):
+    """For f, the Gaussian that maximises a lower bound on the evidence (Opper and Archambeau, 2009).
 
-    Under a one-sided likelihood, such as Bernoulli's, the mode of f lies far from its mean.
+    The likelihood need not be log-concave, and its parameters may be latent functions too, which
+    the approximation takes as independent of f. The other parameters are averaged over, or with
+    `average=False` take their best values.
     """
-    if isinstance(problem.likelihood, Gaussian):
-        return ExactLatent(problem)
-    return EPLatent(problem) if problem.likelihood.one_sided else LaplaceLatent(problem)
+
+    method = VariationalLatent
+    needs = Ability.SITES
+
+
+def serving(likelihood: Likelihood) -> list[type[Deterministic]]:
+    """The deterministic inferences that can take this likelihood, the best first.
+
+    EP comes before Laplace where many rows are one-sided, as Bernoulli's are, since the mode of f
+    then lies far from its mean.
+    """
+    if likelihood.is_relative:
+        return [EP]
+    if likelihood.varying or not likelihood.log_concave:
+        return [Variational]
+    kinds: list[type[Deterministic]] = [EP, Laplace] if likelihood.prefers_ep else [Laplace, EP]
+    return [Exact] * likelihood.is_gaussian + [*kinds, Variational]
+
+
+def _others(likelihood: Likelihood) -> str:
+    return f"{', '.join(f'{kind.__name__}()' for kind in serving(likelihood))} or MCMC()"
+
+
+def best_approximation(problem: Problem) -> Marginalised:
+    """That of the best inference, or EP's if any row may be one-sided and EP can serve."""
+    kinds = serving(problem.likelihood)
+    return (EP if problem.likelihood.one_sided and EP in kinds else kinds[0]).method(problem)

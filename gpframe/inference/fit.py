@@ -23,6 +23,19 @@ class Points(NamedTuple):
     weights: Array
     sds: Array | None = None  # (points, integrated coefficients)
 
+    def centred(self, problem: Problem) -> "Points":
+        """With each class's coefficients less their average over the classes, if that is idle."""
+        if not (places := problem.alike).size:
+            return self
+        values, variances = self.values.copy(), np.zeros(self.values.shape)
+        values[:, places] -= values[:, places].mean(axis=1, keepdims=True)
+        if self.sds is None:
+            return self._replace(values=values)
+        variances[:, problem.layout.integrated] = self.sds**2
+        own = variances[:, places]
+        variances[:, places] += (own.mean(axis=1, keepdims=True) - 2 * own) / len(places)
+        return Points(values, self.weights, np.sqrt(variances[:, problem.layout.integrated]))
+
 
 @dataclass(eq=False)
 class Fit:

@@ -8,12 +8,12 @@ from scipy import special
 
 from gpframe.data import take_known
 from gpframe.distributions import Distribution
-from gpframe.distributions.marginals import Marginals, MixedMarginals
+from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.progress import progress_bar
 from gpframe.foundation.report import plural
-from gpframe.inference.weighted import MOST_MOMENTS, WeightedGPs
+from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels.functional import VALUE
 from gpframe.samplers import SamplingWarning
 
@@ -38,16 +38,18 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
         return likelihood.on(data.X[rows]).predict(*moments, **take_known(data.known, rows))
 
     if len(values) == 1:
-        return Distribution(
+        return likelihood.distribution(
             len(own),
             lambda rows: gps.mixed(
-                lambda *f: given(own[rows], *f), mean[:, own[rows]], variance[:, own[rows]], fewer=1
+                lambda *f: given(own[rows], *f),
+                mean[..., own[rows]],
+                variance[..., own[rows]],
+                fewer=1,
             ),
-            encode=likelihood.encode,
         )
-    weights: Array = np.empty(mean.shape)
+    weights: Array = np.empty(mean.shape[-2:])
     for rows in chunks(len(data), gps.most_rows or len(data)):
-        log_density = given(rows, mean[:, rows], variance[:, rows]).log_density(data.y[rows])
+        log_density = given(rows, mean[..., rows], variance[..., rows]).log_density(data.y[rows])
         log_weights = np.log(gps.weights)[:, None] - np.maximum(log_density, -1e300)
         weights[:, rows] = special.softmax(log_weights, axis=0)
     effective = 1 / np.einsum("sn,sn->n", weights, weights)
@@ -55,10 +57,10 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
     uneven, pieces = uneven[np.argsort(effective[uneven])], [(values, weights, mean, variance)]
     refitted = uneven[: MOST_REFITS if refit else 0]
     for row, other in _each_refit(refit, refitted):
-        shape, there = (len(other.weights), len(data)), other.moments(data.X[[row]], VALUE)
+        shape, there = (len(other.weights), len(data)), other.joint_moments(data.X[[row]], VALUE)
         shares, weights[:, row] = np.zeros(shape), 0.0
         shares[:, row] = other.weights
-        means, variances = (np.broadcast_to(one, shape) for one in there)
+        means, variances = (np.broadcast_to(one, (*one.shape[:-1], len(data))) for one in there)
         pieces.append((other.values, shares, means, variances))
     if len(rest := uneven[len(refitted) :]):
         warn_user(
@@ -67,15 +69,16 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
             SamplingWarning,
         )
     if len(refitted):
-        values, weights, mean, variance = map(np.vstack, zip(*pieces, strict=True))
+        values, weights, mean, variance = (
+            np.concatenate(each, axis=-2) for each in zip(*pieces, strict=True)
+        )
         likelihood = gps.likelihood(values)
-    return Distribution(
+    return likelihood.distribution(
         len(own),
-        lambda rows: MixedMarginals(
-            given(own[rows], mean[:, own[rows]], variance[:, own[rows]]), weights[:, own[rows]]
+        lambda rows: given(own[rows], mean[..., own[rows]], variance[..., own[rows]]).mix(
+            weights[:, own[rows]]
         ),
-        most_rows=max(1, MOST_MOMENTS // len(values)),
-        encode=likelihood.encode,
+        most_rows=max(1, (gps.most_rows or 1) * len(gps.values) // len(values)),
     )
 
 

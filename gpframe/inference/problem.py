@@ -1,5 +1,6 @@
 """A model tied to data: what every inference starts from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +11,9 @@ from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
-from gpframe.likelihoods import Likelihood
+from gpframe.likelihoods import Gaussian, Likelihood, Softmax
+from gpframe.likelihoods.base import CENSORED
+from gpframe.likelihoods.wrappers import observation
 from gpframe.means import Mean
 from gpframe.means.trend import Trend
 from gpframe.parameters import Scales
@@ -49,18 +52,25 @@ class Problem:
         data: Data,
         y_name: str | None,
     ) -> Self:
-        rough = likelihood.rough_latent(data.y, **data.known)
+        rough = observation(likelihood, data.known).rough_latent(data.y, **data.known)
         level = _scales(likelihood, schema, data.X, rough)
         reach, trial = likelihood.latent_reach(level.size), Layout()
         estimates, signal = _least_squares(mean.resolve(trial, level, reach), trial, data.X, rough)
         scales, layout = _scales(likelihood, schema, data.X, signal, level.size), Layout()
         scales = replace(scales, rough=rough, has_constant=mean.learns_constant())
         kernel, likelihood = kernel.resolve(layout, scales), likelihood.resolve(layout, scales)
-        first, mean = len(layout.entries), mean.resolve(layout, level, reach)
-        for place, estimate in estimates.items():
-            entry = layout.entries[first + place]
-            default = entry.default.but(typical=estimate, starts=(estimate, estimate))
-            layout.entries[first + place] = replace(entry, default=default)
+        if isinstance(likelihood, Softmax):
+            means = [
+                own.resolve(layout, level, reach, n) for n, own in likelihood.named_means(mean)
+            ]
+            mean, likelihood = means[0], likelihood.replace(kernel=kernel, means=tuple(means))
+        else:
+            first, mean = len(layout.entries), mean.resolve(layout, level, reach)
+            for place, estimate in estimates.items():
+                entry = layout.entries[first + place]
+                default = entry.default.but(typical=estimate, starts=(estimate, estimate))
+                layout.entries[first + place] = replace(entry, default=default)
+        likelihood = observation(likelihood, data.known)
         return cls(kernel, likelihood, mean, solver, layout, schema, data, y_name)
 
     def with_data(self, data: Data) -> Self:
@@ -69,19 +79,53 @@ class Problem:
 
     def integrating(self, coefficients: bool = True) -> Self:
         """This problem, with the mean's coefficients integrated out wherever their priors allow."""
-        return self._with_plan(self.plan, layout=self.layout.integrating(coefficients))
+        return self._with_plans(self.plans, layout=self.layout.integrating(coefficients))
 
     def planned_at(self, values: Array) -> Self:
         """This problem, with an approximate solver's choices made for these values."""
         if self.solver is None or not self.solver.approximate or not self.layout.learned:
             return self
-        plan = self.solver.plan(self.kernel.bind(values), self.distinct)
-        return self._with_plan(self.plan if plan == self.plan else plan, planned=values)
+        pairs = zip(self.plans, self._planned(values), strict=True)
+        return self._with_plans([old if new == old else new for old, new in pairs], planned=values)
 
-    def _with_plan(self, plan: Plan, **changes: Any) -> Self:
+    def _with_plans(self, plans: list[Plan], **changes: Any) -> Self:
         other = replace(self, **changes)
-        vars(other).update(plan=plan, repeats=self.repeats, distinct=self.distinct)
+        vars(other).update(plans=plans, repeats=self.repeats, distinct=self.distinct)
         return other
+
+    @property
+    def functions(self) -> list[Self]:
+        """A problem for each latent function, f first. Only this one's likelihood ties them."""
+        return self._several or [self]
+
+    @lazy
+    def _several(self) -> list[Self]:
+        if not (others := self.likelihood.functions()):
+            return []
+        priors = [(self.kernel, self.mean), *((one.kernel, one.mean) for one in others)]
+        return [
+            self._with_plans([plan], kernel=kernel, mean=mean, likelihood=Gaussian())
+            for plan, (kernel, mean) in zip(self.plans, priors, strict=True)
+        ]
+
+    def stack(self, each: Sequence[Array]) -> Array:
+        """One array for each latent function, along a first axis if there are several."""
+        return np.array(each) if self._several else each[0]
+
+    def split(self, states: Array) -> Sequence[Array]:
+        """Each function's share of an array whose last two axes are, if several, theirs and rows."""
+        return np.moveaxis(states, -2, 0) if self._several else [states]  # type: ignore[return-value]
+
+    @lazy
+    def alike(self) -> Array:
+        """(classes, coefficients): the places of those whose average over the classes is idle."""
+        if not self.likelihood.is_relative:
+            return np.zeros((1, 0), dtype=int)
+        places = [function.mean.places() for function in self.functions]
+        if len(set(map(len, places))) > 1:
+            return np.zeros((1, 0), dtype=int)
+        is_free = np.array([entry.is_free for entry in self.layout.entries])
+        return (table := np.array(places, dtype=int))[:, is_free[table].all(axis=0)]
 
     @property
     def given(self) -> Data:
@@ -97,10 +141,22 @@ class Problem:
         """The inputs without repeats, which is what solvers see."""
         return self.data.X[self.repeats.first] if self.repeats.any else self.data.X
 
-    @lazy
+    @property
     def plan(self) -> Plan:
-        kernel = self.kernel if self.planned is None else self.kernel.bind(self.planned)
-        return (self.solver or fastest_exact(kernel, self.distinct)).plan(kernel, self.distinct)
+        return self.plans[0]
+
+    @lazy
+    def plans(self) -> list[Plan]:
+        """One for each latent function."""
+        return self._planned(self.planned)
+
+    def _planned(self, values: Array | None) -> list[Plan]:
+        def plan(kernel: Kernel) -> Plan:
+            kernel = kernel if values is None else kernel.bind(values)
+            return (self.solver or fastest_exact(kernel, self.distinct)).plan(kernel, self.distinct)
+
+        first, kernels = plan(self.kernel), [one.kernel for one in self.likelihood.functions()]
+        return [first, *(first if kernel is self.kernel else plan(kernel) for kernel in kernels)]
 
     @lazy
     def signal(self) -> Array:
@@ -116,7 +172,9 @@ class Problem:
     def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
         """Values per row for new rows. One that was given to `fit` is needed again."""
         arrays = self.likelihood.read_known(known, rows)
-        for name in self.data.known.keys() - arrays.keys():
+        if CENSORED in arrays and CENSORED not in self.data.known:
+            raise ValueError("censored= was not given to fit. Refit with it, even if it is all 0.")
+        for name in self.data.known.keys() - arrays.keys() - {CENSORED}:
             raise ValueError(
                 f"The model was fitted with {name}=, so it needs {name}= for these rows too: "
                 "one number, or one for each row."
@@ -130,6 +188,8 @@ class Problem:
         rows = schema.encode(X)
         for name in self.read_known(known, len(rows)).keys() - self.data.known.keys():
             raise ValueError(f"{name}= was not given to fit. Refit with it for all the rows.")
+        if CENSORED in self.data.known and known.get(CENSORED) is None:
+            known = known | {CENSORED: 0}
         return schema, read_data(self.likelihood, rows, y, known)
 
 
@@ -153,7 +213,7 @@ def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -
     data = Data(
         X, read_numbers(likelihood.encode(y), "y", len(X)), likelihood.read_known(known, len(X))
     )
-    likelihood.check(data.y, **data.known)
+    likelihood.check(data.y, **{n: values for n, values in data.known.items() if n != CENSORED})
     return data
 
 

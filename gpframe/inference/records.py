@@ -5,9 +5,10 @@ import numpy as np
 from gpframe.data import Data
 from gpframe.foundation.linalg import Array, read_only
 from gpframe.inference.fit import Fit
+from gpframe.inference.problem import Problem
 from gpframe.means.trend import Trend
 
-KNOWN, PLAN = "known.", "plan."
+KNOWN, PLAN = "known.", "plan"
 
 
 def to_arrays(fit: Fit) -> dict[str, Array]:
@@ -15,32 +16,45 @@ def to_arrays(fit: Fit) -> dict[str, Array]:
     arrays = {"X": given.X, "y": given.y, "check": fingerprint(fit), **fit.records}
     arrays |= {KNOWN + name: values for name, values in given.known.items()}
     arrays |= {} if problem.copies is None else {"copies": problem.copies.group}
-    arrays |= {PLAN + name: values for name, values in problem.plan.choices().items()}
+    for index, plan in enumerate(problem.plans):
+        arrays |= {_prefix(index) + name: values for name, values in plan.choices().items()}
     return arrays if problem.planned is None else arrays | {"planned": problem.planned}
 
 
-def from_arrays(arrays: dict[str, Array]) -> tuple[Data, dict[str, Array], dict[str, Array]]:
-    """The data, the solver's choices and the fit's records."""
+def _prefix(function: int) -> str:
+    return f"{PLAN}{function or ''}."
 
-    def named(prefix: str) -> dict[str, Array]:
-        return {n.removeprefix(prefix): v for n, v in arrays.items() if n.startswith(prefix)}
 
+def _named(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    return {n.removeprefix(prefix): v for n, v in arrays.items() if n.startswith(prefix)}
+
+
+def restore_plans(problem: Problem, arrays: dict[str, Array]) -> None:
+    """Have an approximate solver take up the choices that it had made for each latent function."""
+    for index, plan in enumerate(problem.plans):
+        if choices := _named(arrays, _prefix(index)):
+            plan.restore(choices)
+
+
+def from_arrays(arrays: dict[str, Array]) -> tuple[Data, dict[str, Array]]:
+    """The data, and the fit's records."""
     records = {
         name: values
         for name, values in arrays.items()
         if name not in ("X", "y", "check", "planned", "copies")
         and not name.startswith((KNOWN, PLAN))
     }
-    return Data(read_only(arrays["X"]), read_only(arrays["y"]), named(KNOWN)), named(PLAN), records
+    return Data(read_only(arrays["X"]), read_only(arrays["y"]), _named(arrays, KNOWN)), records
 
 
 def fingerprint(fit: Fit) -> Array:
     """The model's formulas at a few rows, to tell whether the code is still the same."""
     problem, values = fit.problem, fit.values
     few = problem.data.take(np.linspace(0, len(problem.data) - 1, 8).astype(int))
-    K = problem.kernel.bind(values).matrix(few.X, few.X)
-    mean = Trend.of(problem.mean, problem.layout.integrating(False), few.X)(values)
+    layout = problem.layout.integrating(False)
+    K = problem.stack([one.kernel.bind(values).matrix(few.X, few.X) for one in problem.functions])
+    mean = problem.stack([Trend.of(one.mean, layout, few.X)(values) for one in problem.functions])
     with np.errstate(all="ignore"):
-        f = mean + np.sqrt(K.diagonal())
+        f = mean + np.sqrt(K.diagonal(0, -2, -1))
         density = problem.likelihood.on(few.X).bind(values).log_density(few.y, f, **few.known)
-    return np.concatenate([(K + K.max()).ravel(), mean, density])
+    return np.concatenate([(K + K.max()).ravel(), mean.ravel(), density])

@@ -9,7 +9,6 @@ from gpframe.data import take_known
 from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.distributions.marginals import (
     Marginals,
-    MixedMarginals,
     NormalMarginals,
     StudentMarginals,
 )
@@ -18,7 +17,7 @@ from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.memory import how_many_fit, require_memory
 from gpframe.foundation.parallel import one_thread, share
 from gpframe.foundation.progress import tracked
-from gpframe.inference.latent.base import Latent
+from gpframe.inference.latent.base import Evaluation, Latent
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.likelihoods import Likelihood
 from gpframe.means.trend import Trend
@@ -28,6 +27,7 @@ from gpframe.solvers.conditioned import Conditioned
 PIECES = 32  # that the components are cut into, whatever the number of workers
 THREADS_FROM = 3e-3  # seconds for one run; less is mostly Python, which threads cannot share
 MOST_MOMENTS = 2**22  # components × points that are held at once
+SEVERAL = 16  # times as many numbers, for the nodes or the classes of several latent functions
 MOST_KEPT = 2**24  # numbers in the factors that are kept between calls, unless there is just one
 LONGEST_RUN = 256  # draws of f that are conditioned on together
 
@@ -55,14 +55,34 @@ class WeightedGPs:
         every = np.arange(len(values))
         starts = every if runs is None else np.flatnonzero(runs | (every % LONGEST_RUN == 0))
         self.runs = [slice(*ends) for ends in zip(starts, [*starts[1:], len(values)], strict=True)]
-        self.most_rows = max(1, MOST_MOMENTS // len(values)) if len(values) > 1 else None
+        count = len(values) * (SEVERAL if len(self.problem.functions) > 1 else 1)
+        self.most_rows = max(1, MOST_MOMENTS // count) if count > 1 else None
         self.kept: dict[int, Conditioned] = {}
 
-    def under(self, latent: Latent) -> "WeightedGPs":
+    def under(self, latent: Latent, states: Array | None = None) -> "WeightedGPs":
         """The same components, conditioned in another way."""
-        other = WeightedGPs(latent, self.values, self.weights, self.states)
+        other = WeightedGPs(
+            latent, self.values, self.weights, self.states if states is None else states
+        )
         other.runs = self.runs
         return other
+
+    @property
+    def functions(self) -> list["WeightedGPs"]:
+        """The same components, for each latent function alone."""
+        return self._several or [self]
+
+    @lazy
+    def _several(self) -> list["WeightedGPs"]:
+        if len(problems := self.problem.functions) == 1:
+            return []
+        pairs = zip(problems, self.problem.split(self.states), strict=True)
+        return [self.under(self.latent.on(problem), states) for problem, states in pairs]
+
+    def keep(self, found: Evaluation) -> None:
+        """Hold on to the factors of the first component."""
+        for function, gp in zip(self.functions, found.gps, strict=True):
+            function.kept[0] = gp
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"kept": {}}
@@ -89,8 +109,8 @@ class WeightedGPs:
     ) -> Marginals:
         """The average over the components of marginals(mean, variance), given `fewer` rows."""
         if len(self.weights) > 1:
-            return MixedMarginals(marginals(*moments), self.weights[:, None])
-        one = marginals(*(moment[0] for moment in moments))
+            return marginals(*moments).mix(self.weights[:, None])
+        one = marginals(*(moment[..., 0, :] for moment in moments))
         return (
             StudentMarginals(one.mean, one.variance, dof - fewer)
             if (dof := self.latent.dof)
@@ -99,10 +119,10 @@ class WeightedGPs:
 
     def notes(self) -> list[str]:
         """What a printed posterior should say about the heaviest component."""
-        first = int(self.weights.argmax())
+        first, f = int(self.weights.argmax()), self.functions[0]
         with one_thread:
-            gp = self.conditioned(next(run for run in self.runs if first < run.stop))
-            return self.latent.notes(gp, self.states[first])
+            gp = f.conditioned(next(run for run in self.runs if first < run.stop))
+            return f.latent.notes(gp, f.states[first])
 
     # The distributions that users hold.
 
@@ -110,7 +130,7 @@ class WeightedGPs:
         return LatentDistribution(
             len(X),
             lambda rows: self.mixed(NormalMarginals, *self.moments(X[rows], of)),
-            lambda count, rng: self.sample(self._choose(count, rng), X, of, None, rng),
+            lambda count, rng: self.sample(self.choose(count, rng), X, of, None, rng),
             mean=(lambda: self.mean(X, of)) if self.problem.plan.has_cheap_mean else None,
             covariance=lambda: self.covariance(X, of),
             most_rows=self.most_rows,
@@ -121,17 +141,16 @@ class WeightedGPs:
 
         def marginals(rows: slice) -> Marginals:
             given = take_known(known, rows)
-            moments = self.moments(X[rows], VALUE)
+            moments = self.joint_moments(X[rows], VALUE)
             return self.mixed(lambda *f: likelihood.on(X[rows]).predict(*f, **given), *moments)
 
         has_shortcut = likelihood.centred and self.problem.plan.has_cheap_mean
-        return Distribution(
+        return likelihood.distribution(
             len(X),
             marginals,
-            lambda count, rng: self.sample(self._choose(count, rng), X, VALUE, known, rng),
-            mean=(lambda: self.mean(X, VALUE)) if has_shortcut else None,
+            lambda count, rng: self.sample(self.choose(count, rng), X, VALUE, known, rng),
+            mean=(lambda: self.functions[0].mean(X, VALUE)) if has_shortcut else None,
             most_rows=self.most_rows,
-            encode=likelihood.encode,
         )
 
     # Their ingredients.
@@ -140,12 +159,22 @@ class WeightedGPs:
         """(components, m): the mean and the variance under each."""
         return _stacked(self._each(self._moments, self.runs, len(X), 0, self._query(X, of)))
 
+    def joint_moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
+        """`moments`, with a first axis of latent functions if there are several."""
+        return self._joined(function.moments(X, of) for function in self.functions)
+
+    def _joined(self, moments: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+        means, variances = zip(*moments, strict=True)
+        return self.problem.stack(means), self.problem.stack(variances)
+
     def left_out(self) -> tuple[Array, Array]:
         """(components, n): the mean and variance of each training f, given the other rows."""
         count, rows = len(self.values), len(self.problem.data)
         what = f"Leaving out each of {rows:,} rows at {count:,} values of the parameters"
-        require_memory(4 * count * rows, what, "Keep fewer draws.")
-        return _stacked(self._each(self._left_out, self.runs, 3 * rows, 0))
+        require_memory(4 * count * rows * len(self.functions), what, "Keep fewer draws.")
+        return self._joined(
+            _stacked(f._each(f._left_out, f.runs, 3 * rows, 0)) for f in self.functions
+        )
 
     def mean(self, X: Array, of: Functional) -> Array:
         queries = (self._query(X[rows], of) for rows in chunks(len(X), self.most_rows or len(X)))
@@ -180,12 +209,7 @@ class WeightedGPs:
         rng: np.random.Generator,
     ) -> Array:
         """A joint draw from each of these components: of f, or of y if `known` is given."""
-        order, counts = np.argsort(components), np.bincount(components, minlength=len(self.values))
-        runs = [run for run in self.runs if counts[run].any()]
-        shared = self._query(X, of), counts, int(rng.integers(2**63))
-        draws = np.vstack(list(self._each(self._sample, runs, len(X), 4 * len(X) ** 2, *shared)))
-        if len(self.values) > 1:
-            draws = draws[np.argsort(order)]
+        draws = self.joint_sample(components, X, of, rng)
         if known is not None:
             values = self.values if len(self.values) == 1 else self.values[components]
             draws = self.likelihood(values).on(X).draw(draws, rng, **known)
@@ -194,7 +218,19 @@ class WeightedGPs:
             draws = mean + (draws - mean) * np.sqrt(dof / rng.chisquare(dof, (len(draws), 1)))
         return draws
 
-    def _choose(self, count: int, rng: np.random.Generator) -> Array:
+    def joint_sample(
+        self, components: Array, X: Array, of: Functional, rng: np.random.Generator
+    ) -> Array:
+        """Draws of f, with a first axis of latent functions if there are several."""
+        order, counts = np.argsort(components), np.bincount(components, minlength=len(self.values))
+        runs, each = [run for run in self.runs if counts[run].any()], []
+        for f in self.functions:
+            shared = f._query(X, of), counts, int(rng.integers(2**63))
+            draws = np.vstack(list(f._each(f._sample, runs, len(X), 4 * len(X) ** 2, *shared)))
+            each.append(draws[np.argsort(order)] if len(self.values) > 1 else draws)
+        return self.problem.stack(each)
+
+    def choose(self, count: int, rng: np.random.Generator) -> Array:
         return rng.choice(len(self.weights), count, p=self.weights)
 
     def _query(self, X: Array, of: Functional) -> Query:

@@ -1,37 +1,43 @@
 """What every likelihood offers."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpframe.data import Claim, Key, read_numbers, require_all
+from gpframe.data import Claim, Key, read_column, read_numbers, require_all
+from gpframe.data.columns import is_number
+from gpframe.distributions import Distribution
 from gpframe.distributions.marginals import Marginals
+from gpframe.distributions.transforms import AXES
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
-from gpframe.likelihoods.density import Density
+from gpframe.likelihoods.density import Density, differences
+from gpframe.likelihoods.observed import Observed
 from gpframe.likelihoods.quadrature import Integrals, average, integrate, tilt
-from gpframe.likelihoods.tabulate import infer_power, infer_support, tabulate
-from gpframe.parameters import Defaults, Scales
+from gpframe.likelihoods.supports import RULES, refuse
+from gpframe.likelihoods.tabulate import infer_power, infer_support, probe, tabulate
+from gpframe.likelihoods.varying import Function, Varying, as_parameter
+from gpframe.parameters import Default, Defaults, Scales
 from gpframe.parameters.layout import Layout
 
-_RULES = {"counts": "a whole number, 0 or more", "positive": "positive", "real": "finite"}
+CENSORED = "censored"  # the value per row that every likelihood takes
+SIZES = ("exposure", "trials")  # the values per row that the mean of y is in proportion to
 
 
 class Likelihood(Density):
     """p(y | f), row by row.
 
-    One of your own needs `log_density`, `derivatives` and `draw`, written for arrays; quadrature
-    supplies the rest. Set `log_concave` if it is, to open it to Laplace and EP. List positive
+    One of your own needs its `support`, and `log_density` and `draw` written for arrays; the rest is
+    found numerically. Set `log_concave` if it is, to open it to Laplace and EP. List positive
     parameters in `shapes`, each with a typical value, and values known for each row in `takes`:
     those reach every formula as keywords.
 
     >>> class Exponential(Likelihood):
-    ...     log_concave = True
+    ...     support, log_concave = "positive", True
     ...     def log_density(self, y, f):
     ...         return -f - y * np.exp(-f)
-    ...     def derivatives(self, y, f):
-    ...         return y * np.exp(-f) - 1, -y * np.exp(-f), y * np.exp(-f)
     ...     def draw(self, f, rng):
     ...         return rng.exponential(np.exp(f))
     >>> Exponential().predict(np.array([0.5]), np.array([1.0])).mean.round(4)  # exp(0.5 + 1/2)
@@ -39,23 +45,42 @@ class Likelihood(Density):
     """
 
     log_concave: ClassVar[bool] = False
-    centred: ClassVar[bool] = False  # whether the mean of y is f itself
     one_sided: ClassVar[bool] = False  # whether a row may bound f from one side only
-    prefers_ep: ClassVar[bool] = (
-        False  # whether every row does, which puts f's mode far from its mean
-    )
+    prefers_ep: ClassVar[bool] = False  # whether many do, which puts f's mode far from its mean
+    nodes: ClassVar[int] = 14  # of Gauss and Hermite, for the average of `log_density` over f
+    centred = False  # whether the mean of y is f itself
+    is_gaussian = False  # whether f has a closed-form posterior
+    is_relative: ClassVar[bool] = False  # whether only the differences between functions matter
+    read_shape = staticmethod(as_parameter)
+
+    def __init__(self, **shapes: Any) -> None:
+        self.set_shapes(shapes)
 
     # Formulas that have a default, which a closed form may replace.
 
     @lazy
     def support(self) -> str:  # type: ignore[override]
-        """Which values y takes: "counts", "positive" or "real"."""
+        """Which values y takes: "counts", "positive", "proportion" or "real"."""
         return infer_support(self)
 
     @lazy
     def link(self) -> str:
-        """How f sets the size of y: "identity", "log", "logit" or "probit"."""
+        """How f sets the size of y: "identity", "log" or "log odds"; "logit" or "probit"."""
+        if self.support == "proportion":
+            return "log odds"
         return "identity" if self.support == "real" and not self._power else "log"
+
+    def derivatives(self, y: Array, f: Array, **known: Any) -> tuple[Array, ...]:
+        """The first, second and third derivatives of `log_density` in f."""
+        scatter = np.ptp(np.quantile(self._rough_draws(), [0.25, 0.75]))
+        width = scatter if self.link == "identity" else np.clip(scatter or 1.0, 1e-6, 1.0)
+        return differences(partial(self.log_density, y, **known), f, width)
+
+    def _rough_draws(self) -> Array:
+        """Rough values of f, from draws of y where it is 0."""
+        with np.errstate(all="ignore"):
+            y = probe(self, np.zeros(99))
+            return self.rough_latent(y, **dict.fromkeys(self.takes, np.ones(len(y))))
 
     def slope(self, y: Array, f: Array, **known: Any) -> Array:
         """The first derivative alone."""
@@ -67,6 +92,13 @@ class Likelihood(Density):
 
     def cdf(self, y: Array, f: Array, **known: Any) -> Array:
         return tabulate(self, f, y, **known)[1].sum(axis=0)
+
+    def log_cdf(self, y: Array, f: Array, **known: Any) -> Array:
+        return np.log(self.cdf(y, f, **known))
+
+    def log_survival(self, y: Array, f: Array, **known: Any) -> Array:
+        """log Pr(Y > y | f)."""
+        return np.log1p(-np.minimum(self.cdf(y, f, **known), 1))
 
     def moments(self, f: Array, **known: Any) -> tuple[Array, Array]:
         y, mass = tabulate(self, f, np.inf, **known)
@@ -81,14 +113,24 @@ class Likelihood(Density):
             overall = average(means, log_weights)
             return [overall, average(variances + (means - overall[:, None]) ** 2, log_weights)]
 
-        y = np.zeros(()) if self.support == "counts" else np.ones(())
+        y = np.full((), 0.0 if self.support == "counts" else 0.5)
         first, second = integrate(compute, Integrals(self, y, mean, variance, known), False)
         return first, second
 
     def rough_location(self, mean: Array, variance: Array, **known: Any) -> tuple[Array, Array]:
-        """A finite centre and width of that distribution, from which to search for quantiles."""
-        centre, square = self.predictive_moments(mean, np.minimum(variance, 1), **known)
-        return centre, np.sqrt(square)
+        """A finite centre and width of that distribution, from which to search for quantiles.
+
+        They are of log y if that is positive, and of its log odds if it is a proportion.
+        """
+        if (axis := AXES.get(self.support)) is None or self.support == "real":
+            centre, square = self.predictive_moments(mean, np.minimum(variance, 1), **known)
+            return centre, np.sqrt(square)
+        with np.errstate(all="ignore"):
+            centre, square = self.moments(np.clip(mean, -300, 300), **known)
+            scatter = np.fmin(np.sqrt(square) * np.exp(axis.log_slope(centre)), 3.0)
+            return np.nan_to_num(axis.forward(centre)).clip(-300, 300), np.sqrt(
+                variance + scatter**2
+            )
 
     def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
         """log ∫ p(y | f) N(f | mean, variance) df, and the mean and variance of f under it."""
@@ -97,6 +139,36 @@ class Likelihood(Density):
     def predict(self, mean: Array, variance: Array, **known: Any) -> Marginals:
         """The distribution of y when f ~ N(mean, variance)."""
         return Observed(self, mean, variance, known)
+
+    def distribution(self, *arguments: Any, **options: Any) -> Distribution:
+        """What a user holds, given the arguments of `Distribution`."""
+        return Distribution(*arguments, encode=self.encode, **options)
+
+    def first_sites(self, y: Array, **known: Any) -> Array:
+        """The precision and shift of a Gaussian in f for each row, to begin an iteration with."""
+        f = self.rough_latent(y, **known)
+        first, second, _ = self.derivatives(y, f, **known)
+        precision = np.maximum(-second, 0)
+        return np.array([precision, np.where(precision > 0, first, 0.0) + precision * f])
+
+    # Further latent functions.
+
+    @lazy
+    def varying(self) -> dict[str, Varying]:
+        """The parameters that were given as kernels."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Varying)}
+
+    def priors(self) -> list[Any]:
+        """The kernels and means that it holds."""
+        return [part for one in self.varying.values() for part in (one.kernel, one.mean)]
+
+    def latents(self) -> list[Any]:
+        """The names of all the latent functions."""
+        return ["f", *self.varying]
+
+    def functions(self) -> list[Function]:
+        """Once it is resolved, the latent functions that follow the first."""
+        return [Function(name, one.kernel, one.mean) for name, one in self.varying.items()]
 
     # Reading data.
 
@@ -122,25 +194,43 @@ class Likelihood(Density):
 
     def encode(self, y: Any) -> Any:
         """The user's y as numbers."""
+        if (labels := read_column(y, "y")[0].array).dtype == object:
+            for row in (
+                r for r, item in enumerate(labels) if item is not None and not is_number(item)
+            ):
+                refuse(labels, row, f"a number under {type(self).__name__}")
         return y
 
     def is_possible(self, y: Array, **known: Any) -> Array:
         if self.support == "counts":
             return (y >= 0) & (y % 1 == 0)
-        return y > 0 if self.support == "positive" else np.isfinite(y)
+        return AXES[self.support].contains(y)
+
+    def just_below(self, y: Array) -> Array:
+        """The greatest value whose cdf leaves y itself out."""
+        return np.ceil(y) - 1 if self.support == "counts" else np.nextafter(y, -np.inf)
 
     def check(self, y: Array, **known: Any) -> None:
         """Raise a ValueError at the first y that cannot occur."""
-        rule = f"{_RULES[self.support]} under {type(self).__name__}"
-        require_all(self.is_possible(y, **known), y, "y", rule)
+        if not (possible := self.is_possible(y, **known)).all():
+            refuse(y, int(possible.argmin()), f"{RULES[self.support]} under {self.outline()}")
+
+    def outline(self) -> str:
+        """Its name, without its parameters."""
+        varying = ", ".join(f"{name}={one.kernel.outline()}" for name, one in self.varying.items())
+        return type(self).__name__ + (varying and f"({varying})")
 
     def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
-        for name in known.keys() - set(self.takes):
-            takes = f"It takes {', '.join(self.takes) or 'none'}."
+        for name in known.keys() - {*self.takes, CENSORED}:
+            takes = f"It takes {', '.join([*self.takes, CENSORED])}."
             raise TypeError(f"{type(self).__name__} takes no value per row named {name!r}. {takes}")
         arrays = {n: read_numbers(v, n, rows) for n, v in known.items() if v is not None}
         for name, values in arrays.items():
-            self.check_known(name, values)
+            if name == CENSORED:
+                rule = "1 if the value lies above y, -1 if it lies below, and otherwise 0"
+                require_all(np.isin(values, (-1, 0, 1)), values, name, rule)
+            else:
+                self.check_known(name, values)
         return arrays
 
     def check_known(self, name: str, values: Array) -> None:
@@ -160,13 +250,18 @@ class Likelihood(Density):
         """A rough value of f at each row: by default, y itself or a multiple of its log."""
         if self.link == "identity":
             return y
+        if self.link == "log odds":
+            return AXES["proportion"].forward(np.clip(y, 1e-300, 1 - 1e-16))
         size = y + 0.5 if self.support == "counts" else np.abs(y)
         least = size[size > 0].min() if size.any() else 1.0
         return np.log(np.maximum(size, least)) / (self._power or 1.0)
 
     def latent_spread(self, signal: Array) -> float:
         """How much f may be expected to vary, given the rough values; 0 if they cannot tell."""
-        return float(np.hypot(np.std(signal - signal[0]), 0 if self.link == "identity" else 1.0))
+        spread = float(np.std(signal - signal[0]))
+        if self.support == "counts":  # small counts hide how much their rate varies
+            return float(np.hypot(spread, 0 if self.link == "identity" else 1.0))
+        return spread if self.link == "identity" else spread or 1.0
 
     def latent_reach(self, size: float) -> float:
         """How far a learned mean may go from the rough values, whose own size is given."""
@@ -177,60 +272,18 @@ class Likelihood(Density):
         return dict(self.shape_defaults())
 
     def resolve(self, layout: Layout, scales: Scales) -> Self:
-        return self.register(layout, self.defaults(scales))
+        """A parameter that varies is left at a typical value, for formulas that need a rough one."""
+        defaults, varying, typical = self.defaults(scales), {}, {}
+        for name, one in self.varying.items():
+            default = defaults.pop(name)
+            assert isinstance(default, Default)
+            varying[name], typical[name] = (
+                one.resolve(layout, scales, name, default),
+                default.typical,
+            )
+        resolved = self.replace(varying=varying, varied=tuple(varying), **typical)
+        return resolved.register(layout, defaults)
 
-
-class Observed(Marginals):
-    """∫ p(y | f) N(f | mean, variance) df, at each point."""
-
-    def __init__(
-        self, likelihood: Likelihood, mean: Array, variance: Array, known: dict[str, Array]
-    ) -> None:
-        self.likelihood, self.latent, self.known = likelihood, (mean, variance), known
-        self.discrete = likelihood.support == "counts"
-
-    @lazy
-    def _moments(self) -> tuple[Array, Array]:
-        return self.likelihood.predictive_moments(*self.latent, **self.known)
-
-    @property
-    def mean(self) -> Array:
-        return self._moments[0]
-
-    @property
-    def variance(self) -> Array:
-        return self._moments[1]
-
-    def rough_location(self) -> tuple[Array, Array]:
-        return self.likelihood.rough_location(*self.latent, **self.known)
-
-    def log_density(self, values: Array) -> Array:
-        possible = self.likelihood.is_possible(values, **self.known)
-        y = np.where(possible, values, 0.0 if self.discrete else 1.0)
-        return np.where(possible, self.likelihood.tilted(y, *self.latent, **self.known)[0], -np.inf)
-
-    def cdf(self, values: Array) -> Array:
-        if not self.discrete:
-            return self.cdf_and_density(values)[0]
-        whole = Integrals(self.likelihood, np.floor(values), *self.latent, self.known)
-        column, cdf = whole.column(), np.zeros(whole.shape)
-        if len(rows := np.flatnonzero(column.y >= 0)):
-            cdf.flat[rows] = self._count_cdf(column.take(rows))
-        return np.minimum(cdf, 1)
-
-    def cdf_and_density(self, values: Array) -> tuple[Array, Array]:
-        def compute(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
-            density = average(np.exp(part.log_density(nodes)), log_weights)
-            return [*_average_cdf(part, nodes, log_weights), density]
-
-        inside = (values > 0) | (self.likelihood.support == "real")
-        whole = Integrals(self.likelihood, np.where(inside, values, 1.0), *self.latent, self.known)
-        cdf, density = np.where(inside, integrate(compute, whole, False), 0.0)
-        return np.clip(cdf, 0, 1), density
-
-    def _count_cdf(self, column: Integrals) -> Array:
-        return integrate(_average_cdf, column, False).ravel()
-
-
-def _average_cdf(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
-    return [average(part.likelihood.cdf(part.y, nodes, **part.known), log_weights)]
+    def fixed(self, layout: Layout, values: Array) -> Self:
+        varying = {name: one.fixed(layout, values) for name, one in self.varying.items()}
+        return super().fixed(layout, values).replace(varying=varying, varied=(), **varying)

@@ -10,10 +10,12 @@ from gpframe.data.columns import folded, refuse_lookalikes
 from gpframe.data.tables import Values
 from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array
-from gpframe.likelihoods.base import Likelihood, Observed
+from gpframe.likelihoods.base import Likelihood
 from gpframe.likelihoods.counted import Counted
 from gpframe.likelihoods.links import LINKS, Link
+from gpframe.likelihoods.observed import Observed
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
+from gpframe.likelihoods.supports import refuse
 
 AFFIRMATIVE = ("yes", "true")  # labels that are class 1 whatever the other turns out to be
 
@@ -117,8 +119,9 @@ class _Bernoulli(_Successes):
             row = int(np.argmin(valid))
             raise ValueError(
                 f"y must be {classes[0]!r} or {classes[1]!r}, but row {row} is "
-                f"{labels.tolist()[row]!r}. Name two other labels with classes=, drop rows that "
-                "have none, or use Binomial for proportions."
+                f"{labels.tolist()[row]!r}. Name two other labels with classes=, or drop rows that "
+                "have none. For more classes use Softmax() or Ordinal(), and for proportions "
+                "Binomial() or Beta()."
             )
         return ones.astype(float) if np.ndim(y) else float(ones[0])
 
@@ -228,7 +231,8 @@ class Binomial(_Successes):
         return super().is_possible(y) & (y <= trials)
 
     def check(self, y: Array, **known: Any) -> None:
-        require_all(self.is_possible(y, **known), y, "y", "a whole number from 0 to trials")
+        if not (possible := self.is_possible(y, **known)).all():
+            refuse(y, int(possible.argmin()), "a whole number from 0 to trials")
 
     def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
         if "trials" not in (arrays := super().read_known(known, rows)):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gpframe.foundation.linalg import Array, chunks
-from gpframe.likelihoods.base import Observed
+from gpframe.likelihoods.observed import Observed
 from gpframe.likelihoods.quadrature import Integrals, average
 
 NEARLY_NORMAL = 0.32  # the most width and skew of a threshold that is so: a count of 10 has both

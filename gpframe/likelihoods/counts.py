@@ -12,8 +12,10 @@ from gpframe.likelihoods.base import Likelihood
 from gpframe.likelihoods.counted import Counted
 from gpframe.likelihoods.links import Logit
 from gpframe.parameters import Default
+from gpframe.priors import Uniform
 
 NORMAL_FROM = 1e15  # NumPy draws no larger counts; at this size a normal is the same to rounding
+ZERO = Default(0.2, (0.05, 0.6), (1e-4, 0.999), Uniform(0, 1), is_probability=True)
 
 
 class _Counts(Likelihood):
@@ -60,6 +62,9 @@ class Poisson(_Counts):
     def cdf(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
         return special.gammaincc(y + 1, exposure * np.exp(f))
 
+    def log_survival(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
+        return np.log(special.gammainc(y + 1, exposure * np.exp(f)))
+
     def log_threshold(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
         gap = f + np.log(exposure / (y + 1))
         return (y + 1) * (gap - np.expm1(gap))  # log p(y + 1 | f), but for a huge constant
@@ -101,6 +106,67 @@ class NegativeBinomial(_Counts):
     def draw(self, f: Array, rng: np.random.Generator, exposure: Any = 1.0, **_: Any) -> Array:
         scale = exposure * np.exp(f) * self.dispersion
         return _draw_counts(rng.gamma(1 / self.dispersion, scale), rng)
+
+
+class ZeroInflated(Likelihood):
+    """With probability `zero`, y is 0 whatever f is. Otherwise it follows `counts`.
+
+    >>> ZeroInflated(Poisson(), zero=0.25).moments(np.log([4.0]))[0]
+    array([3.])
+    """
+
+    takes = _Counts.takes
+    support, link = "counts", "log"
+    one_sided = True
+    zero: Any
+
+    def __init__(self, counts: Likelihood, zero: Any = None) -> None:
+        if not isinstance(counts, _Counts):
+            raise TypeError(f"counts must be Poisson() or NegativeBinomial(): got {counts!r}.")
+        if isinstance(zero, float | int) and not 0 < zero < 1:
+            raise ValueError(f"zero is a probability, strictly between 0 and 1: got {zero!r}.")
+        self.counts = counts
+        # It holds the parameters of `counts` as its own, so that they are laid out and bound.
+        self.__dict__["shapes"] = {"zero": ZERO, **counts.shapes}
+        super().__init__(zero=zero, **{name: getattr(counts, name) for name in counts.shapes})
+
+    @property
+    def _counts(self) -> _Counts:
+        return self.counts.replace(**{name: getattr(self, name) for name in self.counts.shapes})
+
+    def arguments(self) -> dict[str, Any]:
+        return {"counts": self._counts} | ({} if self.zero is None else {"zero": self.zero})
+
+    def outline(self) -> str:
+        return f"{super().outline()} {type(self.counts).__name__}"
+
+    def log_density(self, y: Array, f: Array, **known: Any) -> Array:
+        counted = np.log1p(-self.zero) + self._counts.log_density(y, f, **known)
+        return np.where(y == 0, np.logaddexp(np.log(self.zero), counted), counted)
+
+    def draw(self, f: Array, rng: np.random.Generator, **known: Any) -> Array:
+        return self._counts.draw(f, rng, **known) * (rng.random(f.shape) >= self.zero)
+
+    def cdf(self, y: Array, f: Array, **known: Any) -> Array:
+        return self.zero + (1 - self.zero) * self._counts.cdf(y, f, **known)
+
+    def moments(self, f: Array, **known: Any) -> tuple[Array, Array]:
+        return self.predictive_moments(f, 0 * f, **known)
+
+    def predictive_moments(self, mean: Array, variance: Array, **known: Any) -> tuple[Array, Array]:
+        rate, scatter = self._counts.predictive_moments(mean, variance, **known)
+        return (1 - self.zero) * rate, (1 - self.zero) * (scatter + self.zero * rate**2)
+
+    def landmark(self, y: Array, **known: Any) -> tuple[Any, Any]:
+        return self._counts.landmark(y, **known)
+
+    def rough_latent(self, y: Array, **known: Any) -> Array:
+        """A 0 may say nothing of f, so it counts as a typical row."""
+        rough = self.counts.rough_latent(y, **known)
+        return np.where(y > 0, rough, rough[y > 0].mean()) if y.any() else rough
+
+    def check_known(self, name: str, values: Array) -> None:
+        self.counts.check_known(name, values)
 
 
 def _draw_counts(rate: Array, rng: np.random.Generator) -> Array:

@@ -1,12 +1,15 @@
 """The formulas of a likelihood from which quadrature derives all the others."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.parameters.layout import Component
+
+STEP = 0.02  # of a difference, as a share of the distance over which the function is smooth
 
 
 class Density(Component, ABC):
@@ -14,9 +17,7 @@ class Density(Component, ABC):
 
     takes: ClassVar[tuple[str, ...]] = ()
     support: str
-
-    def __init__(self, **shapes: Any) -> None:
-        self.set_shapes(shapes)
+    varied: tuple[str, ...] = ()  # the parameters that are latent functions, once it is resolved
 
     @abstractmethod
     def log_density(self, y: Array, f: Array, **known: Any) -> Array:
@@ -41,3 +42,25 @@ class Density(Component, ABC):
     @abstractmethod
     def moments(self, f: Array, **known: Any) -> tuple[Array, Array]:
         """The mean and variance of y given f."""
+
+    def mapped(self, change: Callable[[Any], Array]) -> Self:
+        """With a change made to each parameter that has a value for each row or for each draw."""
+        values = {name: getattr(self, name) for name in (*self.slots, *self.varied)}
+        return self.replace(**{name: change(v) for name, v in values.items() if np.ndim(v)})
+
+
+def differences(function: Callable[[Array], Array], f: Array, width: Any) -> tuple[Array, ...]:
+    """The first three derivatives at f of a function that is smooth over `width`."""
+    step = STEP * width
+    with np.errstate(all="ignore"):
+        centre, (far_below, below, above, far_above) = (
+            function(f),
+            (function(f + count * step) for count in (-2, -1, 1, 2)),
+        )
+        odd, far_odd = above - below, far_above - far_below
+        even, far_even = above + below - 2 * centre, far_above + far_below - 2 * centre
+        return (
+            (8 * odd - far_odd) / (12 * step),
+            (16 * even - far_even) / (12 * step**2),
+            (far_odd - 2 * odd) / (2 * step**3),
+        )

@@ -1,52 +1,128 @@
-"""Gaussian noise."""
+"""Gaussian noise, on y or on a transform of it."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
-from gpframe.data import require_all
-from gpframe.distributions.marginals import NormalMarginals
+from gpframe.data import read_column, require_all
+from gpframe.distributions.marginals import Marginals, NormalMarginals, TransformedMarginals
+from gpframe.distributions.transforms import AXES, BoxCox, Transform
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.noise import AdditiveNoise
-from gpframe.parameters import as_setting
+from gpframe.likelihoods.varying import as_parameter
+from gpframe.parameters import Default, Defaults, Scales, as_setting
+
+SUPPORTS = {None: "real", "log": "positive", "logit": "proportion", "boxcox": "positive"}
+POWER = Default.real(0.0, 0.5, 3.0)
 
 
 class Gaussian(AdditiveNoise):
     """y = f + noise, of variance noise_sd² + error_sd².
 
-    `noise_sd` may be 0. `error_sd` is known for each row, and is a keyword of `fit` and
-    `predictive`. With `by`, each level of that column has its own `noise_sd`. A model of several
-    outputs has that by default, unless `by=False`. `levels` gives their order.
+    `noise_sd` may be 0, or a kernel if it varies with X. `error_sd` is known for each row, and is a
+    keyword of `fit` and `predictive`. With `by`, each level of that column has its own `noise_sd`.
+    A model of several outputs has that by default, unless `by=False`. `levels` gives their order.
+
+    With a `transform`, which is "log", "logit" or "boxcox", that of y is f + noise. Box and Cox's
+    `power` is a parameter like any other. Their transform is scaled to agree with log y at
+    `centre`, which is the geometric mean of y unless it is given.
     """
 
     takes = ("error_sd",)
     log_concave = True
     noise = "noise_sd"
+    nodes = 3  # which is exact for a parabola
 
-    def __init__(self, noise_sd: Any = None, *, by: Any = None, levels: Any = None) -> None:
-        self.noise_sd = as_setting(noise_sd, "noise_sd", zero=True)
+    def __init__(
+        self,
+        noise_sd: Any = None,
+        *,
+        transform: str | None = None,
+        power: Any = None,
+        centre: float | None = None,
+        by: Any = None,
+        levels: Any = None,
+    ) -> None:
+        if not isinstance(transform, str | None) or transform not in SUPPORTS:
+            raise ValueError(f'transform must be "log", "logit" or "boxcox": got {transform!r}.')
+        if transform != "boxcox" and (power is not None or centre is not None):
+            raise ValueError('power and centre are for transform="boxcox".')
+        if centre is not None and not centre > 0:
+            raise ValueError(f"centre must be positive: got {centre!r}.")
+        self.noise_sd = as_parameter(noise_sd, "noise_sd", zero=True)
+        self.transform, self.centre = transform, centre
+        self.power = as_setting(power, "power", positive=False)
+        self.support, self.centred = SUPPORTS[transform], transform is None
+        self.is_gaussian = not self.varying
         self.set_by(by, levels)
+
+    @property
+    def scale(self) -> Transform:
+        """The map from y to the scale of f."""
+        if self.transform != "boxcox":
+            return AXES[self.support]
+        is_number = isinstance(self.power, float | np.ndarray)
+        return BoxCox(self.power if is_number else POWER.typical, self.centre or 1.0)
 
     def variance(self, error_sd: Any = 0.0) -> Any:
         return self.noise_sd**2 + error_sd**2
 
     def log_density(self, y: Array, f: Array, **known: Array) -> Array:
-        return NormalMarginals(f, self.variance(**known)).log_density(y)
+        normal = NormalMarginals(f, self.variance(**known))
+        return normal.log_density(self.scale.forward(y)) + self.scale.log_slope(y)
 
     def derivatives(self, y: Array, f: Array, **known: Array) -> tuple[Array, ...]:
-        variance, zeros = self.variance(**known), np.zeros(np.broadcast(y, f).shape)
-        return (y - f) / variance, zeros - 1 / variance, zeros
+        variance = self.variance(**known)
+        first = (self.scale.forward(y) - f) / variance
+        return first, np.zeros(first.shape) - 1 / variance, np.zeros(first.shape)
 
     def draw(self, f: Array, rng: np.random.Generator, **known: Array) -> Array:
-        return rng.normal(f, np.sqrt(self.variance(**known)))
+        return self.scale.inverse(rng.normal(f, np.sqrt(self.variance(**known))))
 
-    def predict(self, mean: Array, variance: Array, **known: Array) -> NormalMarginals:
-        return NormalMarginals(mean, variance + self.variance(**known))
+    def predict(self, mean: Array, variance: Array, **known: Array) -> Marginals:
+        normal = NormalMarginals(mean, variance + self.variance(**known))
+        return normal if self.centred else TransformedMarginals(normal, self.scale)
 
     def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
-        predicted = self.predict(mean, variance, **known)
-        gain = variance / predicted.variance
-        return predicted.log_density(y), mean + gain * (y - mean), gain * self.variance(**known)
+        noise = self.variance(**known)
+        gain, log_mass = (
+            variance / (variance + noise),
+            self.predict(mean, variance, **known).log_density(y),
+        )
+        return log_mass, mean + gain * (self.scale.forward(y) - mean), gain * noise
+
+    def landmark(self, y: Array, **known: Any) -> tuple[Any, Any]:
+        return self.scale.forward(y), np.sqrt(self.variance(**known))
+
+    def cdf(self, y: Array, f: Array, **known: Any) -> Array:
+        return self.predict(f, 0 * f, **known).cdf(y)
+
+    def log_cdf(self, y: Array, f: Array, **known: Any) -> Array:
+        return special.log_ndtr((self.scale.forward(y) - f) / np.sqrt(self.variance(**known)))
+
+    def log_survival(self, y: Array, f: Array, **known: Any) -> Array:
+        return special.log_ndtr((f - self.scale.forward(y)) / np.sqrt(self.variance(**known)))
+
+    def moments(self, f: Array, **known: Any) -> tuple[Array, Array]:
+        predicted = self.predict(f, 0 * f, **known)
+        return predicted.mean, predicted.variance
+
+    def rough_latent(self, y: Array, **_: Any) -> Array:
+        return self.scale.forward(y)
+
+    def adapt(self, y: Any) -> Self:
+        if self.transform != "boxcox" or self.centre is not None:
+            return self
+        values = read_column(y, "y")[0].array
+        usable = values[AXES["positive"].contains(values)] if values.dtype == float else []
+        return self.replace(centre=float(np.exp(np.log(usable).mean())) if len(usable) else None)
+
+    def defaults(self, scales: Scales) -> Defaults:
+        return super().defaults(scales) | ({"power": POWER} if self.transform == "boxcox" else {})
+
+    def outline(self) -> str:
+        return super().outline() + (f" on {self.transform} y" if self.transform else "")
 
     def check_known(self, name: str, values: Array) -> None:
         require_all(values >= 0, values, name, "0 or more")

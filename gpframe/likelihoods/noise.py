@@ -33,6 +33,10 @@ class AdditiveNoise(Likelihood):
     codes: Array  # the level of each row
 
     def set_by(self, by: Any, levels: Any) -> None:
+        if by is not None and by is not False and self.noise in self.varying:
+            raise ValueError(
+                f"{self.noise} is a kernel, so leave by= out, and add a kernel of that column to it."
+            )
         keys = () if by is None or by is False else as_keys(by) or ()
         if len(keys) > 1:
             raise ValueError(f"by takes one column: got {by!r}.")
@@ -59,7 +63,7 @@ class AdditiveNoise(Likelihood):
 
     def resolve(self, layout: Layout, scales: Scales) -> Self:
         resolved = super().resolve(layout, scales)
-        if not isinstance(resolved.slots[self.noise], slice):
+        if not isinstance(resolved.slots.get(self.noise), slice):
             return resolved
         (index,) = scales.schema.locate(self.used_columns())
         levels, by_level = scales.schema.columns[index].levels, getattr(resolved, self.noise)

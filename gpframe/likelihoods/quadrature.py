@@ -44,11 +44,9 @@ class Integrals:
         return self.map(lambda values: np.broadcast_to(values, shape).reshape(-1, 1))
 
     def map(self, change: Callable[[Any], Array]) -> "Integrals":
-        parameters = {name: getattr(self.likelihood, name) for name in self.likelihood.slots}
-        varied = {name: change(value) for name, value in parameters.items() if np.ndim(value)}
         known = {name: change(values) for name, values in self.known.items()}
         moments = change(self.y), change(self.mean), change(self.variance)
-        return Integrals(self.likelihood.replace(**varied), *moments, known)
+        return Integrals(self.likelihood.mapped(change), *moments, known)
 
     def take(self, rows: Any) -> "Integrals":
         return self.map(lambda values: values[rows])

@@ -8,15 +8,15 @@ from scipy import special
 from gpframe.distributions.marginals import StudentMarginals, student_log_density
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.noise import AdditiveNoise
-from gpframe.parameters import Default, Defaults, Scales, as_setting
+from gpframe.likelihoods.varying import as_parameter
+from gpframe.parameters import Default, Defaults, Scales
 from gpframe.priors import Gamma
 
 
 class StudentT(AdditiveNoise):
     """y = f + scale · t, with t Student's on `dof` degrees of freedom: outliers pull on f little.
 
-    It is not log-concave, so it needs `MCMC()`. Left out, `dof` is learned above 2. `by` is as
-    for `Gaussian`.
+    Left out, `dof` is learned above 2. `scale` may be a kernel, and `by` is as for `Gaussian`.
     """
 
     noise = "scale"
@@ -24,8 +24,8 @@ class StudentT(AdditiveNoise):
     def __init__(
         self, scale: Any = None, dof: Any = None, *, by: Any = None, levels: Any = None
     ) -> None:
-        self.scale = as_setting(scale, "scale")
-        self.dof = as_setting(dof, "dof")
+        self.scale = as_parameter(scale, "scale")
+        self.dof = as_parameter(dof, "dof")
         self.set_by(by, levels)
 
     def log_density(self, y: Array, f: Array, **_: Any) -> Array:
@@ -46,6 +46,9 @@ class StudentT(AdditiveNoise):
 
     def cdf(self, y: Array, f: Array, **_: Any) -> Array:
         return special.stdtr(self.dof, (y - f) / self.scale)
+
+    def log_survival(self, y: Array, f: Array, **_: Any) -> Array:
+        return self.log_cdf(f, y)
 
     def moments(self, f: Array, **_: Any) -> tuple[Array, Array]:
         return f, StudentMarginals(f, self.scale**2 + 0 * f, self.dof).variance

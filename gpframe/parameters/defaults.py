@@ -48,6 +48,7 @@ class Default:
     column: Key | None = None
     in_days: bool = False
     pooled: bool = False
+    is_probability: bool = False
     role: Role = Role.SHAPE
 
     @classmethod

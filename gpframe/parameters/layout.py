@@ -3,7 +3,8 @@
 import datetime
 import inspect
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -142,7 +143,9 @@ class Component(Immutable):
             takes = ", ".join(dict.fromkeys(names)) or "none"
             raise TypeError(f"{type(self).__name__} has no argument {unknown!r}. It has {takes}.")
         for name, default in self.shape_defaults().items():
-            setattr(self, name, as_setting(given.get(name), name, default.positive))
+            setattr(self, name, self.read_shape(given.get(name), name, default.positive))
+
+    read_shape = staticmethod(as_setting)
 
     def shape_defaults(self) -> dict[str, Default]:
         return {
@@ -193,8 +196,17 @@ class Layout:
         self.entries: list[Entry] = []
         self.slots: dict[str, Slot] = {}
         self.exchangeable: list[Array] = []  # (terms, entries): the places of terms that are alike
+        self.prefix = ""
+
+    @contextmanager
+    def prefixed(self, prefix: str) -> Iterator[None]:
+        """Within it, the name of every parameter that is added begins so."""
+        self.prefix = prefix
+        yield
+        self.prefix = ""
 
     def add(self, name: str, setting: Any, default: Default | Sequence[Default]) -> Slot:
+        name = self.prefix + name
         defaults = [default] if isinstance(default, Default) else list(default)
         if isinstance(setting, tuple) and len(setting) != len(defaults):
             takes = f"it applies to {plural(len(defaults), 'column')}"

@@ -77,13 +77,9 @@ def update(old: Fit, latent: Marginalised) -> Fit:
         return fit(latent)
     if old.problem.planned is not None:
         latent = latent.on(latent.problem.planned_at(old.problem.planned))
-    layout, weights, start = latent.problem.layout, old.points.weights, old.gps.states[0]
-    if start.size:
-        start = np.pad(start, ((0, 0), (0, rows - start.shape[1])))
-    evaluator, vectors = (
-        Evaluator(Objective(latent, bayesian=True), start),
-        layout.vector(records["points"]),
-    )
+    layout, weights = latent.problem.layout, old.points.weights
+    evaluator = Evaluator(Objective(latent, bayesian=True), latent.extended(old.gps.states[0]))
+    vectors = layout.vector(records["points"])
     with np.errstate(divide="ignore"):
         log_proposal = records["log_density"] - np.log(weights * len(weights)) - records["log_mass"]
     sample = weighed(evaluator(vectors), log_proposal)
@@ -100,12 +96,14 @@ def _coefficients_alone(latent: Marginalised, found: Evaluation) -> Fit:
     """Where every other parameter is fixed, one conditioned GP is the whole posterior."""
     if not found.converged:
         warn_user(UNCONVERGED, ConvergenceWarning)
-    values, (means, sds) = found.gp.values.copy(), found.gp.coefficients.estimates(found.gp.trend)
-    values[found.gp.trend.solved] = means
+    values, sds = found.gp.values.copy(), np.zeros(len(found.gp.values))
+    for gp in found.gps:
+        values[gp.trend.solved], sds[gp.trend.solved] = gp.coefficients.estimates(gp.trend)
+    sds = sds[latent.problem.layout.integrated]
     records = {"points": values[None], "coefficient_sd": sds[None], "states": found.state[None]}
     records |= {"weights": np.ones(1), "chosen": np.arange(1), "shares": np.ones(1)}
     result = restore(latent, records | {"log_mass": np.array(found.log_evidence)})
-    result.gps.kept[0] = found.gp
+    result.gps.keep(found)
     return result
 
 
@@ -142,7 +140,7 @@ def restore(latent: Marginalised, records: dict[str, Array]) -> Fit:
     gps = WeightedGPs(latent, values[records["chosen"]], records["shares"], records["states"])
     if (normal := records.get("normal")) is not None:
         approximation = Points(normal, np.full(len(normal), 1 / len(normal)))
-    points = Points(values, records["weights"], records["coefficient_sd"])
+    points = Points(values, records["weights"], records["coefficient_sd"]).centred(latent.problem)
     return Fit(
         gps, points, records, [] if records.get("reliable", True) else [POOR_WEIGHTS], approximation
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.foundation.sequences import halton
 from gpframe.inference.latent.base import NOTHING
 from gpframe.inference.latent.exact import ExactLatent
@@ -13,6 +13,7 @@ from gpframe.inference.objective import Objective
 from gpframe.inference.space import Space
 from gpframe.kernels.functional import VALUE
 from gpframe.means.trend import Trend
+from gpframe.solvers.base import Solution
 from gpframe.solvers.conditioned import Coefficients
 
 PROBES = 12  # inputs at which predictions are compared
@@ -39,16 +40,34 @@ class Findings(NamedTuple):
         return Findings(*map(np.concatenate, zip(self, other, strict=True)))
 
 
+class _Solved(NamedTuple):
+    """What the solutions for one latent function give. Each has a first axis of points."""
+
+    log_dets: Array
+    grams: Array
+    means: Array  # for each target, at the probes
+    variances: Array
+
+    @classmethod
+    def blank(cls, count: int, targets: int) -> "_Solved":
+        grams, means = np.tile(np.eye(targets), (count, 1, 1)), np.zeros((count, targets, PROBES))
+        return cls(np.zeros(count), grams, means, np.zeros((count, PROBES + FAR_PROBES)))
+
+    def record(self, index: int, solution: Solution, probes: Array) -> None:
+        if not np.isfinite(gram := solution.gram).all():
+            raise NotPositiveDefinite("The solution is not finite.")
+        self.means[index], self.variances[index, :PROBES] = solution.moments(probes, VALUE)
+        self.variances[index, PROBES:] = solution.kernel.variance(probes[:1])
+        self.log_dets[index], self.grams[index] = solution.log_det, gram
+
+
 class Evaluator:
     def __init__(self, objective: Objective, start: Array | None = None) -> None:
         """Every iteration for f begins at `start`, or else where the first one ended."""
-        self.objective, self.start, problem = (
-            objective.to_within(ACCURACY),
-            start,
-            objective.problem,
-        )
+        self.objective, self.start = objective.to_within(ACCURACY), start
+        problem = objective.problem
         self.probes = _probes(problem.distinct)
-        self.trend = Trend.of(problem.mean, problem.layout, self.probes)
+        self.trends = [Trend.of(one.mean, problem.layout, self.probes) for one in problem.functions]
 
     def __call__(self, vectors: Array, shifts: Array | None = None, share: float = 0.0) -> Findings:
         """At these unconstrained vectors.
@@ -57,65 +76,61 @@ class Evaluator:
         the way to their best values. That needs no second factorisation.
         """
         latent, layout = self.objective.latent, self.objective.layout
-        trend, new = latent.problem.trend, self.trend
+        values, probed = layout.values(vectors), []
+        estimates = np.zeros((2, *values.shape))
         with np.errstate(all="ignore"):
-            values = layout.values(vectors)
-            log_evidence, log_dets, grams, means, variances = self._solve(values)
-            coefficients = Coefficients.given(grams, trend)
-            if isinstance(latent, ExactLatent):
-                if shifts is not None:
-                    factors = (
-                        np.exp(shifts) * latent.best_scales(values, coefficients.quadratic) ** share
-                    )
-                    values[:, latent.scales] *= factors[:, None]
-                    vectors, squares = layout.vector(values), factors[:, None] ** 2
-                    log_dets += 2 * len(latent.problem.distinct) * np.log(factors)
-                    coefficients = Coefficients.given(grams / squares[..., None], trend)
-                    variances *= squares
-                log_dets += coefficients.log_det
-                log_evidence += latent.log_evidences(values, coefficients.quadratic, log_dets)
-            mean, variances[:, :PROBES] = coefficients.moments(
-                new.regressors, means, variances[:, :PROBES]
-            )
-            mean = np.pad(new(values) + mean[:, 0], ((0, 0), (0, FAR_PROBES)))
+            log_evidence, solved = self._solve(values)
+            for function, new, own in zip(
+                latent.problem.functions, self.trends, solved, strict=True
+            ):
+                (log_dets, grams, means, variances), trend = own, function.trend
+                coefficients = Coefficients.given(grams, trend)
+                if isinstance(latent, ExactLatent):
+                    if shifts is not None:
+                        best = latent.best_scales(values, coefficients.quadratic)
+                        factors = np.exp(shifts) * best**share
+                        values[:, latent.scales] *= factors[:, None]
+                        vectors, squares = layout.vector(values), factors[:, None] ** 2
+                        log_dets += 2 * len(latent.problem.distinct) * np.log(factors)
+                        coefficients = Coefficients.given(grams / squares[..., None], trend)
+                        variances *= squares
+                    log_dets += coefficients.log_det
+                    log_evidence += latent.log_evidences(values, coefficients.quadratic, log_dets)
+                near = variances[:, :PROBES]
+                mean, near[:] = coefficients.moments(new.regressors, means, near)
+                mean = np.pad(new(values) + mean[:, 0], ((0, 0), (0, FAR_PROBES)))
+                # Where f is known to rounding error, its variance says nothing.
+                probed.append([mean, np.maximum(variances, 1e-12 * variances[:, -1:])])
+                estimates[..., trend.solved] = coefficients.estimates(trend)
+            mean, variances = np.concatenate(probed, axis=-1)
             log_density = log_evidence + self.objective.log_prior(vectors)
             possible = np.isfinite(log_density + (mean + variances).sum(axis=1))
         possible &= Space(layout).allows(vectors)
-        mean[~possible] = variances[~possible] = 0.0
-        # Where f is known to rounding error, its variance says nothing.
-        variances = np.maximum(variances, 1e-12 * variances[:, -1:] + 1e-300)
-        log_density[~possible] = -np.inf
-        return Findings(log_density, vectors, *coefficients.estimates(trend), mean, variances)
+        mean[~possible], variances[~possible], log_density[~possible] = 0.0, 0.0, -np.inf
+        centres, sds = estimates[..., layout.integrated]
+        return Findings(log_density, vectors, centres, sds, mean, variances + 1e-300)
 
-    def _solve(self, values: Array) -> tuple[Array, ...]:
+    def _solve(self, values: Array) -> tuple[Array, list[_Solved]]:
         """What the solver gives at each point. The rest is done for all the points at once.
 
         The first is the log evidence, or 0 under Gaussian noise, where it follows from the others.
         """
-        objective, count, size = self.objective, len(values), 1 + len(self.trend.solved)
-        log_evidence, log_dets = np.full(count, -np.inf), np.zeros(count)
-        grams, means = np.tile(np.eye(size), (count, 1, 1)), np.zeros((count, size, PROBES))
-        variances = np.zeros((count, PROBES + FAR_PROBES))
+        objective, log_evidence = self.objective, np.full(len(values), -np.inf)
+        solved = [_Solved.blank(len(values), 1 + len(trend.solved)) for trend in self.trends]
         for index in np.flatnonzero(np.abs(values).max(axis=1) < 1e150):
             if isinstance(objective.latent, ExactLatent):
-                value, gp = 0.0, objective.latent.condition(values[index], NOTHING)
+                value, gps = 0.0, [objective.latent.condition(values[index], NOTHING)]
             else:
                 objective.state = self.start
                 if (found := objective.given(values[index])) is None:
                     continue
-                value, gp = found.log_evidence, found.gp
+                value, gps = found.log_evidence, found.gps
                 self.start = found.state if self.start is None else self.start
             with suppress(np.linalg.LinAlgError):
-                solution = gp.solution
-                if np.isfinite(gram := solution.gram).all():
-                    means[index], variances[index, :PROBES] = solution.moments(self.probes, VALUE)
-                    variances[index, PROBES:] = solution.kernel.variance(self.probes[:1])
-                    log_evidence[index], log_dets[index], grams[index] = (
-                        value,
-                        solution.log_det,
-                        gram,
-                    )
-        return log_evidence, log_dets, grams, means, variances
+                for own, gp in zip(solved, gps, strict=True):
+                    own.record(index, gp.solution, self.probes)
+                log_evidence[index] = value
+        return log_evidence, solved
 
     def states(self, values: Array) -> Array:
         """The state of the sites at each of these values."""

@@ -1,6 +1,7 @@
 """What every way of finding f at given parameters offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,11 @@ class Evaluation(NamedTuple):
     gp: Conditioned
     state: Array = np.zeros(0)
     converged: bool = True
+    others: Sequence[Conditioned] = ()  # the latent functions after the first
+
+    @property
+    def gps(self) -> list[Conditioned]:
+        return [self.gp, *self.others]
 
 
 class Latent(ABC):
@@ -70,6 +76,11 @@ class Marginalised(Latent):
         The `values` at the places `solved` are first replaced by the best ones. An iteration begins
         at the state `start`.
         """
+
+    def extended(self, state: Array) -> Array:
+        """The state of the first rows, with sites that say nothing for the rest."""
+        more = len(self.problem.data) - state.shape[-1] if state.size else 0
+        return np.concatenate([state, np.zeros((*state.shape[:-1], more))], axis=-1)
 
     def closed_forms(self, strict: bool) -> Array:
         """The places among the values whose best can be solved for.

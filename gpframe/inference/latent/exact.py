@@ -13,16 +13,16 @@ from gpframe.inference.latent.merged import Merged
 from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
-from gpframe.likelihoods import Gaussian
 from gpframe.means.trend import Trend
 from gpframe.solvers.conditioned import Conditioned, Sites
 
 # While parameters are unknown, noise counts as at least this share of the prior variance. Below
 # it the evidence is mostly rounding error, which no optimiser or sampler can follow.
 RESOLUTION = 1e-13
+STEP = 1e-5  # of the central difference in Box and Cox's power
 LEAST_SCALE = 1e-40  # stands for 0, where y equals its mean
 SCALE_FREE_NEEDS = (
-    "Exact(integrate_scale=True) needs Gaussian(noise_sd=Jeffreys()), no error_sd, and an "
+    "Exact(integrate_scale=True) needs Gaussian(noise_sd=Jeffreys()), no error_sd or transform, and an "
     "amplitude left out in every term of the kernel. Otherwise use Exact() or MCMC()."
 )
 
@@ -45,7 +45,11 @@ class ExactLatent(Marginalised):
         self.scales_noise = self.noise_slot is not None and not problem.data.known
         if self.scales_noise and isinstance(self.noise_slot, slice):  # unless some are fixed
             self.scales_noise = all(entry.is_free for entry in problem.layout.at(self.noise_slot))
-        self.merged = self._merge(Gaussian(1.0) if self.scales_noise else problem.likelihood)
+        self.power_slot = likelihood.free.get("power")
+        self.merged = self._merge(
+            likelihood.replace(noise_sd=1.0) if self.scales_noise else likelihood
+        )
+        self.log_jacobian = self._log_jacobian(likelihood)
         self.merged.check()
         self.resolution = RESOLUTION if problem.layout.learned else 0.0
         self.faint = 1e6 * RESOLUTION * float(variance.max())  # the floor may be near below this
@@ -53,13 +57,16 @@ class ExactLatent(Marginalised):
     def _merge(self, likelihood: Any) -> Merged:
         data = self.problem.data
         noise = np.full(len(data), likelihood.variance(**data.known))
-        return Merged(self.problem.repeats, data.y, noise)
+        return Merged(self.problem.repeats, likelihood.scale.forward(data.y), noise)
+
+    def _log_jacobian(self, likelihood: Any) -> float:
+        return float(np.sum(likelihood.scale.log_slope(self.problem.data.y)))
 
     def _observations(self, values: Array) -> tuple[Merged, float]:
         """The merged rows, and the variance that their noise is in units of."""
-        if self.scales_noise and isinstance(self.noise_slot, int):
+        if self.power_slot is None and self.scales_noise and isinstance(self.noise_slot, int):
             return self.merged, float(values[self.noise_slot] ** 2)
-        if self.noise_slot is None:
+        if self.power_slot is None and self.noise_slot is None:
             return self.merged, 1.0
         return self._merge(self.problem.likelihood.bind(values)), 1.0
 
@@ -121,23 +128,27 @@ class ExactLatent(Marginalised):
         return -0.5 * (quadratics + quadratic + log_dets + log_det + self.merged.count * LOG_2PI)
 
     def _within(self, values: Array) -> tuple[Any, Any]:
-        """What the scatter among repeated rows adds to rᵀC⁻¹r and to log det C."""
-        if not self.problem.repeats.any:
-            return 0.0, 0.0
+        """What repeated rows' scatter and a transform's Jacobian add to rᵀC⁻¹r and log det C."""
+        if not self.problem.repeats.any and self.power_slot is None:
+            return 0.0, -2 * self.log_jacobian
         if values.ndim > 1:
             return tuple(np.transpose([self._within(one) for one in values]))
         merged, unit = self._observations(values)
         if not unit > 0:
             return math.nan, math.nan
         extra = merged.count - len(merged.y)
-        return merged.quadratic / unit, merged.log_det + extra * math.log(unit)
+        jacobian = self.log_jacobian
+        if self.power_slot is not None:
+            jacobian = self._log_jacobian(self.problem.likelihood.bind(values))
+        return merged.quadratic / unit, merged.log_det + extra * math.log(unit) - 2 * jacobian
 
     def _differentiate(
         self, gp: Conditioned, merged: Merged, unit: float, scale: float, gradient: Array
     ) -> None:
         """For the evidence with C multiplied by `scale`."""
         trend, noise = gp.trend, gp.solution.noise
-        weights = gp.weights[0] if len(trend.places) or merged.repeats.any else NOTHING
+        is_needed = len(trend.places) or merged.repeats.any or self.power_slot is not None
+        weights = gp.weights[0] if is_needed else NOTHING
         in_noise = gp.gradient(gradient, None if scale == 1 else np.array([1 / scale]))
         if (floored := noise > unit * merged.noise).any():
             pull_back = gp.solution.kernel.differentiate(Pairs(self.widest, self.widest))[1]
@@ -149,6 +160,13 @@ class ExactLatent(Marginalised):
             rows = merged.noise_gradient(in_noise * unit, weights * unit, scale * unit)
             totals = self._by_level(merged.repeats.total(rows))
             gradient[slot] = 2 * gp.values[slot] ** 2 / unit * totals.squeeze()
+        if self.power_slot is not None:
+            bound: Any = self.problem.likelihood.bind(gp.values)
+            above, below = (bound.replace(power=bound.power + step) for step in (STEP, -STEP))
+            y = self.problem.data.y
+            moved = merged.row_weights(weights) @ (above.scale.forward(y) - below.scale.forward(y))
+            stretched = self._log_jacobian(above) - self._log_jacobian(below)
+            gradient[self.power_slot] = (stretched - moved / scale) / (2 * STEP)
 
     def _by_level(self, values: Array) -> Array:
         if isinstance(self.level, int):

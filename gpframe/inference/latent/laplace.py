@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.inference.latent.sites import Approximation, SiteLatent, expand, merge
+from gpframe.inference.latent.sites import Approximation, SiteLatent, merge
 from gpframe.likelihoods import Likelihood
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
 from gpframe.solvers.conditioned import Conditioned
@@ -27,13 +27,16 @@ class LaplaceLatent(SiteLatent):
             log_density = likelihood.log_density(data.y, (trend + offset)[group], **data.known)
             return float(log_density.sum() - 0.5 * weights @ offset)
 
-        weights, offset = current.gp.weights[0], current.offset
+        weights, offset = current.gp.weights[0], current.gp.fitted_offset[0]
         if not height(weights, offset) > height(0 * weights, 0 * offset):
             weights, offset = 0 * weights, 0 * offset
         best, previous = height(weights, offset), np.inf
         for _ in range(MOST_STEPS):
-            current = current.with_sites(expand(likelihood, data, (trend + offset)[group]))
-            towards, across = current.gp.weights[0] - weights, current.offset - offset
+            f = (trend + offset)[group]
+            first, second, _third = likelihood.derivatives(data.y, f, **data.known)
+            precision = np.maximum(-second, 0)
+            current = current.with_sites(np.array([precision, first + precision * f]))
+            towards, across = current.gp.weights[0] - weights, current.gp.fitted_offset[0] - offset
             # Newton's decrement: the squared length of the step, in posterior standard deviations.
             decrement = abs(towards @ across) + across @ (across / current.gp.solution.noise)
             stalled = previous / 2 < decrement < 1e-6  # on rounding error
@@ -80,7 +83,7 @@ class LaplaceLatent(SiteLatent):
 
         A count of 0 bounds f from above alone. The Gaussian spreads both ways, and exp(f) explodes.
         """
-        approximation = Approximation(self.problem, gp, state)
+        approximation = Approximation(self.problem, [gp], state)
         data, likelihood = self.problem.data, approximation.likelihood
         f, variance = approximation.mean, approximation.variance
 

@@ -65,11 +65,16 @@ class Merged:
         own = self.pull * (self.pull + 2 * self.share * weights[group]) / scale - self.mates
         return self.share**2 * merged_gradient[group] + 0.5 * own
 
+    def row_weights(self, weights: Array) -> Array:
+        """C⁻¹ residual at every row, from that at the merged rows."""
+        if not self.repeats.any:
+            return weights
+        group = self.repeats.group
+        pull = np.where(self.row_noise > 0, self.pull, -self.repeats.total(self.pull)[group])
+        return pull + self.share * weights[group]
+
     def leave_one_out(self, weights: Array, inverse_diagonal: Array) -> tuple[Array, Array]:
         """The mean and variance of each y given the rest (Rasmussen and Williams, 5.12)."""
         if self.repeats.any:
-            group = self.repeats.group
-            pull = np.where(self.row_noise > 0, self.pull, -self.repeats.total(self.pull)[group])
-            weights = pull + self.share * weights[group]
-            inverse_diagonal = self.mates + self.share**2 * inverse_diagonal[group]
-        return self.rows - weights / inverse_diagonal, 1 / inverse_diagonal
+            inverse_diagonal = self.mates + self.share**2 * inverse_diagonal[self.repeats.group]
+        return self.rows - self.row_weights(weights) / inverse_diagonal, 1 / inverse_diagonal

@@ -1,5 +1,7 @@
 """f elsewhere, given draws of it at the distinct training inputs, which are its state."""
 
+from typing import Self
+
 import numpy as np
 
 from gpframe.foundation.linalg import Array
@@ -11,7 +13,8 @@ JITTER = 1e-12  # of the largest variance, where the kernel's parameters are sam
 
 
 def kernel_is_learned(problem: Problem) -> bool:
-    return any(leaf.free for leaf, _ in problem.kernel.leaves())
+    """Several latent functions are treated as if it were, since each would need its own anchors."""
+    return len(problem.functions) > 1 or any(leaf.free for leaf, _ in problem.kernel.leaves())
 
 
 class SampledLatent(Latent):
@@ -23,6 +26,9 @@ class SampledLatent(Latent):
     def __init__(self, problem: Problem, anchors: Array | None = None) -> None:
         super().__init__(problem)
         self.anchors = None if kernel_is_learned(problem) else anchors
+
+    def on(self, problem: Problem) -> Self:
+        return type(self)(problem, self.anchors)
 
     def condition(self, values: Array, state: Array) -> Conditioned:
         problem, kernel = self.problem, self.problem.kernel.bind(np.atleast_2d(values)[0])

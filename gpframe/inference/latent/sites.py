@@ -1,14 +1,15 @@
-"""What Laplace and EP share: each row's likelihood is replaced by a Gaussian *site*.
+"""What Laplace, EP and variational inference share: a Gaussian *site* for each row's likelihood.
 
 Their state is a (2, n) array: the precision and the shift of exp(shift · f − precision · f² / 2).
+With several latent functions each has sites of its own, and the state is (2, functions, n).
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpframe.data import Data
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalised
@@ -17,63 +18,64 @@ from gpframe.likelihoods import Likelihood
 from gpframe.solvers.conditioned import Conditioned, Sites
 
 STEP = 1e-4  # of the central difference in a likelihood's parameter
-
-
-def expand(likelihood: Likelihood, data: Data, f: Array) -> Array:
-    """The sites that match the log likelihood's slope and curvature at f."""
-    first, second, _ = likelihood.derivatives(data.y, f, **data.known)
-    precision = -second
-    if not likelihood.log_concave:  # only MCMC comes here: reweighted least squares guides it
-        gap = likelihood.rough_latent(data.y, **data.known) - f
-        precision = np.maximum(np.maximum(precision, 0), first / np.where(gap == 0, np.inf, gap))
-    return np.array([precision, first + precision * f])
+MOST_SWEEPS = 400
 
 
 class Approximation:
-    """The GP given some sites, at the training rows."""
+    """The GP of each latent function given its sites, at the training rows."""
 
     converged = True
+    averages: tuple[float, Array, Array] | None = None  # kept here by variational inference
 
-    def __init__(self, problem: Problem, gp: Conditioned, sites: Array) -> None:
-        self.problem, self.gp, self.sites = problem, gp, sites
+    def __init__(self, problem: Problem, gps: Sequence[Conditioned], sites: Array) -> None:
+        self.problem, self.gps, self.gp, self.sites = problem, gps, gps[0], sites
 
     def with_sites(self, sites: Array) -> "Approximation":
-        return Approximation(self.problem, self.gp.with_sites(merge(self.problem, sites)), sites)
+        problem = self.problem
+        pairs = zip(self.gps, problem.split(sites), strict=True)
+        return Approximation(problem, [gp.with_sites(merge(problem, s)) for gp, s in pairs], sites)
+
+    def _by_row(self, compute: Callable[[Conditioned], Array]) -> Array:
+        group = self.problem.repeats.group
+        return self.problem.stack([compute(gp)[group] for gp in self.gps])
 
     @lazy
     def likelihood(self) -> Likelihood:
         return self.problem.likelihood.bind(self.gp.values)
 
     @lazy
-    def offset(self) -> Array:
-        """The mean of f less the prior's, at the distinct inputs."""
-        return self.gp.fitted_offset[0]
-
-    @lazy
     def mean(self) -> Array:
         """Of f, at every row."""
-        return (self.gp.prior_mean + self.offset)[self.problem.repeats.group]
+        return self._by_row(lambda gp: gp.prior_mean + gp.fitted_offset[0])
 
     @lazy
     def variance(self) -> Array:
         """Of f, at every row."""
-        return self.gp.fitted_variance()[self.problem.repeats.group]
+        return self._by_row(Conditioned.fitted_variance)
+
+    @lazy
+    def unmodelled(self) -> Array:
+        """The share of `variance` that an approximate solver leaves out of the GP."""
+        return self._by_row(lambda gp: gp.solution.unmodelled_variance())
 
     @property
     def log_prior(self) -> float:
-        """−½ aᵀf − ½ log det(I + K W), the part of the evidence that Laplace and EP share."""
-        log_det = self.gp.log_det - float(np.log(self.gp.solution.noise).sum())
-        return -0.5 * (float(self.gp.weights[0] @ self.offset) + log_det)
+        """−½ aᵀf − ½ log det(I + K W), the part of the evidence that all the methods share."""
+        return -0.5 * sum(
+            float(
+                gp.weights[0] @ gp.fitted_offset[0] + gp.log_det - np.log(gp.solution.noise).sum()
+            )
+            for gp in self.gps
+        )
 
     def cavity(self) -> tuple[Array, Array]:
         """The mean and variance of each row's f without its own site."""
         precision, shift = self.sites
-        apart = self.gp.solution.unmodelled_variance()[self.problem.repeats.group]
-        variance = self.variance - apart
+        variance = self.variance - self.unmodelled
         variance /= np.maximum(1 - precision * variance, 1e-15)
-        return self.mean - variance * (shift - precision * self.mean), variance + apart
+        return self.mean - variance * (shift - precision * self.mean), variance + self.unmodelled
 
-    def differentiate(self, function: Callable[[Likelihood], float], gradient: Array) -> None:
+    def differentiate(self, function: Callable[[Any], float], gradient: Array) -> None:
         """Add the central difference of `function` in each of the likelihood's parameters."""
         layout, values = self.problem.layout, self.gp.values
         for position in layout.positions(self.likelihood.free.values()):
@@ -100,10 +102,18 @@ class SiteLatent(Marginalised):
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float: ...
 
     def condition(self, values: Array, state: Array) -> Conditioned:
-        problem, sites = self.problem, merge(self.problem, state)
-        return Conditioned.of(
-            problem.plan, problem.kernel.bind(values), problem.trend, values, sites
-        )
+        return self.approximation(values, state).gp
+
+    def approximation(self, values: Array, sites: Array) -> Approximation:
+        problem, gps = self.problem, list[Conditioned]()
+        for function, own in zip(problem.functions, problem.split(sites), strict=True):
+            trend, merged = function.trend, merge(problem, own)
+            if gps and function.kernel is problem.kernel:  # the solutions may share its matrix
+                gps.append(Conditioned(gps[-1].solution, trend, values).with_sites(merged))
+            else:
+                kernel = function.kernel.bind(values)
+                gps.append(Conditioned.of(function.plan, kernel, trend, values, merged))
+        return Approximation(problem, gps, sites)
 
     def evaluate(
         self,
@@ -116,14 +126,67 @@ class SiteLatent(Marginalised):
         problem, data = self.problem, self.problem.data
         with np.errstate(all="ignore"):  # a step that overflows is taken back
             if start is None:
-                likelihood = problem.likelihood.bind(values)
-                start = expand(likelihood, data, likelihood.rough_latent(data.y, **data.known))
-            found = self.iterate(
-                Approximation(problem, self.condition(values, start), start), tolerance
-            )
-            return Evaluation(
-                self.log_evidence(found, gradient), found.gp, found.sites, found.converged
-            )
+                start = problem.likelihood.bind(values).first_sites(data.y, **data.known)
+            found = self.iterate(self.approximation(values, start), tolerance)
+            log_evidence = self.log_evidence(found, gradient)
+            return Evaluation(log_evidence, found.gp, found.sites, found.converged, found.gps[1:])
 
     def left_out(self, gp: Conditioned, state: Array) -> tuple[Array, Array]:
-        return Approximation(self.problem, gp, state).cavity()
+        return Approximation(self.problem, [gp], state).cavity()
+
+
+class FixedPoint(SiteLatent):
+    """All sites move at once toward those that `matched` asks for, with damping if they overshoot.
+
+    Where they come to rest the evidence is stationary in them, so its gradient takes them as fixed.
+    """
+
+    @abstractmethod
+    def matched(self, approximation: Approximation) -> Array:
+        """The sites that each row would have, if the others stayed as they are."""
+
+    @abstractmethod
+    def row_terms(self, approximation: Approximation, likelihood: Likelihood) -> float:
+        """The part of the evidence that depends on the likelihood."""
+
+    @abstractmethod
+    def site_terms(self, approximation: Approximation) -> float:
+        """What else the evidence has beside `log_prior`."""
+
+    def stepped(
+        self, current: Approximation, change: Array, share: float
+    ) -> tuple[Approximation, float]:
+        """The approximation after this share of the change, or after less; and the share."""
+        return current.with_sites(current.sites + share * change), share
+
+    def iterate(self, current: Approximation, tolerance: float) -> Approximation:
+        share, before, previous = 0.9, 0 * current.sites, np.inf
+        for sweep in range(MOST_SWEEPS):
+            change = self.matched(current) - current.sites
+            # What the change would do to each marginal's variance and mean, in its own units.
+            effect = np.array([change[0], change[1] - change[0] * current.mean])
+            effect *= np.array([current.variance, np.sqrt(current.variance)])
+            distance = float(np.linalg.norm(effect))
+            if distance < tolerance or previous <= distance < 1e-5:  # the second: rounding error
+                return current
+            if not np.isfinite(distance):
+                break
+            if sweep:  # the secant step: shorter after an overshoot, longer after a crawl
+                repeated = np.vdot(effect, before) / np.vdot(before, before)
+                share = float(np.clip(share / max(1 - repeated, 0.5), 0.05, 1.0))
+            (current, share), before = self.stepped(current, change, share), effect
+            previous = distance if sweep % 5 == 4 else np.inf
+        current.converged = False
+        return current
+
+    def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float:
+        value = approximation.log_prior + self.site_terms(approximation)
+        value += self.row_terms(approximation, approximation.likelihood)
+        if gradient is not None:
+            approximation.differentiate(
+                lambda other: self.row_terms(approximation, other), gradient
+            )
+            for gp in approximation.gps:
+                gradient[gp.trend.places] = gp.trend.basis @ gp.weights[0]
+                gp.gradient(gradient)
+        return value

@@ -29,8 +29,10 @@ def restore(problem: Problem, records: dict[str, Array]) -> Fit:
     points = Points(values, np.full(len(values), 1 / len(values)))
     if DRAWS + "f" in records:
         latent: Latent = SampledLatent(problem, records["anchors"])
-        states = records[DRAWS + "f"].reshape(len(values), -1)
-        of_kernel = [slot for leaf, _ in problem.kernel.leaves() for slot in leaf.free.values()]
+        states = records[DRAWS + "f"].reshape(len(values), len(problem.functions), -1)
+        states = states if len(problem.functions) > 1 else states[:, 0]
+        leaves = [leaf for one in problem.functions for leaf, _ in one.kernel.leaves()]
+        of_kernel = [slot for leaf in leaves for slot in leaf.free.values()]
         runs = changes(values[:, problem.layout.free[problem.layout.positions(of_kernel)]])
         return Fit(WeightedGPs(latent, values, points.weights, states, runs), points, records)
     new = changes(values)  # a draw that repeats the one before only adds to its weight
@@ -49,8 +51,9 @@ def diagnose(fit: Fit) -> Diagnostics:
     layout, draws = fit.problem.layout, draws_of(fit)
     watched = {layout.entries[place].name: draws["values"][..., place] for place in layout.free}
     if (f := draws.get("f")) is not None:
-        first = fit.problem.repeats.first
-        watched |= {f"f[{first[i]}]": f[..., i] for i in np.argsort(-lag_one(f))[:WATCHED]}
+        rows = fit.problem.repeats.first
+        names = [f"{name}[{row}]" for name in fit.problem.likelihood.latents() for row in rows]
+        watched |= {names[i]: f[..., i] for i in np.argsort(-lag_one(f))[:WATCHED]}
     return Diagnostics.of(watched, draws)
 
 

@@ -57,7 +57,10 @@ def inference_data(fit: Fit) -> Any:
         },
     }
     if "f" in draws or not layout.learned:
-        groups["posterior"]["f"] = per_row(_training_f)
+        names = problem.likelihood.latents()
+        for index, name in enumerate(names):
+            is_f = index == 0 and not problem.likelihood.is_relative
+            groups["posterior"]["f" if is_f else f"f_{name}"] = per_row(partial(_function, index))
     if layout.learned and not any(isinstance(e.setting, Jeffreys) for e in layout.learned):
         groups["prior"] = parameters(
             _PriorDraws(layout, len(fit.points.values), int(fit.records["seed"])).deferred
@@ -83,7 +86,12 @@ def _training_f(fit: Fit) -> Array:
     if "f" not in draws_of(fit):
         rng = np.random.default_rng([int(fit.records["seed"]), 0])
         f = fit.gps.sample(_components(fit), problem.distinct, VALUE, None, rng)
-    return f[:, problem.repeats.group]
+    return problem.stack(problem.split(f))[..., problem.repeats.group]
+
+
+def _function(index: int, fit: Fit) -> Array:
+    f = _training_f(fit)
+    return f[index] if f.ndim > 2 else f
 
 
 def _log_likelihood(fit: Fit) -> Array:

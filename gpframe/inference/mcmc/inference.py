@@ -15,7 +15,7 @@ from gpframe.inference.mcmc.latent import sample_latent
 from gpframe.inference.problem import Problem
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
-from gpframe.likelihoods import Gaussian, Likelihood
+from gpframe.likelihoods import Likelihood
 from gpframe.samplers import NUTS, FittedProposal, Sampler
 from gpframe.samplers.driver import Schedule
 from gpframe.solvers import Dense, Solver, StateSpace
@@ -53,13 +53,13 @@ class MCMC(Inference):
         self.sampler, self.latent_sampler = sampler, latent_sampler
 
     def samples_f(self, likelihood: Likelihood) -> bool:
-        return self.latent_sampler is not None or not isinstance(likelihood, Gaussian)
+        return self.latent_sampler is not None or not likelihood.is_gaussian
 
     def check(self, kernel: Kernel, likelihood: Likelihood, solver: Solver | None) -> None:
         if not self.samples_f(likelihood):
             return
         if solver is not None and solver != Dense():
-            has_default = likelihood.log_concave and Ability.SITES in solver.abilities
+            has_default = Ability.SITES in solver.abilities
             raise ValueError(
                 f"MCMC on the latent values needs solver=Dense(), not {solver!r}. "
                 f"Leave the solver out{', or the inference' if has_default else ''}."
@@ -71,15 +71,10 @@ class MCMC(Inference):
             )
         if isinstance(self.latent_sampler, FittedProposal):
             raise ValueError("FittedProposal is for few parameters. Leave latent_sampler out.")
-        if isinstance(likelihood, Gaussian) and likelihood.noise_sd == 0:
+        if getattr(likelihood, "noise_sd", None) == 0:
             raise ValueError("With noise_sd=0, f cannot move. Leave latent_sampler out.")
 
     def latent(self, problem: Problem) -> Marginalised:
-        if not problem.likelihood.log_concave:
-            raise ValueError(
-                f"{type(problem.likelihood).__name__} has no marginal likelihood to compute. "
-                "Compare models by posterior.loo()."
-            )
         return best_approximation(problem)
 
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit:

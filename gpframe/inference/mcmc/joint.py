@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.inference.mcmc.whitening import Roots, Whitened, log_likelihood
+from gpframe.inference.mcmc.whitening import Roots, Whitened, by_row, log_likelihood
 from gpframe.inference.problem import Problem
 from gpframe.inference.space import Space
 from gpframe.inference.target import PriorTarget
@@ -57,7 +57,7 @@ class Setting:
             return Whitened(self.problem, self.roots, sites, values)
         size, *powers = self.growth
         precision, shift = (size_of_f(self.problem, values) / size) ** np.array(powers)
-        scaled = sites * np.array([[precision], [shift]])
+        scaled = np.array([precision * sites[0], shift * sites[1]])
         return Whitened(self.problem, self.roots, scaled, values, stiffness=precision**-0.5)
 
 
@@ -101,7 +101,7 @@ class GivenV(PriorTarget):
 
     def evidence(self, values: Array) -> float:
         problem = self.problem
-        f = problem.trend(values) + self.roots.at(problem.kernel.bind(values)) @ self.v
+        f = self.roots.trend(values) + self.roots.at(values) @ self.v
         return float(log_likelihood(problem, problem.likelihood.bind(values), f))
 
 
@@ -194,10 +194,10 @@ def learn_sites(problem: Problem, window: Draws) -> Array:
     """Sites with the log likelihood's mean slope and curvature over the draws."""
     data = problem.data
     f, values = (window[name].reshape(-1, window[name].shape[2]) for name in ("f", "values"))
-    f, likelihood = f[:, problem.repeats.group], problem.likelihood.bind(values.T[..., None])
+    f, likelihood = by_row(problem, f), problem.likelihood.bind(values.T[..., None])
     first, second, _ = likelihood.derivatives(data.y, f, **data.known)
-    precision = np.maximum(-second.mean(axis=0), 0)
-    return np.array([precision, first.mean(axis=0) + precision * f.mean(axis=0)])
+    precision = np.maximum(-second.mean(axis=-2), 0)
+    return np.array([precision, first.mean(axis=-2) + precision * f.mean(axis=-2)])
 
 
 def lag_one(draws: Array) -> Array:

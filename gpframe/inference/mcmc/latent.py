@@ -11,7 +11,6 @@ from gpframe.inference.mcmc import joint
 from gpframe.inference.mcmc.collapsed import posterior_target
 from gpframe.inference.mcmc.whitening import Roots, Whitened
 from gpframe.inference.problem import Problem
-from gpframe.likelihoods import Gaussian
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Draws, Schedule
 from gpframe.samplers.split import SplitWalker
@@ -27,7 +26,7 @@ def sample_latent(
     schedule: Schedule,
     rng: np.random.Generator,
 ) -> tuple[Roots, Draws]:
-    rows, layout = len(problem.distinct), problem.layout
+    rows, layout = len(problem.distinct) * len(problem.functions), problem.layout
     matrices = 5 + (25 * schedule.chains if layout.learned else 0)
     require_memory(
         rows * (matrices * rows + 6 * schedule.chains * schedule.draws),
@@ -42,8 +41,7 @@ def sample_latent(
 
 def _guide(problem: Problem) -> Marginalised:
     """The method whose sites choose the coordinates. Under Gaussian noise Laplace is exact."""
-    is_gaussian = isinstance(problem.likelihood, Gaussian)
-    return LaplaceLatent(problem) if is_gaussian else best_approximation(problem)
+    return LaplaceLatent(problem) if problem.likelihood.is_gaussian else best_approximation(problem)
 
 
 def _sites(problem: Problem, values: Array) -> Array:
@@ -54,12 +52,14 @@ def _sites(problem: Problem, values: Array) -> Array:
 def _growth(problem: Problem, values: Array, sites: Array) -> joint.Growth | None:
     """Found by doubling the amplitude, where it is learned and the likelihood is one-sided."""
     slots = problem.kernel.scale_slots()
-    if not slots or not problem.likelihood.one_sided:
+    if not slots or not (problem.likelihood.one_sided and problem.likelihood.log_concave):
         return None
     doubled = values.copy()
     for slot in slots:
         doubled[slot] *= 2
-    before, after = (np.abs(one).sum(axis=1) + 1e-300 for one in (sites, _sites(problem, doubled)))
+    before, after = (
+        np.abs(one).reshape(2, -1).sum(axis=1) + 1e-300 for one in (sites, _sites(problem, doubled))
+    )
     precision, shift = np.clip(np.log2(after / before), [-2, -1], 0)
     return joint.Growth(joint.size_of_f(problem, values), precision, shift)
 
@@ -70,7 +70,7 @@ def _sample_f(
     schedule: Schedule,
     streams: list[np.random.Generator],
 ) -> tuple[Roots, Draws]:
-    values, roots = problem.layout.start_values, Roots(problem, problem.kernel)
+    values, roots = problem.layout.start_values, Roots(problem, problem.layout.start_values)
     target = Whitened(problem, roots, _sites(problem, values), values)
     starts = np.array([joint.first_z(target, rng) for rng in streams])
     if sampler:
@@ -94,12 +94,16 @@ def _sample_jointly(
     guide = posterior_target(_guide(problem))
     space = guide.space
     values = space.prepare(guide.modes[0].centre)[1:]
-    roots, sites = Roots(problem, problem.kernel.bind(values)), _sites(problem, values)
+    roots, sites = Roots(problem, values), _sites(problem, values)
     growth = _growth(problem, values, sites)
     setting = joint.Setting(problem, space, roots, guide.modes, sampler, latent_sampler, growth)
     starts = starts_apart(guide, guide.origins(), streams)
     chains = [joint.JointChain(setting, sites, *pair) for pair in zip(starts, streams, strict=True)]
-    draws = schedule.run(chains, joint.retune, 25 * len(problem.distinct) ** 2)
+    draws = schedule.run(
+        chains, joint.retune, 25 * (len(problem.distinct) * len(problem.functions)) ** 2
+    )
     draws["values"] = problem.layout.relabelled(draws["values"])
+    if (places := problem.alike).size:
+        draws["values"][..., places] -= draws["values"][..., places].mean(axis=-2, keepdims=True)
     del draws["position"], draws["z"], draws["white"]
     return roots, draws

@@ -3,12 +3,14 @@
 f = mean + L v, where L Lᵀ = K, so that v is N(0, I) beforehand. Given Gaussian sites, v has
 precision RᵀR and mean μ, and v = μ + R⁻¹ z. The sites only choose the coordinates: the density of
 z uses the true likelihood. As the parameters move, z is nearly independent of them.
+
+Several latent functions lie end to end in one f.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, helmert, lapack
 
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, NotPositiveDefinite, pivoted_root
@@ -28,9 +30,12 @@ class Roots:
     root that moves smoothly with them: it keeps one order of the rows, and a little jitter.
     """
 
-    def __init__(self, problem: Problem, kernel: Kernel) -> None:
-        self.X = X = problem.distinct
-        self.moves = kernel_is_learned(problem)
+    def __init__(self, problem: Problem, values: Array) -> None:
+        self.problem, self.X = problem, (X := problem.distinct)
+        self.moves, kernel = kernel_is_learned(problem), problem.kernel.bind(values)
+        # How independent GPs make up the functions. Those of classes are made to add up to 0.
+        count = len(problem.functions)
+        self.mixing = helmert(count).T if problem.likelihood.is_relative else np.eye(count)
         self.fixed, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
         if not len(anchors):
             raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
@@ -40,9 +45,24 @@ class Roots:
             self.anchors = np.append(anchors, np.setdiff1d(np.arange(len(X)), anchors))
             self.plan, self.unsort = Dense().plan(kernel, X[self.anchors]), np.argsort(self.anchors)
 
-    def at(self, kernel: Kernel) -> Array:
+    def at(self, values: Array) -> Array:
         if not self.moves:
             return self.fixed
+        first, *others = (function.kernel for function in self.problem.functions)
+        root = self._of(first.bind(values))
+        if not others:
+            return root
+        roots = [root, *(root if one is first else self._of(one.bind(values)) for one in others)]
+        whole = np.einsum("jk,jab->jabk", self.mixing, roots)
+        return whole.reshape(len(roots) * len(root), -1)
+
+    def trend(self, values: Array) -> Array:
+        if len(self.mixing) == 1:
+            return self.problem.trend(values)
+        trends = [function.trend(values) for function in self.problem.functions]
+        return (self.mixing @ self.mixing.T @ trends).ravel()
+
+    def _of(self, kernel: Kernel) -> Array:
         jitter = np.full(len(self.X), JITTER * kernel.variance(self.X).max())
         return Cholesky(self.plan, kernel, jitter, for_gradient=False).U.T[self.unsort]
 
@@ -57,9 +77,9 @@ class Whitened(Target):
     ) -> None:
         self.stiffness = stiffness
         self.problem, self.values = problem, values
-        self.likelihood, self.trend = problem.likelihood.bind(values), problem.trend(values)
-        self.L = roots.at(problem.kernel.bind(values))
-        self.precision, self.shift = map(problem.repeats.total, sites)
+        self.likelihood, self.trend = problem.likelihood.bind(values), roots.trend(values)
+        self.L = roots.at(values)
+        self.precision, self.shift = (by_input(problem, rows) for rows in sites)
         # The last entries of v hardly reach the data, so R is left as the identity there.
         reach = np.cumsum((self.precision @ np.square(self.L))[::-1])
         self.rank = rank = max(1, len(reach) - int(np.searchsorted(reach, 1e-3)))
@@ -113,16 +133,10 @@ class Whitened(Target):
         return log_likelihood(self.problem, self.likelihood, centre + offset) - sites
 
     def remainder_gradient(self, z: Array) -> Array:
-        (centre, At, slope), data, repeats = self.linear, self.problem.data, self.problem.repeats
+        (centre, At, slope), problem, data = self.linear, self.problem, self.problem.data
         offset = z @ At
-        if repeats.any:
-            rows = self.likelihood.slope(
-                data.y, (centre + offset)[..., repeats.group], **data.known
-            )
-            true = np.apply_along_axis(repeats.total, -1, rows)
-        else:
-            true = self.likelihood.slope(data.y, centre + offset, **data.known)
-        return (true - slope + self.precision * offset) @ At.T
+        true = self.likelihood.slope(data.y, by_row(problem, centre + offset), **data.known)
+        return (by_input(problem, true) - slope + self.precision * offset) @ At.T
 
     def value(self, x: Array) -> float:
         with np.errstate(over="ignore"):
@@ -141,5 +155,19 @@ class Whitened(Target):
 
 def log_likelihood(problem: Problem, likelihood: Likelihood, f: Array) -> Array:
     """Of all the rows, given f at the distinct inputs."""
-    rows = f[..., problem.repeats.group] if problem.repeats.any else f
-    return likelihood.log_density(problem.data.y, rows, **problem.data.known).sum(axis=-1)
+    data = problem.data
+    return likelihood.log_density(data.y, by_row(problem, f), **data.known).sum(axis=-1)
+
+
+def by_row(problem: Problem, f: Array) -> Array:
+    """f at the distinct inputs as the likelihood takes it: at every row, the functions first."""
+    if (count := len(problem.functions)) > 1:
+        f = np.moveaxis(f.reshape(*f.shape[:-1], count, -1), -2, 0)
+    return f[..., problem.repeats.group] if problem.repeats.any else f
+
+
+def by_input(problem: Problem, rows: Array) -> Array:
+    """The transpose of `by_row`: totals at each distinct input, the functions end to end."""
+    if problem.repeats.any:
+        rows = np.apply_along_axis(problem.repeats.total, -1, rows)
+    return np.concatenate(rows, axis=-1) if len(problem.functions) > 1 else rows

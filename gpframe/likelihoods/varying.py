@@ -1,0 +1,80 @@
+"""A likelihood's parameter as a latent function of its own."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Array
+from gpframe.kernels import Kernel
+from gpframe.means import Mean
+from gpframe.means.reading import as_model_mean
+from gpframe.parameters import Default, Scales, as_setting
+from gpframe.parameters.layout import Layout
+
+# On the link's scale: a typical amplitude, and a typical distance of the mean from its first guess.
+AMPLITUDE, DISTANCE = 0.5, 2.0
+
+
+class Function(NamedTuple):
+    """A latent function beyond the first: its name, and its resolved prior."""
+
+    name: Any
+    kernel: Kernel
+    mean: Mean
+
+
+class Varying(Immutable):
+    """A parameter that varies with X. Its log is a GP, or its logit if it is a probability.
+
+    `Gaussian(noise_sd=kernel)` is short for `Gaussian(noise_sd=Varying(kernel))`. The long form
+    takes a `mean`, as `Model` does.
+    """
+
+    default: Default  # of the parameter, were it one number
+
+    def __init__(self, kernel: Kernel, mean: Any = None) -> None:
+        if not isinstance(kernel, Kernel):
+            raise TypeError(f"kernel must be a Kernel, such as Matern52(): got {kernel!r}.")
+        self.kernel = kernel
+        self.mean = as_model_mean(mean)
+
+    def __repr__(self) -> str:
+        is_short = self.mean == as_model_mean(None)
+        return repr(self.kernel) if is_short else super().__repr__()
+
+    def resolve(self, layout: Layout, scales: Scales, name: str, default: Default) -> Self:
+        varying = self.replace(default=default)
+        level = np.full(len(scales.X), varying.typical)
+        own = Scales(scales.schema, scales.X, 0 * level, AMPLITUDE, AMPLITUDE, link="log")
+        with layout.prefixed(f"{name}."):
+            kernel = self.kernel.resolve(layout, replace(own, has_constant=True))
+            own = replace(own, signal=level, size=DISTANCE, spread=DISTANCE)
+            return varying.replace(kernel=kernel, mean=self.mean.resolve(layout, own, 20.0))
+
+    def fixed(self, layout: Layout, values: Array) -> "Varying":
+        return Varying(self.kernel.fixed(layout, values), self.mean.fixed(layout, values))
+
+    @property
+    def typical(self) -> float:
+        """A first guess at the function."""
+        value = self.default.typical
+        if self.default.is_probability:
+            return float(special.logit(value))
+        return math.log(value) if self.default.positive else value
+
+    def parameter(self, g: Array) -> Array:
+        """Its value where the function is g. Like a learned number, it stays above its bound."""
+        if self.default.is_probability:
+            return special.expit(np.clip(g, -30, 30))
+        return self.default.bounds[0] + np.exp(g) if self.default.positive else g
+
+
+def as_parameter(value: Any, name: str, positive: bool = True, zero: bool = False) -> Any:
+    """`as_setting`, for a parameter of a likelihood, which may be a kernel too."""
+    if isinstance(value, Kernel | Varying):
+        return value if isinstance(value, Varying) else Varying(value)
+    return as_setting(value, name, positive, zero)
