@@ -165,7 +165,7 @@ class EP(_SiteInference):
 
 
 class Variational(_SiteInference):
-    """For f, the Gaussian that maximises a lower bound on the evidence (Opper and Archambeau, 2009).
+    """For f, the Gaussian that maximises a lower bound on the evidence (Opper and Archambeau 2009).
 
     The likelihood need not be log-concave, and its parameters may be latent functions too, which
     the approximation takes as independent of f. The other parameters are averaged over, or with

@@ -95,7 +95,7 @@ class Objective:
     def to_within(self, nats: float) -> "Objective":
         """This objective with no memory of earlier calls, and good to about this many nats."""
         fresh = copy.copy(self)
-        fresh.state, fresh.tolerance = None, max(TIGHT, min(0.05, 0.1 * nats**0.5))
+        fresh.state, fresh.tolerance = None, max(TIGHT, self.latent.tolerance_for(nats))
         return fresh
 
     def _read(self, vector: Any) -> Array:

@@ -113,7 +113,7 @@ class Problem:
         return np.array(each) if self._several else each[0]
 
     def split(self, states: Array) -> Sequence[Array]:
-        """Each function's share of an array whose last two axes are, if several, theirs and rows."""
+        """Each function's share of some states. Several lie along the last axis but one."""
         return np.moveaxis(states, -2, 0) if self._several else [states]  # type: ignore[return-value]
 
     @lazy

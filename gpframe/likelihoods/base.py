@@ -29,8 +29,8 @@ SIZES = ("exposure", "trials")  # the values per row that the mean of y is in pr
 class Likelihood(Density):
     """p(y | f), row by row.
 
-    One of your own needs its `support`, and `log_density` and `draw` written for arrays; the rest is
-    found numerically. Set `log_concave` if it is, to open it to Laplace and EP. List positive
+    One of your own needs its `support`, and `log_density` and `draw` written for arrays. The rest
+    is found numerically. Set `log_concave` if it is, to open it to Laplace and EP. List positive
     parameters in `shapes`, each with a typical value, and values known for each row in `takes`:
     those reach every formula as keywords.
 
@@ -272,7 +272,7 @@ class Likelihood(Density):
         return dict(self.shape_defaults())
 
     def resolve(self, layout: Layout, scales: Scales) -> Self:
-        """A parameter that varies is left at a typical value, for formulas that need a rough one."""
+        """A parameter that varies is left at a typical value, for rough formulas."""
         defaults, varying, typical = self.defaults(scales), {}, {}
         for name, one in self.varying.items():
             default = defaults.pop(name)

@@ -9,6 +9,7 @@ from gpframe.data import read_column, require_all
 from gpframe.distributions.marginals import Marginals, NormalMarginals, TransformedMarginals
 from gpframe.distributions.transforms import AXES, BoxCox, Transform
 from gpframe.foundation.linalg import Array
+from gpframe.likelihoods.links import Probit
 from gpframe.likelihoods.noise import AdditiveNoise
 from gpframe.likelihoods.varying import as_parameter
 from gpframe.parameters import Default, Defaults, Scales, as_setting
@@ -91,6 +92,15 @@ class Gaussian(AdditiveNoise):
             self.predict(mean, variance, **known).log_density(y),
         )
         return log_mass, mean + gain * (self.scale.forward(y) - mean), gain * noise
+
+    def tilted_beyond(
+        self, y: Array, mean: Array, variance: Array, side: Array, **known: Any
+    ) -> tuple[Array, ...]:
+        """`tilted`, for a value that lies above y where `side` is 1, and below it where −1."""
+        sd = np.sqrt(variance + self.variance(**known))
+        score, gain = side * (mean - self.scale.forward(y)) / sd, variance / sd
+        first, second, _ = Probit.derivatives(score)
+        return special.log_ndtr(score), mean + side * gain * first, variance + gain**2 * second
 
     def landmark(self, y: Array, **known: Any) -> tuple[Any, Any]:
         return self.scale.forward(y), np.sqrt(self.variance(**known))

@@ -35,7 +35,7 @@ class AdditiveNoise(Likelihood):
     def set_by(self, by: Any, levels: Any) -> None:
         if by is not None and by is not False and self.noise in self.varying:
             raise ValueError(
-                f"{self.noise} is a kernel, so leave by= out, and add a kernel of that column to it."
+                f"{self.noise} is a kernel, so leave by= out and let the kernel read that column."
             )
         keys = () if by is None or by is False else as_keys(by) or ()
         if len(keys) > 1:

@@ -11,6 +11,7 @@ from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import CENSORED, Likelihood
 from gpframe.likelihoods.density import differences
+from gpframe.likelihoods.gaussian import Gaussian
 from gpframe.likelihoods.quadrature import Integrals, integrate, tilt
 
 LEAST_LOG = -1e4  # stands for the log of a tail probability that has underflowed
@@ -81,9 +82,12 @@ class Censored(_Wrapped):
         return differences(log_density, f, self.inner.landmark(y, **known)[1])
 
     def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
-        """Rows that were seen keep any closed form."""
+        """Rows that were seen keep any closed form, and Gaussian noise has one for the others."""
         found = np.array(self.inner.tilted(y, mean, variance, **_seen(known)))
-        if len(rows := np.flatnonzero(np.broadcast_to(known.get(CENSORED, 0), found.shape[1:]))):
+        if isinstance(self.inner, Gaussian) and np.any(side := known.get(CENSORED, 0)):
+            beyond = self.inner.tilted_beyond(y, mean, variance, side, **_seen(known))
+            found = np.where(side == 0, found, beyond)
+        elif len(rows := np.flatnonzero(np.broadcast_to(known.get(CENSORED, 0), found.shape[1:]))):
             bounds = Integrals(self, y, mean, variance, known).column().take(rows)  # type: ignore[arg-type]
             found.reshape(3, -1)[:, rows] = integrate(tilt, bounds, True)[..., 0]
         return tuple(found)

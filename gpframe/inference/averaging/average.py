@@ -30,6 +30,7 @@ FEW_ROWS = 6  # for each of many parameters: below that, predictions need more p
 # The divergence below which a few points serve if their weights are even, and whatever those are.
 SMALL, TINY = 0.06, 0.01
 MOST_WEIGHTED = 14  # parameters, beyond which plain importance weights are always too uneven
+CURVATURE_ACCURACY = 1e-8  # nats, since the curvature at a mode comes from differences
 GROWTH = 1.5  # in rows since the last search, from which an update searches again
 POOR_WEIGHTS = (
     "The parameters' posterior is too far from normal to average over without a chain, so the "
@@ -44,6 +45,7 @@ def fit(latent: Marginalised) -> Fit:
         return _coefficients_alone(latent, latent.evaluate(objective.layout.start_values))
     objective, peaks = modes(objective, ROUGH)
     peaks = [peak for peak in peaks[:MOST_MODES] if peak.value > peaks[0].value - NEGLIGIBLE]
+    objective = objective.to_within(CURVATURE_ACCURACY)
     target = PosteriorTarget(objective, peaks)
     evaluator = Evaluator(objective, objective.state)
     target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE

@@ -77,6 +77,10 @@ class Marginalised(Latent):
         at the state `start`.
         """
 
+    def tolerance_for(self, nats: float) -> float:
+        """The tolerance of an iteration that leaves the evidence good to about this many nats."""
+        return min(0.05, 0.1 * nats**0.5)
+
     def extended(self, state: Array) -> Array:
         """The state of the first rows, with sites that say nothing for the rest."""
         more = len(self.problem.data) - state.shape[-1] if state.size else 0

@@ -22,8 +22,8 @@ RESOLUTION = 1e-13
 STEP = 1e-5  # of the central difference in Box and Cox's power
 LEAST_SCALE = 1e-40  # stands for 0, where y equals its mean
 SCALE_FREE_NEEDS = (
-    "Exact(integrate_scale=True) needs Gaussian(noise_sd=Jeffreys()), no error_sd or transform, and an "
-    "amplitude left out in every term of the kernel. Otherwise use Exact() or MCMC()."
+    "Exact(integrate_scale=True) needs Gaussian(noise_sd=Jeffreys()), no error_sd or transform, "
+    "and an amplitude left out in every term of the kernel. Otherwise use Exact() or MCMC()."
 )
 
 

@@ -19,13 +19,14 @@ from gpframe.solvers.conditioned import Conditioned, Sites
 
 STEP = 1e-4  # of the central difference in a likelihood's parameter
 MOST_SWEEPS = 400
+LEAST_SHARE = 1e-4  # of a step
 
 
 class Approximation:
     """The GP of each latent function given its sites, at the training rows."""
 
     converged = True
-    averages: tuple[float, Array, Array] | None = None  # kept here by variational inference
+    integrals: tuple[Array, ...] = ()  # of each row's likelihood, once `FixedPoint` has needed them
 
     def __init__(self, problem: Problem, gps: Sequence[Conditioned], sites: Array) -> None:
         self.problem, self.gps, self.gp, self.sites = problem, gps, gps[0], sites
@@ -58,7 +59,7 @@ class Approximation:
         """The share of `variance` that an approximate solver leaves out of the GP."""
         return self._by_row(lambda gp: gp.solution.unmodelled_variance())
 
-    @property
+    @lazy
     def log_prior(self) -> float:
         """−½ aᵀf − ½ log det(I + K W), the part of the evidence that all the methods share."""
         return -0.5 * sum(
@@ -146,18 +147,25 @@ class FixedPoint(SiteLatent):
         """The sites that each row would have, if the others stayed as they are."""
 
     @abstractmethod
-    def row_terms(self, approximation: Approximation, likelihood: Likelihood) -> float:
-        """The part of the evidence that depends on the likelihood."""
+    def integrate(self, approximation: Approximation, likelihood: Likelihood) -> tuple[Array, ...]:
+        """Each row's term in the evidence, and then whatever else `matched` needs of it."""
+
+    def integrals(self, approximation: Approximation) -> tuple[Array, ...]:
+        if not approximation.integrals:
+            approximation.integrals = self.integrate(approximation, approximation.likelihood)
+        return approximation.integrals
 
     @abstractmethod
     def site_terms(self, approximation: Approximation) -> float:
         """What else the evidence has beside `log_prior`."""
 
-    def stepped(
-        self, current: Approximation, change: Array, share: float
-    ) -> tuple[Approximation, float]:
-        """The approximation after this share of the change, or after less; and the share."""
-        return current.with_sites(current.sites + share * change), share
+    def is_worse(self, trial: Approximation, current: Approximation) -> bool:
+        """Whether a step has plainly failed, where there is an objective to tell by."""
+        return False
+
+    def tolerance_for(self, nats: float) -> float:
+        """The error of the evidence is of second order in that of the sites."""
+        return 0.4 * nats**0.5
 
     def iterate(self, current: Approximation, tolerance: float) -> Approximation:
         share, before, previous = 0.9, 0 * current.sites, np.inf
@@ -174,17 +182,20 @@ class FixedPoint(SiteLatent):
             if sweep:  # the secant step: shorter after an overshoot, longer after a crawl
                 repeated = np.vdot(effect, before) / np.vdot(before, before)
                 share = float(np.clip(share / max(1 - repeated, 0.5), 0.05, 1.0))
-            (current, share), before = self.stepped(current, change, share), effect
+            trial = current.with_sites(current.sites + share * change)
+            while self.is_worse(trial, current) and (share := share / 3) > LEAST_SHARE:
+                trial = current.with_sites(current.sites + share * change)
+            current, before = trial, effect
             previous = distance if sweep % 5 == 4 else np.inf
         current.converged = False
         return current
 
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float:
         value = approximation.log_prior + self.site_terms(approximation)
-        value += self.row_terms(approximation, approximation.likelihood)
+        value += float(self.integrals(approximation)[0].sum())
         if gradient is not None:
             approximation.differentiate(
-                lambda other: self.row_terms(approximation, other), gradient
+                lambda other: self.integrate(approximation, other)[0].sum(), gradient
             )
             for gp in approximation.gps:
                 gradient[gp.trend.places] = gp.trend.basis @ gp.weights[0]

@@ -12,7 +12,6 @@ from gpframe.likelihoods.wrappers import hermite
 
 OTHER_NODES = 9  # for each latent function after the first
 SLACK = 0.5  # nats by which a step may lower the bound, since precisions are kept from below 0
-LEAST_SHARE = 1e-4
 
 
 class VariationalLatent(FixedPoint):
@@ -22,48 +21,32 @@ class VariationalLatent(FixedPoint):
     """
 
     def matched(self, approximation: Approximation) -> Array:
-        _, slope, curvature = self._averages(approximation, approximation.likelihood)
+        _, slope, curvature = self.integrals(approximation)
         precision = np.maximum(-curvature, 0)
         return np.array([precision, slope + precision * approximation.mean])
 
-    def row_terms(self, approximation: Approximation, likelihood: Likelihood) -> float:
-        return self._averages(approximation, likelihood)[0]
+    def integrate(self, approximation: Approximation, likelihood: Likelihood) -> tuple[Array, ...]:
+        """Each row's mean log likelihood, and its mean slope and curvature in each function."""
+        data, shape = self.problem.data, approximation.mean.shape
+        moments = (np.atleast_2d(one).T for one in (approximation.mean, approximation.variance))
+        whole, pieces = (
+            Integrals(likelihood, data.y, *moments, data.known),
+            chunks(len(data), 2**12),
+        )
+        found = [_by_stein(whole.take(rows) if len(pieces) > 1 else whole) for rows in pieces]
+        values, slope, curvature = (np.hstack(each) for each in zip(*found, strict=True))
+        return values, slope.reshape(shape), curvature.reshape(shape)
 
     def site_terms(self, approximation: Approximation) -> float:
         modelled = approximation.variance - approximation.unmodelled
         return 0.5 * float(np.sum(approximation.sites[0] * modelled))
 
-    def stepped(
-        self, current: Approximation, change: Array, share: float
-    ) -> tuple[Approximation, float]:
-        least = self.log_evidence(current, None) - SLACK
-        while True:
-            trial, _ = super().stepped(current, change, share)
-            if share < LEAST_SHARE or self.log_evidence(trial, None) > least:
-                return trial, share
-            share /= 3
-
-    def _averages(
-        self, approximation: Approximation, likelihood: Likelihood
-    ) -> tuple[float, Array, Array]:
-        """The total of E log p(y | f), and each row's mean slope and curvature in each function."""
-        is_own = likelihood is approximation.likelihood
-        if is_own and approximation.averages:
-            return approximation.averages
-        data, shape = self.problem.data, approximation.mean.shape
-        moments = (np.atleast_2d(one).T for one in (approximation.mean, approximation.variance))
-        whole = Integrals(likelihood, data.y, *moments, data.known)
-        pieces = chunks(len(data), 2**12)
-        found = [_by_stein(whole.take(rows) if len(pieces) > 1 else whole) for rows in pieces]
-        values, slope, curvature = (np.hstack(each) for each in zip(*found, strict=True))
-        averages = float(values.sum()), slope.reshape(shape), curvature.reshape(shape)
-        if is_own:
-            approximation.averages = averages
-        return averages
+    def is_worse(self, trial: Approximation, current: Approximation) -> bool:
+        return not self.log_evidence(trial, None) > self.log_evidence(current, None) - SLACK
 
 
 def _by_stein(rows: Integrals) -> tuple[Array, Array, Array]:
-    """Stein's identities need no derivatives: E ℓ′ = E[z ℓ] / sd, and E ℓ″ = E[(z² − 1) ℓ] / sd²."""
+    """By Stein's identities, E ℓ′ = E[z ℓ] / sd and E ℓ″ = E[(z² − 1) ℓ] / sd²."""
     mean, count = rows.mean.T, rows.mean.shape[1]
     sd = np.sqrt(np.maximum(rows.variance.T, np.square(1e-9 * mean) + 1e-200))
     counts = (rows.likelihood.nodes, *[OTHER_NODES] * (count - 1))
