@@ -24,6 +24,7 @@ from gpframe.inference.mcmc import chains
 from gpframe.inference.mcmc.export import inference_data
 from gpframe.inference.problem import Problem
 from gpframe.inference.records import to_arrays
+from gpframe.inference.residuals import misfit
 from gpframe.inference.several import combination, expected
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel, Sum
@@ -298,6 +299,8 @@ class Posterior(Generic[AnyModel]):
             table, notes = printout.best_values(fit)
             notes.append(f"log marginal likelihood {self.log_marginal_likelihood:.3f}")
         solver = problem.plan.solver
+        with one_thread:
+            contradictions = misfit(fit.gps, model.likelihood)
         notes += [
             *printout.copies(problem),
             *fit.notes,
@@ -307,6 +310,7 @@ class Posterior(Generic[AnyModel]):
             *problem.kernel.bind(fit.values).notes(),
             *problem.mean.notes(problem.schema),
             *problem.likelihood.bind(fit.values).notes(),
+            *contradictions,
             f"solver: {solver!r}, {'approximate' if solver.approximate else 'exact'}",
         ]
         return Report(title, table, notes)

@@ -14,6 +14,7 @@ from gpframe import datasets
         ("coal", 191, ["year"]),
         ("faithful", 272, ["eruptions", "waiting"]),
         ("galaxies", 82, ["velocity"]),
+        ("motorcycle", 133, ["time", "acceleration"]),
     ],
 )
 def test_tables_are_complete(name, rows, columns):

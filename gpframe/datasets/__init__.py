@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["co2", "coal", "faithful", "galaxies", "ripley", "wages"]
+__all__ = ["co2", "coal", "faithful", "galaxies", "motorcycle", "ripley", "wages"]
 
 
 def wages() -> pd.DataFrame:
@@ -61,6 +61,14 @@ def galaxies() -> pd.DataFrame:
     value is 26960 here: MASS has 26690, and its manual says that this is a typo.
     """
     return _read("galaxies")
+
+
+def motorcycle() -> pd.DataFrame:
+    """The `acceleration` of a head, in g, at 133 values of `time`, in ms after a simulated crash.
+
+    Silverman (1985), Journal of the Royal Statistical Society B 47; `mcycle` in the R package MASS.
+    """
+    return _read("motorcycle")
 
 
 def _read(name: str, dates: list[str] | None = None) -> pd.DataFrame:

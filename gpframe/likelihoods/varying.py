@@ -67,10 +67,11 @@ class Varying(Immutable):
         return math.log(value) if self.default.positive else value
 
     def parameter(self, g: Array) -> Array:
-        """Its value where the function is g. Like a learned number, it stays above its bound."""
+        """Its value where the function is g. Like a learned number, it stays in bounds."""
         if self.default.is_probability:
             return special.expit(np.clip(g, -30, 30))
-        return self.default.bounds[0] + np.exp(g) if self.default.positive else g
+        lower, upper = self.default.bounds
+        return lower + np.exp(np.minimum(g, math.log(upper))) if self.default.positive else g
 
 
 def as_parameter(value: Any, name: str, positive: bool = True, zero: bool = False) -> Any:

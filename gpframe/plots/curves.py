@@ -8,6 +8,7 @@ from gpframe.data import Data, Key, Schema, Training
 from gpframe.distributions import Distribution
 from gpframe.foundation.linalg import Array, Seed
 from gpframe.kernels import Constant, Periodic
+from gpframe.likelihoods import Ordinal
 from gpframe.model import Model
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome, per_unit
@@ -30,18 +31,19 @@ def bands(
 
     `grid` holds values of the column to run `along`, and by default spans the data. Other columns
     are held `at={column: value}`, or at their medians, and only rows that lie there are drawn.
-    Counts and binary outcomes are shown on the scale of y. If the fit had values per row, such as
-    `error_sd=`, the predictive band is drawn when you give one here too.
+    Every outcome is shown on the scale of y, and several classes as the probability of each. If the
+    fit had values per row, such as `error_sd=`, the predictive band is drawn when you give one too.
     """
     outcome = Outcome(posterior)
     section = Section(outcome.training, [grid], along, at)
     rows, (x,) = section.rows, section.ticks
-    f = posterior.latent(rows)
-    credible = outcome.expected(np.array(f.interval(level)))
-    y = f if outcome.is_f_plus_noise else posterior.predictive(rows, **outcome.units(len(x)))
+    if outcome.labels:
+        return _class_bands(posterior, section, outcome, level, ax)
+    expected = posterior.expected(rows, **outcome.units(len(x)))
+    credible = np.array(expected.interval(level))
     ax = style.axes_or_new(ax)
     _draw_data(ax, section, outcome)
-    _draw_band(ax, section, y.mean, credible, level)
+    _draw_band(ax, section, expected.mean, credible, level)
     noisy = getattr(outcome.likelihood, "noise_sd", None) != 0 or bool(known)
     if noisy and not outcome.classes and (known or not outcome.known):
         predictive = per_unit(np.array(posterior.predictive(rows, **known).interval(level)), known)
@@ -49,6 +51,26 @@ def bands(
         _fill(ax, section, predictive, text, color=style.PALE_BLUE, zorder=0.5)
     _finish(ax, section, outcome.name)
     style.legend(ax)
+    return ax
+
+
+def _class_bands(
+    posterior: Posterior, section: Section, outcome: Outcome, level: float, ax: Axes
+) -> Axes:
+    """Each class's probability with its band, and below them a row of ticks for its data."""
+    curves = [posterior.expected(section.rows, label) for label in outcome.labels]
+    intervals = [np.array(curve.interval(level)) for curve in curves]
+    ax, (x,), y = style.axes_or_new(ax), section.points, outcome.values[section.on]
+    colours = style.class_colours(len(curves), isinstance(outcome.likelihood, Ordinal))
+    for index, (label, code) in enumerate(outcome.labels.items()):
+        marks, colour = "D" if section.has_levels else "-", colours[index]
+        ax.plot(*section.ticks, curves[index].mean, marks, color=colour, label=f" {label}")
+        _fill(ax, section, intervals[index], "", color=colour, alpha=0.2)
+        own = x[y == code]
+        ax.plot(own, np.full(len(own), -0.03 * (index + 1)), "|", color=colour, markersize=4)
+    _finish(ax, section, f"probability of each {outcome.name}, with its {100 * level:g}% band")
+    ax.set(yticks=np.linspace(0, 1, 6), ylim=(-0.03 * (len(curves) + 1), 1.15))
+    style.legend(ax, loc="upper center", ncols=min(len(curves), 6))
     return ax
 
 
@@ -111,8 +133,12 @@ def part(
 
     By default it runs along the term's own column, and shows a strictly periodic term's last two
     cycles. The other arguments are those of `bands`.
+
+    `name` may also be one of `posterior.latents`. A varying parameter is drawn on its own scale.
     """
     training = Outcome(posterior).training
+    if name in posterior.latents and len(posterior.latents) > 1:
+        return _function(posterior, name, Section(training, [grid], along, at), level, ax)
     term = posterior.model.kernel.part(name)
     own = set(training.schema.locate(term.used_columns()))
     if along is None and len(own) == 1:
@@ -137,6 +163,20 @@ def part(
     return ax
 
 
+def _function(posterior: Posterior, name: Any, section: Section, level: float, ax: Axes) -> Axes:
+    curves = posterior.latent(section.rows, name).quantile([0.5, (1 - level) / 2, (1 + level) / 2])
+    likelihood = posterior.model.likelihood
+    if name in likelihood.varying:
+        default = likelihood.shape_defaults().get(name)
+        curves = curves if default and not default.positive else np.exp(curves)
+        curves = curves / (1 + curves) if default and default.is_probability else curves
+    ax = style.axes_or_new(ax)
+    _draw_band(ax, section, curves[0], curves[1:], level, "median")
+    _finish(ax, section, f"f of {name}, less the average" if likelihood.is_relative else name)
+    style.legend(ax, ncols=2)
+    return ax
+
+
 def parts(posterior: Posterior, grid: Any = None, *, axes: Any = None, **options: Any) -> Array:
     """`part` for every term of the kernel, one panel each. Returns the axes."""
     names = posterior.parts
@@ -151,10 +191,12 @@ def parts(posterior: Posterior, grid: Any = None, *, axes: Any = None, **options
     return axes
 
 
-def _draw_band(ax: Axes, section: Section, mean: Array, interval: Array, level: float) -> None:
+def _draw_band(
+    ax: Axes, section: Section, mean: Array, interval: Array, level: float, name: str = "mean"
+) -> None:
     (x,), marks = section.ticks, "D" if section.has_levels else "-"
     width = 1.5 if len(x) < 600 else 0.8
-    ax.plot(x, mean, marks, color=style.BLUE, linewidth=width, label="mean")
+    ax.plot(x, mean, marks, color=style.BLUE, linewidth=width, label=name)
     _fill(ax, section, interval, f"{100 * level:g}% credible", color=style.BLUE, alpha=0.3)
 
 
@@ -171,7 +213,11 @@ def _draw_data(ax: Axes, section: Section, outcome: Outcome) -> None:
         return
     if "error_sd" in outcome.known:
         ax.errorbar(x, y, outcome.known["error_sd"][section.on], fmt="none", color="0.4", lw=0.6)
-    ax.scatter(x, y, label="data", **style.data_dots(len(y)))
+    kinds = {0: ("o", "data"), 1: ("^", "lies above"), -1: ("v", "lies below")}
+    for side, (marker, label) in kinds.items():
+        if (rows := outcome.censored[section.on] == side).any():
+            dots = style.data_dots(len(y)) | ({"color": style.ORANGE} if side else {})
+            ax.scatter(x[rows], y[rows], label=label, marker=marker, **dots)
 
 
 def _finish(ax: Axes, section: Section, y_name: str, say_held: bool = True) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 from gpframe.data import Key
-from gpframe.distributions import Distribution
-from gpframe.foundation.linalg import Array, Seed
+from gpframe.distributions import ClassDistribution
+from gpframe.foundation.linalg import Seed
+from gpframe.inference.residuals import normal_scores
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
 from gpframe.plots.style import Axes
@@ -23,7 +24,7 @@ def residuals(
     likelihood, and show no pattern. For discrete y, `rng` spreads each one across its step.
     """
     outcome, loo = Outcome(posterior), posterior.loo()
-    scores = _normal_scores(outcome, loo, rng)
+    scores = normal_scores(outcome.likelihood, outcome.training.data, loo.cdf, rng)
     schema, X = outcome.training.schema, outcome.training.data.X
     place = None if along is None else schema.locate([along])[0]
     ax = style.axes_or_new(ax)
@@ -44,8 +45,8 @@ def residuals(
 def calibration(posterior: Posterior, *, rng: Seed = None, ax: Axes = None) -> Axes:
     """How often leave-one-out intervals hold their y, against how often they claim to.
 
-    Below the diagonal the model is too sure of itself. For a binary outcome it is the share of ones
-    against the predicted probability, in groups of rows. The shading or the bars show the range
+    Below the diagonal the model is too sure of itself. For classes it is how often one occurs
+    against its predicted probability, in groups. The shading or the bars show the range
     that chance allows 95% of the time, for independent rows. `rng` is as in `residuals`.
     """
     from scipy.stats import binom
@@ -55,17 +56,26 @@ def calibration(posterior: Posterior, *, rng: Seed = None, ax: Axes = None) -> A
     ax = style.axes_or_new(ax)
     ax.plot([0, 1], [0, 1], color="0.5", linewidth=1, linestyle="--", label="calibrated")
     chance: dict[str, Any] = {"color": style.PALE_BLUE, "label": "95% range by chance", "zorder": 0}
-    if outcome.classes:
-        groups = np.array_split(np.argsort(loo.mean), int(np.clip(len(y) // 20, 1, 10)))
+    if outcome.classes or isinstance(loo, ClassDistribution):
+        name = "probability of a class" if outcome.labels else outcome.name
+        if isinstance(loo, ClassDistribution):
+            chances, y = (
+                loo.probabilities.ravel(),
+                np.equal.outer(y, list(outcome.labels.values())).ravel(),
+            )
+        else:
+            chances = loo.mean
+        groups = np.array_split(np.argsort(chances), int(np.clip(len(y) // 20, 1, 10)))
         sizes = np.array([len(group) for group in groups])
-        claimed = np.array([loo.mean[group].mean() for group in groups])
+        claimed = np.array([chances[group].mean() for group in groups])
         found = np.array([y[group].mean() for group in groups])
         ax.vlines(claimed, *np.divide(binom.interval(0.95, sizes, claimed), sizes), lw=6, **chance)
         ax.plot(claimed, found, "o", color=style.BLUE, label="observed")
-        names = f"leave-one-out {outcome.name}", "observed share"
+        names = f"leave-one-out {name}", "observed share"
     else:
         claimed = np.linspace(0, 1, 101)
-        needed = np.sort(2 * special.ndtr(np.abs(_normal_scores(outcome, loo, rng))) - 1)
+        scores = normal_scores(outcome.likelihood, outcome.training.data, loo.cdf, rng)
+        needed = np.sort(2 * special.ndtr(np.abs(scores)) - 1)
         found = np.searchsorted(needed, claimed, side="right") / len(y)
         allowed = np.divide(binom.interval(0.95, len(y), claimed), len(y))
         ax.fill_between(claimed, *allowed, linewidth=0, **chance)
@@ -75,12 +85,3 @@ def calibration(posterior: Posterior, *, rng: Seed = None, ax: Axes = None) -> A
     style.label(ax.yaxis, names[1])
     style.legend(ax, loc="upper left")
     return ax
-
-
-def _normal_scores(outcome: Outcome, loo: Distribution, rng: Seed) -> Array:
-    """Quantile residuals (Dunn and Smyth, 1996)."""
-    y = outcome.training.data.y
-    upper = loo.cdf(y)
-    lower = loo.cdf(y - 1) if outcome.likelihood.support == "counts" else upper
-    probability = lower + (upper - lower) * np.random.default_rng(rng).random(len(y))
-    return special.ndtri(np.clip(probability, 1e-16, 1 - 1e-16))  # so beyond 8.2 sd is drawn at 8.2

@@ -1,5 +1,6 @@
 """Plots over two columns."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -64,20 +65,28 @@ def probability_map(
     x: Any = None,
     y: Any = None,
     *,
+    label: Any = None,
     along: Any = None,
     at: Held = None,
     ax: Axes = None,
 ) -> Axes:
-    """Pr(y = 1) over two columns, with a line at one half. Arguments are those of `mean_map`."""
+    """Pr(y = 1) over two columns, with a line at one half. Of several classes, name a `label`.
+
+    The other arguments are those of `mean_map`.
+    """
     outcome, section = _plane(posterior, [x, y], along, at)
-    if not outcome.classes and "trials" not in outcome.known:
+    if outcome.labels and label not in outcome.labels:
+        raise ValueError(f"label must be one of {list(outcome.labels)}: got {label!r}.")
+    if not (outcome.labels or outcome.classes or "trials" in outcome.known):
         raise ValueError(
-            "probability_map needs a binary outcome, such as Model(kernel, BernoulliProbit()). "
-            "For other outcomes use mean_map."
+            "probability_map needs a binary outcome or classes, such as "
+            "Model(kernel, BernoulliProbit()). For other outcomes use mean_map."
         )
-    rows = section.rows
-    probability = posterior.predictive(rows, **outcome.units(len(rows.rows))).mean
-    ax = _draw(ax, section, outcome, probability, outcome.name, "RdBu_r", (0.0, 1.0), True)
+    predictive = posterior.predictive(section.rows, **outcome.units(len(section.rows.rows)))
+    name = f"Pr({outcome.name} = {label})" if outcome.labels else outcome.name
+    probability = np.exp(predictive.log_density(label)) if outcome.labels else predictive.mean
+    colours = "Greys" if outcome.labels else "RdBu_r"
+    ax = _draw(ax, section, outcome, probability, name, colours, (0.0, 1.0), True)
     if probability.min() < 0.5 < probability.max():
         surface = probability.reshape(-1, len(section.grids[0]))
         ax.contour(*section.ticks, surface, [0.5], colors=style.INK, linewidths=1)
@@ -125,10 +134,11 @@ def _draw_data(ax: Axes, section: Section, outcome: Outcome, filled: Any) -> Non
     dots = style.dots(len(values))
     if len(values) <= 2000:
         dots |= {"s": 1.6 * dots["s"], "linewidths": 0.5}
-    if outcome.classes:
-        for code, (marker, colour) in enumerate([("o", style.BLUE), ("^", style.ORANGE)]):
+    if labels := outcome.labels or {label: code for code, label in enumerate(outcome.classes)}:
+        looks = zip(cycle("o^sDv"), style.class_colours(len(labels)), strict=False)
+        for (label, code), (marker, colour) in zip(labels.items(), looks, strict=True):
             chosen = values == code
-            text = f"{outcome.training.y_name or 'y'} = {outcome.classes[code]}"
+            text = f"{outcome.training.y_name or 'y'} = {label}"
             options = {"marker": marker, "color": colour, "edgecolors": "white", "label": text}
             if chosen.any():
                 ax.scatter(x[chosen], y[chosen], **options, **dots)

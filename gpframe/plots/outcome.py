@@ -6,9 +6,9 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit
+from gpframe.likelihoods.base import CENSORED, SIZES
+from gpframe.likelihoods.classes import Classes
 from gpframe.posterior import Posterior
-
-SIZES = ("exposure", "trials")  # known values by which y is divided, to make rows comparable
 
 
 class Outcome:
@@ -22,11 +22,15 @@ class Outcome:
         self.training = posterior.training
         self.likelihood = posterior.model.likelihood
         data = self.training.data
-        self.known = data.known
+        self.known = {name: values for name, values in data.known.items() if name != CENSORED}
+        self.censored = data.known.get(CENSORED, np.zeros(len(data)))
         self.values = per_unit(data.y, data.known)
         self.classes: tuple[Any, ...] = ()  # the two labels of a binary outcome
         if isinstance(self.likelihood, BernoulliLogit | BernoulliProbit):
             self.classes = self.likelihood.classes or (0, 1)
+        self.labels: dict[Any, float] = {}  # of several classes, each with its value in y
+        if isinstance(self.likelihood, Classes):
+            self.labels = dict(zip(self.likelihood.classes, self.likelihood.codes, strict=True))
         self.is_f_plus_noise = self.likelihood.centred
 
     @property
@@ -35,12 +39,6 @@ class Outcome:
         if self.classes:
             return f"Pr({name} = {self.classes[1]})"
         return " / ".join([name, *(size for size in SIZES if size in self.known)])
-
-    def expected(self, f: Array) -> Array:
-        """E[y | f], for one unit of exposure or one trial."""
-        if self.is_f_plus_noise:
-            return f
-        return self.likelihood.moments(f.ravel(), **self.units(f.size))[0].reshape(f.shape)
 
     def units(self, rows: int) -> dict[str, Array]:
         """Known values for new rows that leave y on the scale on which it is drawn."""

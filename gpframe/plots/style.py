@@ -70,6 +70,14 @@ def _tick_durations(axis: Any) -> str:
     return unit
 
 
+def class_colours(count: int, ordered: bool = False) -> list[Any]:
+    from matplotlib import colormaps
+
+    if ordered:
+        return [colormaps["viridis"](0.85 * index / (count - 1)) for index in range(count)]
+    return [BLUE, ORANGE, *(colormaps["tab10"](2 + index % 8) for index in range(count))][:count]
+
+
 def data_dots(count: int) -> dict[str, Any]:
     """`dots` for data beside a curve. A crowd of them is paler, and lies beneath the curve."""
     look = {"color": "0.55", "zorder": 0.8} if count > 2000 else {"color": INK, "alpha": 0.7}

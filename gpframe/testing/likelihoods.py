@@ -6,6 +6,7 @@ import numpy as np
 from scipy import integrate, stats
 
 from gpframe.data import Schema
+from gpframe.distributions.transforms import AXES
 from gpframe.foundation.linalg import Array, Seed
 from gpframe.likelihoods import Likelihood
 from gpframe.parameters import Scales
@@ -86,6 +87,12 @@ def _check_distribution(
     require_close(shares, below, bound, f"The draws {where} miss the density: their cdf", 1.0)
     some, at = np.searchsorted(below, [0.1, 0.5, 0.9]), np.full(3, f)
     require_close(likelihood.cdf(y[some], at, **known), below[some], tolerance, f"cdf {where}")
+    with np.errstate(divide="ignore"):
+        tails = [
+            np.exp(tail(y[some], at, **known))
+            for tail in (likelihood.log_cdf, likelihood.log_survival)
+        ]
+    require_close(tails, [below[some], 1 - below[some]], tolerance, f"A log tail {where}", 1.0)
     mean, variance = (moment[0] for moment in likelihood.moments(at, **known))
     if np.isfinite(variance):
         require_close(mean, mass @ y, tolerance, f"The mean {where}", variance**0.5)
@@ -105,19 +112,17 @@ def _tabulate(
             values = np.exp(likelihood.log_density(y, np.full(len(y), f), **known))
         return np.where(likelihood.is_possible(y, **known) & np.isfinite(values), values, 0.0)
 
-    if likelihood.support == "counts":
-        y = np.arange(10.0 * draws.max() + 50)
+    if likelihood.support in ("counts", "classes"):
+        y = getattr(likelihood, "codes", np.arange(10.0 * draws.max() + 50))
         return y, density(y), density(y).cumsum()
-    positive = likelihood.support == "positive"
-    low, centre, high = np.quantile(np.log(draws) if positive else draws, [0.2, 0.5, 0.8])
+    axis, is_bounded = AXES[likelihood.support], likelihood.support != "real"
+    low, centre, high = axis.forward(np.quantile(draws, [0.2, 0.5, 0.8]))
     t, step = np.linspace(-1, 1, 20_001, retstep=True)
-    reach = 4.0 if positive else 14.0
-    y = centre + (high - low) * np.sinh(reach * t)
+    reach = 4.0 if is_bounded else 14.0
+    z = centre + (high - low) * np.sinh(reach * t)
+    y = axis.inverse(np.clip(z, -300, 300) if is_bounded else z)
     widths = (high - low) * np.cosh(reach * t) * reach * step
-    if positive:
-        y = np.exp(np.clip(y, -300, 300))
-        widths *= y
-    mass = density(y) * widths
+    mass = density(y) * widths * np.exp(-axis.log_slope(axis.inside(y)))
     return y, mass, integrate.cumulative_trapezoid(mass, initial=0)
 
 

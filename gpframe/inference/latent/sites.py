@@ -169,11 +169,14 @@ class FixedPoint(SiteLatent):
 
     def iterate(self, current: Approximation, tolerance: float) -> Approximation:
         share, before, previous = 0.9, 0 * current.sites, np.inf
+        moved = len(self.problem.trend.places)
         for sweep in range(MOST_SWEEPS):
             change = self.matched(current) - current.sites
             # What the change would do to each marginal's variance and mean, in its own units.
             effect = np.array([change[0], change[1] - change[0] * current.mean])
-            effect *= np.array([current.variance, np.sqrt(current.variance)])
+            # A coefficient that is not integrated out moves f as well, however small its variance.
+            variance = current.variance + moved / (1 + current.sites[0].sum())
+            effect *= np.array([variance, np.sqrt(variance)])
             distance = float(np.linalg.norm(effect))
             if distance < tolerance or previous <= distance < 1e-5:  # the second: rounding error
                 return current

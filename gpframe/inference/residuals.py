@@ -1,0 +1,122 @@
+"""Leave-one-out residuals, and what they say against the likelihood."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gpframe.data import Data
+from gpframe.foundation.linalg import Array, Seed
+from gpframe.inference.problem import Problem
+from gpframe.inference.weighted import WeightedGPs
+from gpframe.likelihoods import Gaussian, Likelihood, NegativeBinomial, Poisson
+from gpframe.likelihoods.base import CENSORED
+
+FEWEST_ROWS, MOST_ROWS = 30, 2000
+MOST_SECONDS = 2.0  # for a factorisation: a printout should not take much longer than that
+FALSE_ALARM = 1e-4  # of each test
+FAR = 4.5  # robust sds, beyond which a residual is an outlier
+
+
+def normal_scores(
+    likelihood: Likelihood, data: Data, cdf: Callable[[Array], Array], rng: Seed
+) -> Array:
+    """Quantile residuals (Dunn and Smyth, 1996). A discrete or censored y is drawn in its range."""
+    lower = upper = cdf(data.y)
+    if likelihood.support in ("counts", "classes"):
+        lower = cdf(likelihood.just_below(data.y))
+    side = data.known.get(CENSORED, 0)
+    lower, upper = np.where(
+        side > 0, (upper, 1 + 0 * upper), np.where(side < 0, (0 * lower, lower), (lower, upper))
+    )
+    probability = lower + (upper - lower) * np.random.default_rng(rng).random(len(data))
+    return special.ndtri(np.clip(probability, 1e-16, 1 - 1e-16))  # so at most 8.2 sd
+
+
+def misfit(gps: WeightedGPs, likelihood: Likelihood) -> list[str]:
+    """A line that names a better likelihood, if the residuals plainly contradict this one.
+
+    They are those of the heaviest component, so that printing costs one factorisation.
+    """
+    problem = gps.problem
+    is_tested = likelihood.support != "classes" and not likelihood.prefers_ep
+    if not is_tested or len(problem.data) < FEWEST_ROWS or problem.plan.seconds > MOST_SECONDS:
+        return []
+    if getattr(likelihood, "noise_sd", None) == 0:
+        return []
+    best = [int(gps.weights.argmax())]
+    one = WeightedGPs(gps.latent, gps.values[best], np.ones(1), gps.states[best])
+    rows = np.unique(np.linspace(0, len(problem.data) - 1, MOST_ROWS).astype(int))
+    data, (mean, variance) = problem.data.take(rows), (m[..., 0, rows] for m in one.left_out())
+    bound = one.likelihood(one.values).on(data.X)
+    predicted = bound.predict(mean, variance, **data.known)
+    scores, level = normal_scores(likelihood, data, predicted.cdf, 0), np.atleast_2d(mean)[0]
+    if likelihood.support == "counts":
+        found = _of_counts(likelihood, data.y, scores, predicted.cdf(0 * data.y))
+    elif np.median(variance) > 3 * np.median(bound.landmark(data.y, **data.known)[1]) ** 2:
+        found = None  # the residuals are mostly errors in f, and say little of the noise
+    else:
+        found = _of_spread(likelihood, problem, data, scores, level) or _of_tails(
+            likelihood, data.y, scores
+        )
+    return [] if found is None else [f"Leave-one-out residuals {found}."]
+
+
+def _of_counts(likelihood: Likelihood, y: Array, scores: Array, zeros: Array) -> str | None:
+    if not isinstance(likelihood, Poisson | NegativeBinomial):
+        return None
+    name, excess = type(likelihood).__name__, np.sum(y == 0) - zeros.sum()
+    is_wide = np.mean(scores**2) > max(1.3, special.chdtri(len(y), FALSE_ALARM) / len(y))
+    if excess > max(-special.ndtri(FALSE_ALARM) * np.sqrt(zeros @ (1 - zeros)), 0.03 * len(y), 3):
+        others = "NegativeBinomial() or " * (name == "Poisson" and np.mean(scores > 3) > 0.01)
+        return f"show more zeros than {name} allows. Try {others}ZeroInflated({name}())"
+    if is_wide and isinstance(likelihood, Poisson):
+        return "vary more than Poisson counts do. Try NegativeBinomial()"
+    return None
+
+
+def _of_spread(
+    likelihood: Any, problem: Problem, data: Data, scores: Array, level: Array
+) -> str | None:
+    """Kruskal and Wallis's test of the residuals' size, across quarters of f and of each column."""
+    parameter = getattr(likelihood, "noise", None) or next(iter(likelihood.shapes), None)
+    if likelihood.varying or parameter is None:
+        return None
+    sizes = np.abs(scores)
+    ranks = (np.argsort(np.argsort(sizes)) + 0.5) / len(sizes) - 0.5
+    columns = [
+        (f"{column.label!r}" if problem.schema.width > 1 else "X")
+        for column in problem.schema.columns
+    ]
+    best = special.chdtri(3, FALSE_ALARM / (len(columns) + 1)), None, sizes
+    for name, values in zip(["the level of y", *columns], [level, *data.X.T], strict=True):
+        quarters = np.unique(
+            np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values), return_inverse=True
+        )[1]
+        statistic = 12 * np.sum(np.bincount(quarters, ranks) ** 2 / np.bincount(quarters))
+        medians = np.array([np.median(sizes[quarters == k]) for k in range(quarters.max() + 1)])
+        if statistic > best[0] and medians.max() > 2 * medians.min():
+            best = statistic, name, medians
+    if (name := best[1]) is None:
+        return None
+    grows = name == "the level of y" and best[2][-1] > 2 * best[2][0]
+    if grows and _could_be_logged(likelihood, data.y):
+        return 'grow with the level of y. Try Gaussian(transform="log") or Gamma()'
+    return f"vary in size with {name}. Try {type(likelihood).__name__}({parameter}=Matern52())"
+
+
+def _of_tails(likelihood: Likelihood, y: Array, scores: Array) -> str | None:
+    if not isinstance(likelihood, Gaussian):
+        return None
+    offsets = scores - np.median(scores)
+    far = offsets[np.abs(offsets) > FAR * 1.4826 * np.median(np.abs(offsets))]
+    if len(far) < max(2, 0.005 * len(y)) or np.abs(scores).max() < 3.5:
+        return None
+    if far.min() > 0 and _could_be_logged(likelihood, y):
+        return 'have a long upper tail. Try Gaussian(transform="log"), or StudentT()'
+    return "have heavier tails than Gaussian noise. Try StudentT()"
+
+
+def _could_be_logged(likelihood: Likelihood, y: Array) -> bool:
+    return isinstance(likelihood, Gaussian) and likelihood.centred and bool(y.min() > 0)
