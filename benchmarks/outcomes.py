@@ -2,9 +2,9 @@
 
 Each is a whole default fit and its predictions, with the mean log density of held-out rows in
 brackets. *Varying noise* is four fifths of the motorcycle data, standardised; hetGPy has a
-Matérn-5/2 kernel, on inputs scaled to (0, 1). *Digits* is 500 of scikit-learn's 8 × 8 images, in ten
-classes, under an isotropic Matérn-5/2 kernel, and is scored on the other 1,297. *Outliers* is a wave
-with 5% of gross errors.
+Matérn-5/2 kernel, on inputs scaled to (0, 1). *Digits* is 500 of scikit-learn's 8 × 8 images, in
+ten classes, under an isotropic Matérn-5/2 kernel, and is scored on the other 1,297. *Outliers* is a
+wave with 5% of gross errors.
 """
 
 import warnings

@@ -151,6 +151,10 @@ class Posterior(Generic[AnyModel]):
         data = problem.data.take(np.delete(np.arange(len(problem.data)), row))
         return self._averaged(self._source.tie(problem.schema, data, problem.y_name)).gps
 
+    def _under(self, likelihood: Likelihood, data: Data) -> Problem:
+        model = self._source.replace(likelihood=likelihood, inference=None, solver=None)
+        return model.tie(self._problem.schema, data, self._problem.y_name)
+
     def _averaged(self, problem: Problem) -> Fit:
         return average.fit(self._inference.at_fixed_parameters().latent(problem.integrating()))
 
@@ -300,7 +304,7 @@ class Posterior(Generic[AnyModel]):
             notes.append(f"log marginal likelihood {self.log_marginal_likelihood:.3f}")
         solver = problem.plan.solver
         with one_thread:
-            contradictions = misfit(fit.gps, model.likelihood)
+            contradictions = misfit(fit.gps, model.likelihood, self._under)
         notes += [
             *printout.copies(problem),
             *fit.notes,

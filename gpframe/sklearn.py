@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,19 +12,33 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpframe.data import require_aligned
+from gpframe.data.columns import labels_of
+from gpframe.distributions import ClassDistribution
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Array
 from gpframe.inference import Inference
 from gpframe.kernels import Kernel, Matern52
 from gpframe.kernels.algebra import Composite
-from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Likelihood
+from gpframe.likelihoods import (
+    BernoulliLogit,
+    BernoulliProbit,
+    Gaussian,
+    Likelihood,
+    Ordinal,
+    Softmax,
+)
 from gpframe.mixtures import DirichletProcessMixture, NormalInverseWishart
 from gpframe.model import Model
 from gpframe.solvers import Solver
 
 __all__ = ["DPClusterer", "GPClassifier", "GPRegressor"]
 
-PER_ROW = ("error_sd", "exposure", "trials")  # what scikit-learn routes to the regressor unasked
+PER_ROW = (
+    "error_sd",
+    "exposure",
+    "trials",
+    "censored",
+)  # what scikit-learn routes to the regressor unasked
 
 
 class _Estimator(BaseEstimator):
@@ -134,11 +149,11 @@ class GPRegressor(RegressorMixin, _GP):
 
 
 class GPClassifier(ClassifierMixin, _GP):
-    """Takes the arguments of `Model`; by default `Matern52()`, the probit link and EP.
+    """Takes the arguments of `Model`; by default `Matern52()`, and the probit link or `Softmax()`.
 
-    With more than two classes each is fitted against the rest, and their probabilities are scaled
-    to add up to 1. `posteriors_` has a `Posterior` for each of `classes_`, or with two classes one
-    for the second.
+    `posteriors_` holds the `Posterior`: for the second of two classes, or for all of several. If
+    you name a binary likelihood, or an inference or a solver that `Softmax` cannot use, it has one
+    for each class against the rest, and their probabilities are scaled to add up to 1.
     """
 
     _usual: ClassVar = {"kernel": Matern52(), "likelihood": BernoulliProbit()}
@@ -152,20 +167,32 @@ class GPClassifier(ClassifierMixin, _GP):
         if len(self.classes_) < 2:
             raise ValueError(f"y has one class, {y[0]}. A classifier needs two or more.")
         model, rng, count = self._model(), self._generator(), len(self.classes_)
-        if not isinstance(model.likelihood, BernoulliProbit | BernoulliLogit):
+        if self.likelihood is None and count > 2:
+            with suppress(ValueError):  # the inference or the solver cannot serve it
+                model = model.replace(likelihood=Softmax())
+        if isinstance(model.likelihood, Softmax | Ordinal):
+            outcomes = [y]
+        elif isinstance(model.likelihood, BernoulliProbit | BernoulliLogit):
+            outcomes = [codes == code for code in ([1] if count == 2 else range(count))]
+        else:
             raise ValueError(
-                f"likelihood must be BernoulliProbit() or BernoulliLogit(): got {self.likelihood}."
+                "likelihood must be BernoulliProbit(), BernoulliLogit(), Softmax() or Ordinal(): "
+                f"got {self.likelihood}."
             )
-        chosen = [1] if count == 2 else range(count)
-        self.posteriors_ = [
-            model.fit(X, codes == code, rng=rng, **_given(known)) for code in chosen
-        ]
+        self.posteriors_ = [model.fit(X, one, rng=rng, **_given(known)) for one in outcomes]
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """(m, classes): the probability of each of `classes_`."""
         X = self._rows(X)
-        each = np.column_stack([posterior.predictive(X).mean for posterior in self.posteriors_])
+        predictives = [posterior.predictive(X) for posterior in self.posteriors_]
+        if isinstance(first := predictives[0], ClassDistribution):
+            order = first.classes.tolist()
+            each = first.probabilities[
+                :, [order.index(label) for label in labels_of(self.classes_)]
+            ]
+            return each / each.sum(axis=1, keepdims=True)
+        each = np.column_stack([predictive.mean for predictive in predictives])
         if len(self.classes_) == 2:
             return np.hstack([1 - each, each])
         each += np.finfo(float).tiny  # in case every class disowns a row

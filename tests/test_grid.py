@@ -12,21 +12,27 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import optimize, stats
 from strategies import best_value
 
 import gpframe
 from gpframe import Model, load
-from gpframe.inference import EP, MCMC, Exact, Laplace
+from gpframe.inference import EP, MCMC, Exact, Laplace, Variational
 from gpframe.kernels import Constant, Matern32
 from gpframe.likelihoods import (
     BernoulliLogit,
     BernoulliProbit,
+    Beta,
     Binomial,
+    Gamma,
     Gaussian,
     NegativeBinomial,
+    Ordinal,
     Poisson,
+    Softmax,
     StudentT,
+    Weibull,
+    ZeroInflated,
 )
 from gpframe.priors import LogNormal
 from gpframe.solvers import Dense, InducingPoints, StateSpace, Vecchia
@@ -49,13 +55,25 @@ LIKELIHOODS = {
     "Poisson": (Poisson(), {"exposure": [2.0, 5.0]}),
     "NegativeBinomial": (NegativeBinomial(LogNormal(-1.5, 0.3)), {"exposure": [2.0, 5.0]}),
     "StudentT": (StudentT(LogNormal(-1, 0.3), dof=8), {}),
+    "Gamma": (Gamma(5), {}),
+    "Weibull": (Weibull(2), {}),
+    "Beta": (Beta(10), {}),
+    "ZeroInflated": (ZeroInflated(Poisson(), 0.2), {"exposure": [2.0, 5.0]}),
+    "Ordinal": (Ordinal([0, 1, 2], first=-0.5, gaps=1.5), {}),
+    "Softmax": (Softmax(), {}),
 }
 TRUTHS = {
     "Gaussian": Gaussian(0.3),
     "NegativeBinomial": NegativeBinomial(0.2),
     "StudentT": StudentT(0.3, dof=8),
 }
-INFERENCES = {"Exact": Exact(), "Laplace": Laplace(), "EP": EP(), "MCMC": MCMC(25, 20, 2)}
+INFERENCES = {
+    "Exact": Exact(),
+    "Laplace": Laplace(),
+    "EP": EP(),
+    "Variational": Variational(),
+    "MCMC": MCMC(25, 20, 2),
+}
 # With more neighbours and points than there are rows, the approximations are exact too.
 SOLVERS = {
     "Dense": Dense(),
@@ -86,8 +104,24 @@ def documented():
             )
 
 
-WORKING = list(documented())
-REFUSED = [cell for cell in product(LIKELIHOODS, INFERENCES, SOLVERS) if cell not in WORKING]
+def covering(cells):
+    """Each likelihood under its best inference and MCMC, and each inference with each solver."""
+    chosen, seen = [], set()
+    for likelihood, inference, solver in sorted(cells, key=lambda cell: cell[2] == "Dense"):
+        best = type(Model(KERNEL, LIKELIHOODS[likelihood][0]).chosen_inference()).__name__
+        pairs = {(likelihood == "Gaussian", inference, solver)}
+        pairs |= {(likelihood, inference)} if inference in (best, "MCMC") else set()
+        if pairs - seen:
+            chosen.append((likelihood, inference, solver))
+            seen |= pairs
+    return chosen
+
+
+LISTED = list(documented())
+REFUSED = [cell for cell in product(LIKELIHOODS, INFERENCES, SOLVERS) if cell not in LISTED]
+# Softmax has no single f. The tests of several latent functions try its cells.
+EVERY = [cell for cell in LISTED if cell[0] != "Softmax"]
+WORKING = covering(EVERY)
 
 
 def build(likelihood, inference, solver):
@@ -179,7 +213,22 @@ def at_the_mode(log_density):
     return mode, np.linalg.inv(-hessian).diagonal() ** 0.5
 
 
-@pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
+def closest_normal(log_density, mean, sd):
+    """Those of the normal whose Kullback–Leibler divergence from it is least."""
+    z, weights = np.polynomial.hermite_e.hermegauss(20)
+    nodes, weights = np.array(list(product(z, z))), np.outer(weights, weights).ravel() / (2 * np.pi)
+
+    def root(x):
+        return np.array([[np.exp(x[2]), 0], [x[4], np.exp(x[3])]])
+
+    def loss(x):
+        return -weights @ log_density(x[:2] + nodes @ root(x).T) - x[2] - x[3]
+
+    best = optimize.minimize(loss, [*mean, *np.log(sd), 0]).x
+    return best[:2], np.linalg.norm(root(best), axis=1)
+
+
+@pytest.mark.parametrize(("likelihood", "inference", "solver"), EVERY)
 def test_on_two_rows_f_agrees_with_brute_force(likelihood, inference, solver):
     kernel, formula = Matern32(1, 3), TRUTHS.get(likelihood, LIKELIHOODS[likelihood][0])
     x, y, given = X[:2], outcomes(likelihood, X)[:2], known(likelihood, 2)
@@ -196,6 +245,9 @@ def test_on_two_rows_f_agrees_with_brute_force(likelihood, inference, solver):
     assert type(posterior._problem.plan).__name__ == solver.removesuffix("Points") + "Plan"
     # In sds: the error of the differences, and EP's own bias, which on these rows is up to 4e-4.
     allowed = 1e-3 if inference == "EP" and likelihood != "Gaussian" else 1e-5
+    if inference == "Variational":
+        mean, sd = closest_normal(log_density, mean, sd)
+        allowed = 1e-3
     if inference == "MCMC" and likelihood != "Gaussian":
         allowed = 4 / 3000**0.5  # four standard errors, if half of the draws are effective
     assert np.all(np.abs([f.mean - mean, f.sd - sd]) < allowed * sd)
@@ -204,7 +256,7 @@ def test_on_two_rows_f_agrees_with_brute_force(likelihood, inference, solver):
 @pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
 def test_a_posterior_is_consistent_with_itself(likelihood, inference, solver):
     posterior = fitted(likelihood, inference, solver)
-    discrete = LIKELIHOODS[likelihood][0].support == "counts"
+    discrete = LIKELIHOODS[likelihood][0].support in ("counts", "classes")
     f, y = posterior.latent(NEW), posterior.predictive(NEW, **known(likelihood, len(NEW)))
     assert_allclose(f.covariance.diagonal(), f.variance, rtol=1e-7)
     assert np.linalg.eigvalsh(f.covariance).min() > -1e-12
@@ -240,14 +292,10 @@ def test_update_and_evidence(likelihood, inference, solver):
     given, further = known(likelihood, len(X)), known(likelihood, len(NEW))
     both = {name: np.append(given[name], further[name]) for name in given}
     rows = np.append(X, NEW), np.append(y, more)
-    if likelihood == "StudentT":
-        with pytest.raises(ValueError, match="loo"):
-            _ = posterior.log_evidence
-    else:
-        at_values = posterior.model.objective(X, y, **given).value([])
-        assert posterior.log_marginal_likelihood == pytest.approx(at_values, abs=1e-6)
-        # With this few unknowns, integrating over them costs a few nats at most.
-        assert 0 < posterior.log_marginal_likelihood - posterior.log_evidence < 6
+    at_values = posterior.model.objective(X, y, **given).value([])
+    assert posterior.log_marginal_likelihood == pytest.approx(at_values, abs=1e-6)
+    # With this few unknowns, integrating over them costs a few nats at most.
+    assert 0 < posterior.log_marginal_likelihood - posterior.log_evidence < 6
     if inference == "MCMC":
         assert len(posterior.update(NEW, more, **further).training.data) == len(rows[0])
         data = posterior.inference_data
@@ -316,7 +364,7 @@ def test_a_refusal_names_combinations_that_work(likelihood, inference, solver):
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 @pytest.mark.parametrize("solver", [*SOLVERS, None])
 def test_an_inference_that_is_left_out_is_one_that_works(likelihood, solver):
-    serving = [one for one in INFERENCES if (likelihood, one, solver or "Dense") in WORKING]
+    serving = [one for one in INFERENCES if (likelihood, one, solver or "Dense") in LISTED]
     if set(serving) - {"MCMC"}:
         assert type(build(likelihood, None, solver).chosen_inference()).__name__ in serving
     else:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data import Data, Key, Schema, read_numbers, require_aligned
+from gpframe.data import Data, Key, Schema, read_numbers, require_aligned, require_all
 from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
@@ -214,6 +214,11 @@ def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -
         X, read_numbers(likelihood.encode(y), "y", len(X)), likelihood.read_known(known, len(X))
     )
     likelihood.check(data.y, **{n: values for n, values in data.known.items() if n != CENSORED})
+    if likelihood.support in ("counts", "classes"):
+        least, most = getattr(likelihood, "codes", np.array([0, np.inf]))[[0, -1]]
+        side = data.known.get(CENSORED, 0)
+        is_possible = ((side >= 0) | (data.y > least)) & ((side <= 0) | (data.y < most))
+        require_all(is_possible, side, CENSORED, "0 where no value lies strictly beyond y")
     return data
 
 
@@ -241,4 +246,6 @@ def _scales(
     if size < 1e-14 * fallback or size == 0:  # y equals its mean, to rounding
         size, spread = fallback or 1.0, 0.0
     outputs = schema.locate(keys) if (keys := likelihood.used_columns()) else ()
-    return Scales(schema, X, signal, size, spread or size, link=likelihood.link, outputs=outputs)
+    # A continuous y shows the scale of f as plainly under any link.
+    link = likelihood.link if likelihood.support in ("counts", "classes") else "identity"
+    return Scales(schema, X, signal, size, spread or size, link=link, outputs=outputs)

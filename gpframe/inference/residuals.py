@@ -8,15 +8,21 @@ from scipy import special
 
 from gpframe.data import Data
 from gpframe.foundation.linalg import Array, Seed
+from gpframe.inference.deterministic import serving
+from gpframe.inference.objective import Objective
 from gpframe.inference.problem import Problem
+from gpframe.inference.search.modes import ROUGH, modes
 from gpframe.inference.weighted import WeightedGPs
-from gpframe.likelihoods import Gaussian, Likelihood, NegativeBinomial, Poisson
+from gpframe.likelihoods import Gaussian, Likelihood, NegativeBinomial, Poisson, ZeroInflated
 from gpframe.likelihoods.base import CENSORED
 
 FEWEST_ROWS, MOST_ROWS = 30, 2000
 MOST_SECONDS = 2.0  # for a factorisation: a printout should not take much longer than that
 FALSE_ALARM = 1e-4  # of each test
+REFITTED_ROWS, DECISIVE = 200, 6.0  # on which a rival likelihood is tried; the nats it must gain
 FAR = 4.5  # robust sds, beyond which a residual is an outlier
+
+Tie = Callable[[Likelihood, Data], Problem]  # the model under another likelihood, on other rows
 
 
 def normal_scores(
@@ -34,10 +40,10 @@ def normal_scores(
     return special.ndtri(np.clip(probability, 1e-16, 1 - 1e-16))  # so at most 8.2 sd
 
 
-def misfit(gps: WeightedGPs, likelihood: Likelihood) -> list[str]:
+def misfit(gps: WeightedGPs, likelihood: Likelihood, tie: Tie) -> list[str]:
     """A line that names a better likelihood, if the residuals plainly contradict this one.
 
-    They are those of the heaviest component, so that printing costs one factorisation.
+    They are those of the heaviest component, so that they cost one factorisation.
     """
     problem = gps.problem
     is_tested = likelihood.support != "classes" and not likelihood.prefers_ep
@@ -53,7 +59,7 @@ def misfit(gps: WeightedGPs, likelihood: Likelihood) -> list[str]:
     predicted = bound.predict(mean, variance, **data.known)
     scores, level = normal_scores(likelihood, data, predicted.cdf, 0), np.atleast_2d(mean)[0]
     if likelihood.support == "counts":
-        found = _of_counts(likelihood, data.y, scores, predicted.cdf(0 * data.y))
+        found = _of_counts(likelihood, data, scores, level, predicted.cdf(0 * data.y), tie)
     elif np.median(variance) > 3 * np.median(bound.landmark(data.y, **data.known)[1]) ** 2:
         found = None  # the residuals are mostly errors in f, and say little of the noise
     else:
@@ -63,17 +69,38 @@ def misfit(gps: WeightedGPs, likelihood: Likelihood) -> list[str]:
     return [] if found is None else [f"Leave-one-out residuals {found}."]
 
 
-def _of_counts(likelihood: Likelihood, y: Array, scores: Array, zeros: Array) -> str | None:
+def _of_counts(
+    likelihood: Likelihood, data: Data, scores: Array, level: Array, zeros: Array, tie: Tie
+) -> str | None:
+    """`zeros` is each row's probability of a 0, and `level` its mean of f."""
     if not isinstance(likelihood, Poisson | NegativeBinomial):
         return None
-    name, excess = type(likelihood).__name__, np.sum(y == 0) - zeros.sum()
-    is_wide = np.mean(scores**2) > max(1.3, special.chdtri(len(y), FALSE_ALARM) / len(y))
-    if excess > max(-special.ndtri(FALSE_ALARM) * np.sqrt(zeros @ (1 - zeros)), 0.03 * len(y), 3):
-        others = "NegativeBinomial() or " * (name == "Poisson" and np.mean(scores > 3) > 0.01)
-        return f"show more zeros than {name} allows. Try {others}ZeroInflated({name}())"
-    if is_wide and isinstance(likelihood, Poisson):
-        return "vary more than Poisson counts do. Try NegativeBinomial()"
-    return None
+    y, name = data.y, type(likelihood).__name__
+    inflated = f"show more zeros than {name} allows. Try ZeroInflated({name}())"
+    excess, sd = np.sum(y == 0) - zeros.sum(), np.sqrt(zeros @ (1 - zeros))
+    has_excess = excess > max(-special.ndtri(FALSE_ALARM) * sd, 0.03 * len(y), 3)
+    wide = max(1.3, special.chdtri(len(y), FALSE_ALARM) / len(y))
+    rate = data.known.get("exposure", 1.0) * np.exp(level)
+    if not isinstance(likelihood, Poisson) or not np.mean((y - rate) ** 2 / rate) > wide:
+        return inflated if has_excess else None
+    # The scatter may be error in f. But a kernel can also pass noise off as f, by a short
+    # lengthscale, and then only a fit under the other likelihoods tells the two apart.
+    few = data.take(np.unique(np.linspace(0, len(y) - 1, REFITTED_ROWS).astype(int)))
+    rivals = [Poisson(), NegativeBinomial(), *[ZeroInflated(Poisson())] * (not few.y.all())]
+    heights = np.array([_height(tie(rival, few)) for rival in rivals])
+    if heights.max() < heights[0] + DECISIVE and np.mean(scores**2) < wide:
+        return inflated if has_excess else None
+    is_inflated = heights.argmax() == 2
+    return inflated if is_inflated else "vary more than Poisson counts do. Try NegativeBinomial()"
+
+
+def _height(problem: Problem) -> float:
+    """That of the parameters' posterior at its mode."""
+    latent = serving(problem.likelihood)[0].method(problem.integrating())
+    objective = Objective(latent, bayesian=True)
+    if not objective.layout.learned:
+        return objective.value([])
+    return modes(objective, ROUGH)[1][0].value
 
 
 def _of_spread(

@@ -17,7 +17,7 @@ from gpframe.distributions.classes import ClassDistribution
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
 from gpframe.likelihoods.links import Logit
-from gpframe.likelihoods.supports import refuse
+from gpframe.likelihoods.supports import refuse, suggestion
 
 MOST_CLASSES = 100  # that are taken from y without being listed
 
@@ -50,12 +50,9 @@ class Classes(Likelihood):
         refuse_missing(values.array, "y")
         seen = dict.fromkeys(labels_of(values.exact))
         if len(seen) > MOST_CLASSES or (len(seen) > 20 and 2 * len(seen) > len(values.array)):
-            rule = f"a class under {name}, and it has {len(seen):,} different values"
-            refuse(
-                values.array,
-                0,
-                rule,
-                "If they are classes, list them in classes=. Otherwise use Gaussian().",
+            raise ValueError(
+                f"y has {len(seen):,} different values, too many for {name}() to take as classes "
+                f"unless you list them in classes=. {suggestion(values.array)}"
             )
         if values.categories is None:
             refuse_lookalikes(seen, "y", "list them in classes=")

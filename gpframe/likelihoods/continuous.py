@@ -24,6 +24,9 @@ class Gamma(Likelihood):
     support, link, log_concave = "positive", "log", True
     shape: Any
 
+    def __init__(self, shape: Any = None) -> None:
+        super().__init__(shape=shape)
+
     def log_density(self, y: Array, f: Array, **_: Any) -> Array:
         k, gap = self.shape, np.log(y) - f
         return k * (gap - np.expm1(gap)) + (k * (np.log(k) - 1) - special.gammaln(k) - np.log(y))
@@ -54,6 +57,9 @@ class Weibull(Likelihood):
     shapes: ClassVar = {"shape": 1.5}
     support, link, log_concave = "positive", "log", True
     shape: Any
+
+    def __init__(self, shape: Any = None) -> None:
+        super().__init__(shape=shape)
 
     def log_density(self, y: Array, f: Array, **_: Any) -> Array:
         z = self.shape * (np.log(y) - f)
@@ -86,6 +92,9 @@ class Beta(Likelihood):
     shapes: ClassVar = {"precision": 10.0}
     support, link = "proportion", "log odds"
     precision: Any
+
+    def __init__(self, precision: Any = None) -> None:
+        super().__init__(precision=precision)
 
     def _exponents(self, f: Array) -> tuple[Array, Array]:
         return self.precision * Logit.probability(f), self.precision * Logit.probability(-f)

@@ -121,9 +121,10 @@ class _AboveRounding(HalfNormal):
 
 def _default(scales: Scales) -> Default:
     spread, (distinct, counts) = scales.spread, np.unique(scales.rough, return_counts=True)
-    prior = HalfNormal(2 * spread)
+    prior, floor = HalfNormal(2 * spread), 0.0
     # Ties that all the values share alike come from a symmetric design, and are no such sign.
     if len(counts) > 1 and (ties := int(np.maximum(counts - np.median(counts), 0).sum())):
-        prior = _AboveRounding(prior.sd, float(np.median(np.diff(distinct))) / 12**0.5, ties)
+        floor = float(np.median(np.diff(distinct))) / 12**0.5
+        prior = _AboveRounding(prior.sd, floor, ties)
     bounds = (NOISE_FLOOR * spread, 100 * scales.size)
-    return Default(spread / 4, (spread / 30, spread), bounds, prior, role=Role.NOISE)
+    return Default(spread / 4, (spread / 30, spread), bounds, prior, floor=floor, role=Role.NOISE)

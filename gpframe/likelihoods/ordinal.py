@@ -30,10 +30,15 @@ class Ordinal(Classes):
         self.first = as_setting(first, "first", positive=False)
         self.gaps = as_setting(gaps, "gaps")
 
+    @property
+    def _has_list(self) -> bool:
+        """Whether the first axis of `gaps` is the classes. Any other is draws or rows."""
+        return isinstance(self.gaps, tuple) or isinstance(self.slots.get("gaps"), slice)
+
     def _cutpoints(self) -> list[Any]:
-        cutpoints, is_shared = [self.first], not isinstance(self.slots.get("gaps"), slice)
+        cutpoints = [self.first]
         for index in range(len(self.classes) - 2):
-            cutpoints.append(cutpoints[-1] + (self.gaps if is_shared else self.gaps[index]))
+            cutpoints.append(cutpoints[-1] + (self.gaps[index] if self._has_list else self.gaps))
         return cutpoints
 
     def _ends(self, y: Array) -> tuple[Array, Array]:
@@ -78,13 +83,10 @@ class Ordinal(Classes):
         return ClassMarginals(np.maximum(-np.diff(shares, axis=0), 1e-16), self.codes)
 
     def mapped(self, change: Callable[[Any], Array]) -> Self:
-        """The first axis of `gaps` may be the classes."""
-
         def changed(value: Any) -> Any:
             return change(value) if np.ndim(value) else value
 
-        several = isinstance(self.slots.get("gaps"), slice)
-        gaps = [changed(gap) for gap in self.gaps] if several else changed(self.gaps)
+        gaps = [changed(gap) for gap in self.gaps] if self._has_list else changed(self.gaps)
         return self.replace(first=changed(self.first), gaps=gaps)
 
     def rough_latent(self, y: Array, **_: Any) -> Array:

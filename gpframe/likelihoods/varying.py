@@ -16,7 +16,7 @@ from gpframe.parameters import Default, Scales, as_setting
 from gpframe.parameters.layout import Layout
 
 # On the link's scale: a typical amplitude, and a typical distance of the mean from its first guess.
-AMPLITUDE, DISTANCE = 0.5, 2.0
+AMPLITUDE, DISTANCE = 1.0, 2.0
 
 
 class Function(NamedTuple):
@@ -70,8 +70,10 @@ class Varying(Immutable):
         """Its value where the function is g. Like a learned number, it stays in bounds."""
         if self.default.is_probability:
             return special.expit(np.clip(g, -30, 30))
-        lower, upper = self.default.bounds
-        return lower + np.exp(np.minimum(g, math.log(upper))) if self.default.positive else g
+        if not self.default.positive:
+            return g
+        least, most = max(self.default.bounds[0], self.default.floor), self.default.bounds[1]
+        return np.sqrt(least**2 + np.exp(2 * np.minimum(g, math.log(most))))
 
 
 def as_parameter(value: Any, name: str, positive: bool = True, zero: bool = False) -> Any:

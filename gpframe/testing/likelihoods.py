@@ -57,6 +57,8 @@ def _check_derivatives(
         require(found[0].shape == (len(at), len(y)), f"log_density {where} does not broadcast.")
         return list(np.broadcast_arrays(*found))
 
+    if type(likelihood).derivatives is Likelihood.derivatives:  # they are differences themselves
+        tolerance **= 0.5
     near = f + np.array([[-0.3], [0.0], [0.4]])
     found = orders(near)
     require(np.isfinite(found[0]).all(), f"log_density {where} is not finite at its own draws.")

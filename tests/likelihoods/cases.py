@@ -6,10 +6,14 @@ from scipy import special, stats
 from gpframe.likelihoods import (
     BernoulliLogit,
     BernoulliProbit,
+    Beta,
     Binomial,
+    Gamma,
+    Gaussian,
     NegativeBinomial,
     Poisson,
     StudentT,
+    Weibull,
 )
 
 # Each likelihood, its values known for a row, some y, and SciPy's distribution of y given f.
@@ -31,6 +35,20 @@ CASES = {
         lambda f: stats.nbinom(4, 4 / (4 + np.exp(f))),
     ),
     "student": (StudentT(0.2, 3), {}, [0.3, 9], lambda f: stats.t(3, f, 0.2)),
+    "gamma": (Gamma(3), {}, [0.02, 4], lambda f: stats.gamma(3, scale=np.exp(f) / 3)),
+    "weibull": (Weibull(2), {}, [0.02, 4], lambda f: stats.weibull_min(2, scale=np.exp(f))),
+    "beta": (
+        Beta(9),
+        {},
+        [0.03, 0.6],
+        lambda f: stats.beta(9 * special.expit(f), 9 * special.expit(-f)),
+    ),
+    "log": (
+        Gaussian(0.4, transform="log"),
+        {},
+        [0.2, 7],
+        lambda f: stats.lognorm(0.4, scale=np.exp(f)),
+    ),
 }
 
 

@@ -47,7 +47,7 @@ def test_predictions_equal_a_very_fine_grid(name, mean, variance):
         )
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "student"])
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][0].support == "counts"])
 def test_moments_and_quantiles_equal_sums_over_the_counts(name):
     found, counts = predict(name, 0.7, 0.5), np.arange(900.0)
     mass = np.exp(found.log_density(counts))

@@ -19,6 +19,7 @@ from gpframe.solvers.conditioned import Conditioned, Sites
 
 STEP = 1e-4  # of the central difference in a likelihood's parameter
 MOST_SWEEPS = 400
+CLOSE = 0.01  # in sds: near enough, where the data leave a ridge that the sites only crawl along
 LEAST_SHARE = 1e-4  # of a step
 
 
@@ -190,7 +191,7 @@ class FixedPoint(SiteLatent):
                 trial = current.with_sites(current.sites + share * change)
             current, before = trial, effect
             previous = distance if sweep % 5 == 4 else np.inf
-        current.converged = False
+        current.converged = distance < CLOSE
         return current
 
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float:
