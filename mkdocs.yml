@@ -35,6 +35,7 @@ nav:
   - tutorial.md
   - gallery.md
   - choosing.md
+  - outcomes.md
   - grid.md
   - data.md
   - saving.md

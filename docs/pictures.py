@@ -9,8 +9,12 @@ from PIL import Image
 DOCS = Path(__file__).parent
 README = (DOCS.parent / "README.md").read_text("utf-8")
 
-exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[0])
-plt.savefig("figures/readme.png")
+for name, page in {
+    "readme": README,
+    "motorcycle": (DOCS / "outcomes.md").read_text("utf-8"),
+}.items():
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
+    plt.savefig(f"figures/{name}.png")
 
 pages = README + "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
 for figure in Path("figures").glob("*.png"):

@@ -8,7 +8,7 @@ from gpframe.parameters import Learned
 from gpframe.posterior import Posterior
 from gpframe.storage import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Learned", "Model", "Posterior", "load"]
 
 

@@ -5,7 +5,6 @@ It prints the table of docs/outcomes.md. The peers need hetGPy, and R with mgcv.
 
 import io
 import subprocess
-import time
 import warnings
 
 import numpy as np
@@ -78,9 +77,6 @@ if __name__ == "__main__":
     for name in TABLES:
         cells = []
         for method in methods.values():
-            start = time.process_time()
             score = np.concatenate([method(*split) for split in splits(name)]).mean()
-            cells.append(
-                f"{score:.3f} [{(time.process_time() - start) / FOLDS:.2f}]".replace("-", "−")
-            )
+            cells.append(f"{score:.3f}".replace("-", "−"))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 from averaging import ROOT, remembered
-from scipy import special
+from scipy import special, stats
 
 from gpframe import Model
 from gpframe.inference import MCMC
@@ -29,76 +29,61 @@ from gpframe.likelihoods import (
 
 PAGE = ROOT / "docs" / "outcomes.md"
 MARKER = "<!-- Everything below is written by benchmarks/accuracy/outcomes.py. -->"
-ROWS, HELD_OUT = 60, 200
+ROWS, HELD_OUT, SEEDS = 60, 200, 12
 
 
-def simulate(seed, rows=ROWS + HELD_OUT):
-    """x, the true f, and for each case its likelihood, y and which rows are censored."""
-    rng = np.random.default_rng(seed)
+def simulate(seed):
+    """x, and for each case its likelihood, y, its true f if that is known, and values per row."""
+    rng, rows = np.random.default_rng(seed), ROWS + HELD_OUT
     x = rng.uniform(0, 6, rows)
     f, noise_sd = np.sin(1.3 * x) + 0.2 * x, np.exp(0.35 * x - 2.2)
     noisy, share, rate = rng.normal(f, 0.3), special.expit(f), np.exp(f + 1)
     outliers = (rng.random(rows) < 0.05) * rng.normal(0, 8, rows)
     time, end = np.exp(f) * rng.weibull(2, rows), rng.exponential(4, rows)
     counts, spread = rng.poisson(rate), rng.poisson(rng.gamma(5, rate / 5))
-    kept, size = rng.random(rows), np.exp(3 - 0.6 * x)
-    classes = rng.gumbel([2 * np.sin(x), 2 * np.cos(x), 0 * x]).argmax(axis=0)
+    chance, size = rng.random(rows), np.exp(3 - 0.6 * x)
+    scores = np.array([2 * np.sin(x), 2 * np.cos(x), 0 * x])
+    classes = rng.gumbel(scores).argmax(axis=0)
     rating = np.searchsorted([-1, 0.5, 2, 3.5], rng.logistic(2 * f))
-    return (
-        x,
-        f,
-        {
-            "varying noise": (Gaussian(Matern52()), rng.normal(f, noise_sd), None),
-            "outliers": (StudentT(), noisy + outliers, None),
-            "outliers, varying scale": (
-                StudentT(Matern52()),
-                f + noise_sd * rng.standard_t(4, rows),
-                None,
-            ),
-            "Box–Cox": (Gaussian(transform="boxcox"), (noisy + 3) ** 2, None),
-            "detection limit": (Gaussian(), np.maximum(noisy, 0.3), -1 * (noisy < 0.3)),
-            "positive values": (Gamma(), rng.gamma(3, np.exp(f) / 3), None),
-            "proportions": (Beta(), rng.beta(8 * share, 8 * (1 - share)), None),
-            "times": (Weibull(), time, None),
-            "censored times": (Weibull(), np.minimum(time, end), time > end),
-            "extra zeros": (ZeroInflated(Poisson()), counts * (kept > 0.3), None),
-            "extra zeros, overdispersed": (
-                ZeroInflated(NegativeBinomial()),
-                spread * (kept > 0.3),
-                None,
-            ),
-            "varying zeros": (
-                ZeroInflated(Poisson(), Matern52()),
-                counts * (kept > special.expit(x - 4)),
-                None,
-            ),
-            "varying dispersion": (
-                NegativeBinomial(Matern52()),
-                rng.poisson(rng.gamma(size, 3 * rate / size)),
-                None,
-            ),
-            "five ratings": (Ordinal(range(5)), rating, None),
-            "three classes": (Softmax(), classes, None),
-        },
-    )
+    heavy, limited = f + noise_sd * rng.standard_t(4, rows), np.maximum(noisy, 0.3)
+    patchy, loose = counts * (chance > special.expit(x - 4)), rng.gamma(size, rate / size)
+    kept, varying = chance > 0.3, Matern52()
+    return x, {
+        "varying noise": (Gaussian(varying), rng.normal(f, noise_sd), f, {}),
+        "constant noise, taken to vary": (Gaussian(varying), noisy, f, {}),
+        "outliers": (StudentT(), noisy + outliers, f, {}),
+        "outliers, varying scale": (StudentT(varying), heavy, f, {}),
+        "Box–Cox": (Gaussian(transform="boxcox"), (noisy + 3) ** 2, None, {}),
+        "detection limit": (Gaussian(), limited, f, {"censored": -1 * (noisy < 0.3)}),
+        "positive values": (Gamma(), rng.gamma(3, np.exp(f) / 3), f, {}),
+        "proportions": (Beta(), rng.beta(8 * share, 8 * (1 - share)), f, {}),
+        "times": (Weibull(), time, f, {}),
+        "censored times": (Weibull(), np.minimum(time, end), f, {"censored": time > end}),
+        "extra zeros": (ZeroInflated(Poisson()), counts * kept, f + 1, {}),
+        "extra zeros, overdispersed": (ZeroInflated(NegativeBinomial()), spread * kept, f + 1, {}),
+        "varying zeros": (ZeroInflated(Poisson(), varying), patchy, f + 1, {}),
+        "varying dispersion": (NegativeBinomial(varying), rng.poisson(loose), f + 1, {}),
+        "five ratings": (Ordinal(range(5)), rating, 2 * f + 1, {}),
+        "three classes": (Softmax(), classes, scores[0] - scores.mean(axis=0), {}),
+    }
 
 
-def answers(name, seed, inference=None):
-    x, _, cases = simulate(seed)
-    likelihood, y, censored = cases[name]
-    known = [
-        {} if censored is None else {"censored": part}
-        for part in np.split(y if censored is None else censored, [ROWS])
-    ]
-    posterior = Model(Matern52(), likelihood, inference).fit(
-        x[:ROWS], y[:ROWS], rng=seed, **known[0]
-    )
-    grid, names = np.linspace(0, 6, 25), posterior.latents
+def answers(name, seed, **changes):
+    x, cases = simulate(seed)
+    likelihood, y, truth, known = cases[name]
+    fitted, held = ({n: v[rows] for n, v in known.items()} for rows in np.s_[:ROWS, ROWS:])
+    model = Model(Matern52(), likelihood).replace(**changes)
+    posterior = model.fit(x[:ROWS], y[:ROWS], rng=seed, **fitted)
+    names, rows = posterior.latents, slice(ROWS, ROWS + 40)
+    functions = [posterior.latent(x[rows], one if names[1:] else None) for one in names]
+    lower, upper = functions[0].interval()
     return {
         "inference": type(posterior.model.inference).__name__,
-        "score": posterior.predictive(x[ROWS:], **known[1]).log_density(y[ROWS:]).mean(),
-        "sds": np.array([posterior.latent(grid, one if names[1:] else None).sd for one in names]),
-        "summary": posterior.summary(),
+        "score": posterior.predictive(x[ROWS:], **held).log_density(y[ROWS:]).mean(),
+        "sds": np.array([function.sd for function in functions]),
+        "coverage": None
+        if truth is None
+        else np.mean((lower < truth[rows]) & (truth[rows] < upper)),
     }
 
 
@@ -106,29 +91,36 @@ def answers(name, seed, inference=None):
 def by_mcmc(name, seed):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return answers(name, seed, MCMC())
+        return answers(name, seed, inference=MCMC())
 
 
-def table(names):
-    lines = [
-        "| Data | Inference | Score | Mean sd of f | Of the other function |",
-        "|---" * 5 + "|",
+def row(name):
+    each, chains = [answers(name, seed) for seed in range(SEEDS)], by_mcmc(name, 0)
+    ours, shares = each[0], [one["coverage"] for one in each]
+    score, ratios = ours["score"] - chains["score"], np.mean(ours["sds"] / chains["sds"], 1) - 1
+    ratios = [ratios.mean()] if "classes" in name else ratios
+    cells = [(f"{score:+.3f}", abs(score) > 0.03), *((f"{r:+.0%}", abs(r) > 0.15) for r in ratios)]
+    shown = [*(f"**{text}**" if misses else text for text, misses in cells), ""][:3]
+    covered = "" if None in shares else f"{np.mean(shares):.0%} ± {stats.sem(shares):.0%}"
+    print(line := f"| {' | '.join([name, ours['inference'], *shown, covered])} |", flush=True)
+    return line
+
+
+def cost_of_varying_noise():
+    name = "constant noise, taken to vary"
+    costs = [
+        answers(name, seed, likelihood=Gaussian())["score"] - answers(name, seed)["score"]
+        for seed in range(SEEDS)
     ]
-    for name in names:
-        ours, chains = answers(name, 0), by_mcmc(name, 0)
-        score, ratios = ours["score"] - chains["score"], np.mean(ours["sds"] / chains["sds"], 1) - 1
-        ratios = [ratios.mean()] if "classes" in name else ratios
-        cells = [
-            (f"{score:+.3f}", abs(score) > 0.03),
-            *((f"{r:+.0%}", abs(r) > 0.15) for r in ratios),
-        ]
-        shown = [f"**{text}**" if misses else text for text, misses in cells]
-        lines.append(f"| {' | '.join([name, ours['inference'], *shown, ''][:5])} |")
-        print(lines[-1], flush=True)
-    return re.sub(r"-(?=\d)", "−", "\n".join(lines))
+    return (
+        f"Where the noise is constant, letting it vary costs {np.mean(costs):.3f} ± "
+        f"{stats.sem(costs):.3f} nats a row on those data sets."
+    )
 
 
 if __name__ == "__main__":
-    found = table(sys.argv[1:] or simulate(0)[2])
+    header = "| Data | Inference | Score | Mean sd of f | Of the second function | Coverage of f |"
+    lines = [header, "|---" * 6 + "|", *map(row, sys.argv[1:] or simulate(0)[1])]
     if not sys.argv[1:]:
+        found = re.sub(r"-(?=\d)", "−", "\n".join([*lines, "", cost_of_varying_noise()]))
         PAGE.write_text(f"{PAGE.read_text().partition(MARKER)[0]}{MARKER}\n\n{found}\n")
