@@ -10,7 +10,7 @@ column and a sum of five kernels. The usual size is 150 rows, and 50 under MCMC.
   includes the imports and the fit on both sides. **Busy** is at ten times the usual size, while
   another process keeps one core busy.
 - Peers keep to one BLAS thread, which is their faster setting, except at ten times the usual size
-  on an idle machine. Their fits start at sensible values and make one climb, and are stopped after
+  on an idle machine. Their fits start at sensible values and make one ascent, and are stopped after
   10 s. gpframe's make all their starts, and may predict held-out rows no more than 0.1 nats worse.
   The series is not fitted at ten times the size, where no peer ends in time to give a useful bound.
 - Other calls have fixed parameters, and answers must agree to 1e-4, or to 0.01 where a peer
@@ -43,7 +43,7 @@ PEERS = {
 }
 SIZES = "few usual large"
 LIMITS = {  # what holds a call under 2×, where it is
-    "fit": "a fit screens many starts and climbs from several, where a peer makes one climb.",
+    "fit": "a fit screens many starts and ascends from several, where a peer makes one ascent.",
     "evidence matrix prior update": "on few rows, reading the inputs and tying the parameters to "
     "them cost more than the algebra.",
     "mean sd interval log_density covariance draws part derivative probability quantiles": "on "

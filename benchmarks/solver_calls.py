@@ -12,7 +12,7 @@ section on every public call, and unsorted. The usual size is 2,000 rows, and 10
   sides; numba's cache is on disk. **Busy** is at ten times that size, while another process keeps
   one core busy. Peers keep to one thread, except at ten times the usual size on an idle machine,
   where only celerite2 is faster so.
-- A peer's fit makes one climb from sensible values, and is stopped after 6 s, or 15 on the series.
+- A peer's fit makes one ascent from sensible values, and is stopped after 6 s, or 15 on the series.
   gpframe's makes all its starts, and may predict held-out rows no more than 0.05 nats worse.
 - Other calls have fixed parameters. Answers must agree to 1e-4, and GPy gets gpframe's points.
   Under Vecchia means must agree to 0.1 of the largest, and variances are not compared: GPBoost
@@ -39,7 +39,7 @@ PEERS = {
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
 SIZES = "few usual large"
 
-STARTS = "gpframe climbs from several starts, and the peer from one. A first call loads numba."
+STARTS = "gpframe ascends from several starts, and the peer from one. A first call loads numba."
 FILTER = (
     "each call filters the whole series again, and on a short one checking the input dominates."
 )

@@ -28,7 +28,7 @@ HEADER = "header.json"
 Location = str | os.PathLike[str]
 
 # A file can name only the immutable values that these modules export, or what `load` is handed.
-PUBLIC = ["gpframe", "gpframe.kernels", "gpframe.likelihoods", "gpframe.means", "gpframe.priors"]
+PUBLIC = ["gpframe", "gpframe.kernels", "gpframe.priors", "gpframe.likelihoods", "gpframe.means"]
 PUBLIC += ["gpframe.inference", "gpframe.samplers", "gpframe.solvers", "gpframe.mixtures"]
 RECORDS: dict[str, type] = {"Schema": Schema, "Column": Column}
 BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
@@ -158,8 +158,10 @@ def _encode(value: Any) -> Any:
                 f"Cannot save {name}: keep each argument of its constructor as an attribute of "
                 f"the same name, or pickle the posterior ({error})."
             ) from error
-        whose = "class" if _public(name) is type(value) else "own class"
-        return {whose: name, **_encode(arguments)}
+        for known in (name, *(f"{module}.{name}" for module in PUBLIC)):
+            if _public(known) is type(value):
+                return {"class": known, **_encode(arguments)}
+        return {"own class": name, **_encode(arguments)}
     if callable(value):
         return {"own function": name_of(value)}
     raise TypeError(
@@ -206,7 +208,9 @@ def _build(kind: type, arguments: dict[str, Any]) -> Any:
 
 
 def _public(name: str) -> type | None:
-    for module in map(importlib.import_module, PUBLIC):
+    """A bare name is the first module's that has it. The likelihood Gamma needs its full one."""
+    where, _, name = name.rpartition(".")
+    for module in (importlib.import_module(one) for one in PUBLIC if where in ("", one)):
         if name in module.__all__:
             kind = getattr(module, name)
             return kind if isinstance(kind, type) and issubclass(kind, Immutable) else None

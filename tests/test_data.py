@@ -45,7 +45,7 @@ def test_text_under_a_numeric_kernel_names_the_column_and_shows_a_value(frame):
         (X, y[:-1], "y has 11 rows, but X has 12"),
         (X, X, "y must be one column"),
         (X, 1.0, "y must have one value for each"),
-        (X, ["a"] * 12, "y must hold numbers, but row 0 is 'a'"),
+        (X, ["a"] * 12, "y must be a number under Gaussian, but row 0 is 'a'"),
         (X[:0], y[:0], "X has no rows"),
         (X[:, :0], y, "X has no columns"),
         (X[None], y, "X must have shape"),

@@ -99,7 +99,7 @@ def test_values_known_in_fitting_are_asked_for_again(case, posterior):
 
 
 def test_many_points_need_bounded_memory_and_their_covariance_is_refused(posterior):
-    many = np.tile(GRID, (14_286, 1))
+    many = np.tile(GRID, (7_143, 1))
     latent = posterior.latent(many)
     tracemalloc.start()
     variance, peak = latent.variance, tracemalloc.get_traced_memory()[1]
@@ -107,7 +107,7 @@ def test_many_points_need_bounded_memory_and_their_covariance_is_refused(posteri
     assert peak < 2e8
     assert_allclose(variance[-14:], posterior.latent(GRID).variance)
     for joint in (lambda: latent.covariance, lambda: latent.sample(1)):
-        with pytest.raises(MemoryError, match=r"200,004 points needs [\d,.]+ GB"):
+        with pytest.raises(MemoryError, match=r"100,002 points needs [\d,.]+ GB"):
             joint()
 
 

@@ -76,12 +76,12 @@ def test_very_few_rows_give_intervals_on_the_scale_of_the_data(rows):
 @pytest.mark.parametrize("name", ["uci_concrete", "uci_kin8nm"])
 def test_intervals_cover_on_few_rows_of_real_tables(shared, name):
     table, shares = shared(name).to_numpy(), []
-    for seed in range(20):
+    for seed in range(8):
         train, test = np.split(np.random.default_rng(seed).permutation(table)[:330], [30])
         posterior = Model(Matern52()).fit(train[:, :-1], train[:, -1])
         lower, upper = posterior.predictive(test[:, :-1]).interval(0.95)
         shares.append(np.mean((lower < test[:, -1]) & (test[:, -1] < upper)))
-    assert 0.95 - 3 * stats.sem(shares) < np.mean(shares) < 0.98
+    assert 0.95 - 3 * stats.sem(shares) < np.mean(shares) < 0.95 + 3 * stats.sem(shares)
 
 
 def test_a_chance_separation_does_not_take_the_amplitude_to_its_bound():

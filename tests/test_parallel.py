@@ -88,6 +88,7 @@ def test_ctrl_c_while_the_caller_waits_for_a_helper_does_not_leave_it_running():
             time.sleep(0.05)
             ended.append(True)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with pytest.raises(KeyboardInterrupt):
         all_at_once(2, interrupt)
     assert (ended, blas_threads()) == ([True], 2)

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from gpframe import Model
 from gpframe.inference import MCMC, Laplace
 from gpframe.kernels import Categorical, Geographic, Linear, Matern52
-from gpframe.likelihoods import BernoulliProbit, Gaussian, Poisson
+from gpframe.likelihoods import BernoulliProbit, Gaussian, Poisson, Softmax
 from gpframe.sklearn import DPClusterer, GPClassifier, GPRegressor
 
 rng = np.random.default_rng(0)
@@ -152,12 +152,14 @@ def test_two_classes_are_one_model():
     assert_allclose(GPClassifier().fit(X, names).predict_proba(X), np.c_[1 - expected, expected])
 
 
-def test_several_classes_are_each_against_the_rest():
+def test_several_classes_get_softmax_unless_a_binary_likelihood_is_named():
     kernel = Matern52(2, 3)
     each = [Model(kernel, BernoulliProbit()).fit(BLOBS, k == LABELS) for k in range(3)]
     expected = np.column_stack([posterior.predictive(X).mean for posterior in each])
-    found = GPClassifier(kernel).fit(BLOBS, LABELS).predict_proba(X)
+    found = GPClassifier(kernel, BernoulliProbit()).fit(BLOBS, LABELS).predict_proba(X)
     assert_allclose(found, expected / expected.sum(axis=1, keepdims=True))
+    expected = Model(kernel, Softmax()).fit(BLOBS, LABELS).predictive(X).probabilities
+    assert_allclose(GPClassifier(kernel).fit(BLOBS, LABELS).predict_proba(X), expected)
     pipeline = make_pipeline(StandardScaler(), GPClassifier())
     assert cross_val_score(pipeline, BLOBS, LABELS, cv=2, scoring="neg_log_loss").min() > -0.2
 

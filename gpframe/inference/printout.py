@@ -9,7 +9,8 @@ from gpframe.foundation.report import plural
 from gpframe.inference.fit import Fit
 from gpframe.inference.problem import Problem
 from gpframe.parameters import Role
-from gpframe.parameters.layout import Entry, Layout
+from gpframe.parameters.entry import Entry
+from gpframe.parameters.layout import Layout
 from gpframe.priors import Jeffreys, Prior
 from gpframe.samplers.diagnostics import Diagnostics
 

@@ -216,7 +216,7 @@ def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -
     likelihood.check(data.y, **{n: values for n, values in data.known.items() if n != CENSORED})
     if likelihood.support in ("counts", "classes"):
         least, most = getattr(likelihood, "codes", np.array([0, np.inf]))[[0, -1]]
-        side = data.known.get(CENSORED, 0)
+        side = data.known.get(CENSORED, 0 * data.y)
         is_possible = ((side >= 0) | (data.y > least)) & ((side <= 0) | (data.y < most))
         require_all(is_possible, side, CENSORED, "0 where no value lies strictly beyond y")
     return data

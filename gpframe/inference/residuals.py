@@ -46,7 +46,8 @@ def misfit(gps: WeightedGPs, likelihood: Likelihood, tie: Tie) -> list[str]:
     They are those of the heaviest component, so that they cost one factorisation.
     """
     problem = gps.problem
-    is_tested = likelihood.support != "classes" and not likelihood.prefers_ep
+    # Classes have no spread of their own, and a cdf that must be tabulated would be slow.
+    is_tested = not likelihood.one_sided and type(likelihood).cdf is not Likelihood.cdf
     if not is_tested or len(problem.data) < FEWEST_ROWS or problem.plan.seconds > MOST_SECONDS:
         return []
     if getattr(likelihood, "noise_sd", None) == 0:
@@ -112,22 +113,18 @@ def _of_spread(
         return None
     sizes = np.abs(scores)
     ranks = (np.argsort(np.argsort(sizes)) + 0.5) / len(sizes) - 0.5
-    columns = [
-        (f"{column.label!r}" if problem.schema.width > 1 else "X")
-        for column in problem.schema.columns
-    ]
-    best = special.chdtri(3, FALSE_ALARM / (len(columns) + 1)), None, sizes
-    for name, values in zip(["the level of y", *columns], [level, *data.X.T], strict=True):
-        quarters = np.unique(
-            np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values), return_inverse=True
-        )[1]
-        statistic = 12 * np.sum(np.bincount(quarters, ranks) ** 2 / np.bincount(quarters))
-        medians = np.array([np.median(sizes[quarters == k]) for k in range(quarters.max() + 1)])
-        if statistic > best[0] and medians.max() > 2 * medians.min():
-            best = statistic, name, medians
-    if (name := best[1]) is None:
+    along, bar = None, special.chdtri(3, FALSE_ALARM / (data.X.shape[1] + 1))
+    for index, values in enumerate([level, *data.X.T]):
+        quarters = np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values)
+        groups = [quarters == quarter for quarter in np.unique(quarters)]
+        statistic = 12 * sum(ranks[group].sum() ** 2 / group.sum() for group in groups)
+        medians = [np.median(sizes[group]) for group in groups]
+        if statistic > bar and max(medians) > 2 * min(medians):
+            along, bar, grows = index, statistic, index == 0 and medians[-1] > 2 * medians[0]
+    if along is None:
         return None
-    grows = name == "the level of y" and best[2][-1] > 2 * best[2][0]
+    column = repr(problem.schema.columns[along - 1].label) if problem.schema.width > 1 else "X"
+    name = column if along else "the level of y"
     if grows and _could_be_logged(likelihood, data.y):
         return 'grow with the level of y. Try Gaussian(transform="log") or Gamma()'
     return f"vary in size with {name}. Try {type(likelihood).__name__}({parameter}=Matern52())"

@@ -125,7 +125,7 @@ class Gaussian(AdditiveNoise):
         if self.transform != "boxcox" or self.centre is not None:
             return self
         values = read_column(y, "y")[0].array
-        usable = values[AXES["positive"].contains(values)] if values.dtype == float else []
+        usable = values[AXES["positive"].contains(values)] if values.dtype == float else values[:0]
         return self.replace(centre=float(np.exp(np.log(usable).mean())) if len(usable) else None)
 
     def defaults(self, scales: Scales) -> Defaults:

@@ -7,7 +7,7 @@ graded Gauss–Legendre panels where it is a wall or a spike.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -123,6 +123,17 @@ def _hermite(count: int) -> tuple[Array, Array]:
     """Nodes, and the logs of their weights in a plain integral."""
     grid, weights = hermite_e.hermegauss(count)
     return grid, np.log(weights) + grid**2 / 2
+
+
+@cache
+def product_rule(counts: tuple[int, ...]) -> tuple[tuple[Array, ...], Array, Array]:
+    """Gauss–Hermite nodes for independent standard normals, with these counts, and their weights.
+
+    The nodes come twice: as axes that broadcast, and as one (normals, nodes) array.
+    """
+    nodes, weights = zip(*map(hermite_e.hermegauss, counts), strict=True)
+    axes, each = np.meshgrid(*nodes, indexing="ij", sparse=True), reduce(np.outer, weights).ravel()
+    return axes, np.reshape(np.broadcast_arrays(*axes), (len(counts), -1)), each / each.sum()
 
 
 def _peak(block: Integrals, sd: Array, edge: Array, width: Array) -> tuple[Array, Array]:

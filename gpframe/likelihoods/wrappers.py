@@ -1,18 +1,17 @@
 """A resolved likelihood as inference sees it, if rows are censored or a parameter varies."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.polynomial import hermite_e
 
 from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import CENSORED, Likelihood
 from gpframe.likelihoods.density import differences
 from gpframe.likelihoods.gaussian import Gaussian
-from gpframe.likelihoods.quadrature import Integrals, integrate, tilt
+from gpframe.likelihoods.quadrature import Integrals, integrate, product_rule, tilt
 
 LEAST_LOG = -1e4  # stands for the log of a tail probability that has underflowed
 # For predictions: the Gauss–Hermite nodes that suit a parameter's log, up to each variance of it.
@@ -165,22 +164,13 @@ class Varied(_Wrapped):
     def predict(self, mean: Array, variance: Array, **known: Any) -> Marginals:
         """A mixture over Gauss–Hermite nodes of the other functions."""
         counts = [next(n for most, n in NODES.items() if v.max() <= most) for v in variance[1:]]
-        nodes, weights = zip(*map(hermite, counts), strict=True)
-        shape = (-1, *[1] * mean[0].ndim)
-        z = np.reshape(np.meshgrid(*nodes, indexing="ij"), (len(counts), *shape))
-        others = mean[1:, None] + np.sqrt(variance[1:, None]) * z
+        (_, z, weights), shape = product_rule(tuple(counts)), (-1, *[1] * mean[0].ndim)
+        others = mean[1:, None] + np.sqrt(variance[1:, None]) * z.reshape(len(z), *shape)
         own = (np.broadcast_to(moment[0], others.shape[1:]) for moment in (mean, variance))
         marginals = self.given(others).predict(*own, **known)
-        return marginals.mix(reduce(np.multiply.outer, weights).reshape(shape))
+        return marginals.mix(weights.reshape(shape))
 
     def first_sites(self, y: Array, **known: Any) -> Array:
         """Each other function starts at its typical value, about as surely as a row tells it."""
         others = [np.outer([1.0, one.typical], np.ones(len(y))) for one in self.varying.values()]
         return np.stack([self.inner.first_sites(y, **known), *others], axis=1)
-
-
-@cache
-def hermite(count: int) -> tuple[Array, Array]:
-    """Nodes and weights for an average over the standard normal."""
-    nodes, weights = hermite_e.hermegauss(count)
-    return nodes, weights / weights.sum()

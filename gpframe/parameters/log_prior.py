@@ -7,7 +7,8 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.parameters.defaults import WEAK_SIGMA
-from gpframe.parameters.layout import Entry, Layout
+from gpframe.parameters.entry import Entry
+from gpframe.parameters.layout import Layout
 from gpframe.priors import Prior
 
 # Pooled lengthscales: each log, in units of its column's spread, is Student-t about their mean.

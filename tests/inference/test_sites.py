@@ -208,16 +208,16 @@ def test_all_zero_counts_leave_the_mean_at_its_bound():
     assert "at its lower bound" in next(line for line in text.splitlines() if " mean " in line)
 
 
-@pytest.mark.parametrize("inference", [None, Laplace(), EP(), Exact()], ids=repr)
-def test_student_t_is_refused_naming_mcmc(inference):
-    with pytest.raises(ValueError, match="MCMC"):
+@pytest.mark.parametrize("inference", [Laplace(), EP(), Exact()], ids=repr)
+def test_student_t_is_refused_naming_what_serves(inference):
+    with pytest.raises(ValueError, match=r"Variational\(\) or MCMC"):
         Model(Matern32(), StudentT(), inference)
 
 
 @both
 def test_failure_to_converge_is_reported(inference, monkeypatch):
     monkeypatch.setattr("gpframe.inference.latent.laplace.MOST_STEPS", 1)
-    monkeypatch.setattr("gpframe.inference.latent.ep.MOST_SWEEPS", 1)
+    monkeypatch.setattr("gpframe.inference.latent.sites.MOST_SWEEPS", 1)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         posterior = Model(Matern32(5, 1), BernoulliLogit(), inference, mean=0).fit(X, F > 1)
     assert "did not converge" in repr(posterior)

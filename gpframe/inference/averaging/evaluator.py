@@ -53,7 +53,7 @@ class _Solved(NamedTuple):
         grams, means = np.tile(np.eye(targets), (count, 1, 1)), np.zeros((count, targets, PROBES))
         return cls(np.zeros(count), grams, means, np.zeros((count, PROBES + FAR_PROBES)))
 
-    def record(self, index: int, solution: Solution, probes: Array) -> None:
+    def record(self, index: np.intp, solution: Solution, probes: Array) -> None:
         if not np.isfinite(gram := solution.gram).all():
             raise NotPositiveDefinite("The solution is not finite.")
         self.means[index], self.variances[index, :PROBES] = solution.moments(probes, VALUE)

@@ -1,14 +1,13 @@
 """Gaussian variational inference, by natural-gradient steps on the sites (Khan and Lin, 2017)."""
 
-from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.inference.latent.sites import Approximation, FixedPoint
 from gpframe.likelihoods import Likelihood
-from gpframe.likelihoods.quadrature import Integrals
-from gpframe.likelihoods.wrappers import hermite
+from gpframe.likelihoods.quadrature import Integrals, product_rule
 
 OTHER_NODES = 9  # for each latent function after the first
 SLACK = 0.5  # nats by which a step may lower the bound, since precisions are kept from below 0
@@ -28,11 +27,9 @@ class VariationalLatent(FixedPoint):
     def integrate(self, approximation: Approximation, likelihood: Likelihood) -> tuple[Array, ...]:
         """Each row's mean log likelihood, and its mean slope and curvature in each function."""
         data, shape = self.problem.data, approximation.mean.shape
-        moments = (np.atleast_2d(one).T for one in (approximation.mean, approximation.variance))
-        whole, pieces = (
-            Integrals(likelihood, data.y, *moments, data.known),
-            chunks(len(data), 2**12),
-        )
+        mean, variance = (np.atleast_2d(m).T for m in (approximation.mean, approximation.variance))
+        whole = Integrals(likelihood, data.y, mean, variance, data.known)
+        pieces = chunks(len(data), 2**12)
         found = [_by_stein(whole.take(rows) if len(pieces) > 1 else whole) for rows in pieces]
         values, slope, curvature = (np.hstack(each) for each in zip(*found, strict=True))
         return values, slope.reshape(shape), curvature.reshape(shape)
@@ -47,14 +44,12 @@ class VariationalLatent(FixedPoint):
 
 def _by_stein(rows: Integrals) -> tuple[Array, Array, Array]:
     """By Stein's identities, E ℓ′ = E[z ℓ] / sd and E ℓ″ = E[(z² − 1) ℓ] / sd²."""
+    likelihood: Any = rows.likelihood
     mean, count = rows.mean.T, rows.mean.shape[1]
     sd = np.sqrt(np.maximum(rows.variance.T, np.square(1e-9 * mean) + 1e-200))
-    counts = (rows.likelihood.nodes, *[OTHER_NODES] * (count - 1))
-    nodes, weights = zip(*map(hermite, counts), strict=True)
-    z = np.meshgrid(*nodes, indexing="ij", sparse=True)
-    f = [centre + width * own[..., None] for centre, width, own in zip(mean, sd, z, strict=True)]
+    axes, z, weights = product_rule((likelihood.nodes, *[OTHER_NODES] * (count - 1)))
+    f: Any = [m + width * own[..., None] for m, width, own in zip(mean, sd, axes, strict=True)]
     values = rows.log_density(f if count > 1 else f[0]).reshape(-1, len(rows.y))
-    z, each = np.reshape(np.broadcast_arrays(*z), (count, -1)), reduce(np.outer, weights).ravel()
-    average = each @ values
+    average = weights @ values
     values = values - average
-    return average, (each * z) @ values / sd, (each * (z * z - 1)) @ values / sd**2
+    return average, (weights * z) @ values / sd, (weights * (z * z - 1)) @ values / sd**2

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.inference.base import Inference
-from gpframe.inference.deterministic import best_approximation
+from gpframe.inference.deterministic import best_approximation, serving
 from gpframe.inference.fit import Fit
 from gpframe.inference.latent.base import Marginalised
 from gpframe.inference.mcmc import chains
@@ -59,7 +59,7 @@ class MCMC(Inference):
         if not self.samples_f(likelihood):
             return
         if solver is not None and solver != Dense():
-            has_default = Ability.SITES in solver.abilities
+            has_default = any(kind.needs in solver.abilities for kind in serving(likelihood))
             raise ValueError(
                 f"MCMC on the latent values needs solver=Dense(), not {solver!r}. "
                 f"Leave the solver out{', or the inference' if has_default else ''}."

@@ -8,7 +8,7 @@ from gpframe.inference.problem import Problem
 from gpframe.inference.space import Warp
 from gpframe.parameters import Role
 
-EDGE, BEND = 0.2, 0.4  # in logs: how far below the noise's mode its shelf begins, and how sharply
+EDGE, BEND = 0.2, 0.4  # in logs: how far below the noise's mode its plateau begins, and how sharply
 
 
 def warps_for(problem: Problem, peak: Array) -> list[Warp]:
@@ -17,7 +17,7 @@ def warps_for(problem: Problem, peak: Array) -> list[Warp]:
     warps: list[Warp] = []
     for index, entry in enumerate(layout.learned):
         if entry.role is Role.NOISE and entry.setting is None:
-            warps.append(Shelf(index, peak[index] - layout.start[index] - EDGE))
+            warps.append(Plateau(index, peak[index] - layout.start[index] - EDGE))
     if slots and len(problem.trend.places) == 1 and np.all(problem.trend.basis == 1):
         mean = int(layout.positions(problem.trend.places)[0])
         if layout.learned[mean].is_unconstrained:
@@ -59,7 +59,7 @@ class Funnel(Warp):
         return pulled
 
 
-class Shelf(Warp):
+class Plateau(Warp):
     """Data can seldom tell little noise from none, which leaves its log a long tail: draw that in.
 
     A position x stands for x − BEND exp((edge − x) / BEND), which is x itself well above the edge.

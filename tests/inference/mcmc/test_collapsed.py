@@ -29,7 +29,7 @@ def draws_of(posterior):
     return {name: v.values for name, v in posterior.inference_data["posterior"].items()}
 
 
-def test_wages_match_quadrature_shelf_included():
+def test_wages_match_quadrature_plateau_included():
     wages = datasets.wages()
     age = (wages.age - wages.age.mean()) / wages.age.std()
     kernel = SquaredExponential(LogNormal(np.log(10), 1), LogNormal(0, 1))

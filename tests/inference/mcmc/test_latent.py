@@ -149,7 +149,7 @@ def test_geweke_for_the_latent_samplers(sampler, planted_error):
     model = Model(Matern32(2, 1), BernoulliLogit(), mean=0.5)
     given, root = (
         problem_of(model),
-        Roots(problem := problem_of(model)(np.zeros(4)), problem.kernel),
+        Roots(problem := problem_of(model)(np.zeros(4)), problem.layout.start_values),
     )
     values, trend, L = problem.layout.start_values, 0.5, root.at(problem.kernel)
 
@@ -182,11 +182,15 @@ def test_geweke_for_the_joint_chain(given_v):
     model = Model(Matern32(*priors[:2]), BernoulliProbit(), mean=priors[2])
     given = problem_of(model)
     problem = given(np.zeros(4))
-    layout, space, roots = problem.layout, Space(problem.layout), Roots(problem, problem.kernel)
+    layout, space, roots = (
+        problem.layout,
+        Space(problem.layout),
+        Roots(problem, problem.layout.start_values),
+    )
 
     def f(state):
         values, v = state
-        return (values[2] + roots.at(problem.kernel.bind(values)) @ v)[problem.repeats.group]
+        return (values[2] + roots.at(values) @ v)[problem.repeats.group]
 
     def transition(state, y, rng):
         modes = [Mode(np.zeros(3), 0.5 * np.eye(3))]

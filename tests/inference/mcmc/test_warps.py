@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 
-from gpframe.inference.mcmc.warps import Funnel, Shelf
+from gpframe.inference.mcmc.warps import Funnel, Plateau
 
-WARPS = [Shelf(1, -0.3), Funnel(2, np.array([0]), 0.4, 20)]
+WARPS = [Plateau(1, -0.3), Funnel(2, np.array([0]), 0.4, 20)]
 POINTS = np.random.default_rng(0).normal(0, 0.8, (5, 3))
 
 
