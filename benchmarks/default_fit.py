@@ -3,9 +3,10 @@
 `Model(Matern52()).fit(X, y)`, which averages over the parameters, and then the 95% intervals of f
 at 200 new points. *Wave* has one column, *clustered* two and *wide* eight; nothing was tuned on
 them. scikit-learn makes one start, from sensible values on standardised data, and gives a point
-estimate. In brackets is the RMSE of f: gpframe's may be no more than a tenth worse. NumPyro samples
-the same posterior in 4 chains of 500 warm-up and 1,000 kept draws; its compile time and its
-predictions are not counted. The last row fits 3,000 rows while another process keeps one core busy.
+estimate, or is stopped after 45 s. In brackets is the RMSE of f: gpframe's may be no more than a
+tenth worse. NumPyro samples the same posterior in 4 chains of 500 warm-up and 1,000 kept draws; its
+compile time and its predictions are not counted. The last row fits 3,000 rows while another process
+keeps one core busy.
 """
 
 import time
@@ -94,7 +95,8 @@ def cases():
         for rows in (500, 2000):
             peer = partial(with_sklearn, data, rows)
             options = {"environment": ONE_THREAD if rows < 1000 else {}, "warm_up": rows < 1000}
-            others = {"scikit-learn": Contender(peer, ["scikit-learn"], rounds=2, **options)}
+            options |= {"limit": 45, "rounds": 2 if rows < 1000 else 1}
+            others = {"scikit-learn": Contender(peer, ["scikit-learn"], **options)}
             yield case("sklearn", "", data, rows, others, at_least=3)
     for data in DATA:
         for rows in (20, 100):

@@ -1,4 +1,4 @@
-"""Leave-one-out residuals, and what they say against the likelihood."""
+"""Leave-one-out residuals, and what they say against the model."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,7 +41,7 @@ def normal_scores(
 
 
 def misfit(gps: WeightedGPs, likelihood: Likelihood, tie: Tie) -> list[str]:
-    """A line that names a better likelihood, if the residuals plainly contradict this one.
+    """A line that names a better model, if the residuals plainly contradict this one.
 
     They are those of the heaviest component, so that they cost one factorisation.
     """
@@ -67,6 +67,7 @@ def misfit(gps: WeightedGPs, likelihood: Likelihood, tie: Tie) -> list[str]:
         found = _of_spread(likelihood, problem, data, scores, level) or _of_tails(
             likelihood, data.y, scores
         )
+    found = found or _of_neighbours(problem, data, scores)
     return [] if found is None else [f"Leave-one-out residuals {found}."]
 
 
@@ -123,8 +124,7 @@ def _of_spread(
             along, bar, grows = index, statistic, index == 0 and medians[-1] > 2 * medians[0]
     if along is None:
         return None
-    column = repr(problem.schema.columns[along - 1].label) if problem.schema.width > 1 else "X"
-    name = column if along else "the level of y"
+    name = _name(problem, along - 1) if along else "the level of y"
     if grows and _could_be_logged(likelihood, data.y):
         return 'grow with the level of y. Try Gaussian(transform="log") or Gamma()'
     return f"vary in size with {name}. Try {type(likelihood).__name__}({parameter}=Matern52())"
@@ -140,6 +140,24 @@ def _of_tails(likelihood: Likelihood, y: Array, scores: Array) -> str | None:
     if far.min() > 0 and _could_be_logged(likelihood, y):
         return 'have a long upper tail. Try Gaussian(transform="log"), or StudentT()'
     return "have heavier tails than Gaussian noise. Try StudentT()"
+
+
+def _of_neighbours(problem: Problem, data: Data, scores: Array) -> str | None:
+    """A kernel of one scale may take finer detail for noise, which its band for f then misses."""
+    offsets, bar = scores - scores.mean(), -special.ndtri(FALSE_ALARM / data.X.shape[1])
+    for index, values in enumerate(data.X.T):
+        ordered = offsets[np.argsort(values, kind="stable")]
+        correlation = ordered[1:] @ ordered[:-1] / (offsets @ offsets or 1.0)
+        if correlation > max(bar / len(scores) ** 0.5, 0.15) and 2 * len(set(values)) > len(values):
+            return (
+                f"are alike at nearby values of {_name(problem, index)}, so f has detail that its "
+                "band misses. Try adding a second kernel, such as Matern32()"
+            )
+    return None
+
+
+def _name(problem: Problem, column: int) -> str:
+    return repr(problem.schema.columns[column].label) if problem.schema.width > 1 else "X"
 
 
 def _could_be_logged(likelihood: Likelihood, y: Array) -> bool:

@@ -239,6 +239,12 @@ def test_the_printout_names_a_better_likelihood(kind, likelihood, advice):
     assert (f"Try {advice}" in text) if advice else ("residuals" not in text)
 
 
+def test_the_printout_says_when_detail_is_taken_for_noise():
+    x = np.linspace(0, 6, 150)
+    y = np.random.default_rng(2).normal(np.sin(x) + 0.3 * np.sin(15 * x), 0.2)
+    assert "alike at nearby values of X" in repr(Model(Matern52(1, 2)).fit(x, y))
+
+
 def regression(likelihood, table, y, inference=None, **known):
     """The coefficients' rows of the summary, under a linear mean and next to no GP."""
     model = Model(Constant(1e-6), likelihood, inference, mean=LinearMean(columns=list(table)))
