@@ -24,6 +24,7 @@ class Claim:
     The key None means the only column. With no `levels`, categories are those that occur. An
     `optional` claim of categories holds only for text, and for a column that has a categorical
     type. Groups are labels, of which new ones may come; the columns in `together` name one jointly.
+    Numbers that are claimed as groups might still be measurements. Ids are groups for certain.
     """
 
     key: Key | None
@@ -31,7 +32,7 @@ class Claim:
     limits: tuple[float, float] | None = None
     meaning: str = ""
     optional: bool = False
-    holds: Literal["categories", "numbers", "groups"] = "categories"
+    holds: Literal["categories", "numbers", "groups", "ids"] = "categories"
     together: tuple[Key, ...] = ()
 
     def makes_categorical(self, values: Values) -> bool:
@@ -117,7 +118,7 @@ class Column:
                 "Convert it to numbers or dates, or choose other columns with columns=. "
                 f"If it holds categories, multiply by Categorical(columns={self.label!r}), or "
                 "name it in LinearMean(columns=); "
-                f"if it holds groups, add White(columns={self.label!r})."
+                f"if it holds groups, add RandomEffect(columns={self.label!r})."
             )
 
     def encode(self, values: Values, argument: str) -> Array:
@@ -183,7 +184,7 @@ class Column:
             raise ValueError(
                 f"The level {error.args[0]!r} in {place} is unknown to the model, whose levels "
                 f"are {list_some(self.levels)}. Refit with it, or list it in levels=. "
-                "Only a column that White(columns=) alone names can take new groups."
+                "Only a column that RandomEffect or White alone names can take new groups."
             ) from None
 
     def encode_origin(self, origin: float | str) -> float:

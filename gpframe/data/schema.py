@@ -1,7 +1,7 @@
 """The one door for users' data: checked, copied, and encoded as float64."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Self
@@ -38,6 +38,8 @@ class Schema:
                 claimed[_position(claim.key or 0, table, "X")].append(claim)
             elif claim.holds == "categories":
                 raise ValueError("Say which column of X is categorical: Categorical(columns=).")
+            elif claim.holds == "ids":
+                raise ValueError("Say which column of X holds the groups: RandomEffect(columns=).")
         found = list(dict.fromkeys(_position(key, table, "X") for key in keys))
         positions, mentioned = sorted(found), list(claimed) if used is None else found
         names = [_name(position, table) for position in positions]
@@ -60,13 +62,21 @@ class Schema:
         rows = np.column_stack([column.encode(values[column.position], "X") for column in columns])
         return cls(columns, table.width, table.numbered, reordered), read_only(rows)
 
-    def encode(self, X: Any, argument: str = "X") -> Array:
+    def encode(self, X: Any, argument: str = "X", unread: Collection[int] = ()) -> Array:
         """New rows, encoded as the first were. Frames are matched by name, arrays by position.
 
-        New groups are numbered afresh in each call. To keep their numbers, use `including`.
+        New groups are numbered afresh in each call. To keep their numbers, use `including`. A frame
+        may lack the encoded columns that go `unread`.
         """
         if isinstance(X, Encoded):
             return X.rows
+        if unread and self.columns[0].name and (names := read_table(X, argument).names):
+            kept = [j for j, c in enumerate(self.columns) if j not in unread or c.name in names]
+            if 0 < len(kept) < len(self.columns):
+                some = replace(self, columns=tuple(self.columns[j] for j in kept)).encode(X)
+                rows = np.zeros((len(some), len(self.columns)))
+                rows[:, kept] = some
+                return read_only(rows)
         table, positions = self._match(X, argument)
         plain = all(column.kind == "number" and not column.limits for column in self.columns)
         if plain and (rows := _plain_numbers(table, positions)) is not None:
@@ -245,7 +255,7 @@ def _group_columns(
 ) -> set[int]:
     """The columns that hold the labels of groups, among those that are claimed to.
 
-    Text does. Numbers might be measurements with a nugget, which matters if they are `shared` with
+    Text and ids do. Other numbers might be measurements with a nugget, which matters if they are `shared` with
     a kernel of all the columns. Then they are ids if they have a categorical type, or are whole and
     repeat, so long as nothing else names them and that kernel is left another column.
     """
@@ -264,7 +274,7 @@ def _group_columns(
     for j, column in values.items():
         claims = [claim for claim in claimed[j] if claim.holds == "groups"]
         only_groups = column.array.dtype == float and claims == claimed[j]
-        if claims and column.array.dtype == object:
+        if any(c.holds == "ids" for c in claimed[j]) or (claims and column.array.dtype == object):
             text.add(j)
         elif only_groups and any(are_ids(column, claim) for claim in claims):
             ids.add(j)

@@ -2,8 +2,10 @@
 
 from gpframe.kernels.algebra import Kernel, Product, Sum
 from gpframe.kernels.categorical import Categorical
+from gpframe.kernels.centred import Interaction
 from gpframe.kernels.elementary import Constant, Elementary, Linear, White
 from gpframe.kernels.geographic import Geographic
+from gpframe.kernels.groups import RandomEffect
 from gpframe.kernels.periodic import Periodic
 from gpframe.kernels.stationary import (
     Matern12,
@@ -19,6 +21,7 @@ __all__ = [
     "Constant",
     "Elementary",
     "Geographic",
+    "Interaction",
     "Kernel",
     "Linear",
     "Matern12",
@@ -26,6 +29,7 @@ __all__ = [
     "Matern52",
     "Periodic",
     "Product",
+    "RandomEffect",
     "RationalQuadratic",
     "SquaredExponential",
     "Stationary",

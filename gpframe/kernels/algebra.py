@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from functools import reduce
 from itertools import repeat
+from operator import imul
 from typing import Any, Self
 
 import numpy as np
@@ -93,6 +94,7 @@ class Kernel(Covariance):
         """The term of a sum that has this name, or that has a factor of this name."""
         terms = list(self.terms())
         found = [term for term in terms if name in term.labels()]
+        found = [term for term in found if name == term.labels()[0]] or found
         if len(found) > 1:
             raise ValueError(f"Several parts are named {name!r}. Give each its own name.")
         if not found:
@@ -102,6 +104,10 @@ class Kernel(Covariance):
 
     def terms(self) -> Iterator["Kernel"]:
         yield self
+
+    def summands(self) -> list["Kernel"]:
+        """The terms that are no sums themselves."""
+        return [term for term in self.terms() if not isinstance(term, Sum)]
 
     @abstractmethod
     def labels(self) -> list[str]:
@@ -176,7 +182,7 @@ class Composite(Kernel):
                     f"A kernel combines only with kernels: got {part!r}. "
                     "To scale one, set its amplitude; to shift one, add Constant()."
                 )
-            if isinstance(part, type(self)) and part.name is None:
+            if type(part) is type(self) in (Sum, Product) and part.name is None:
                 flat.extend(part.parts)
             else:
                 flat.append(part)
@@ -287,14 +293,14 @@ class Sum(Composite):
 class Product(Composite):
     """k₁ · k₂ · …. It has one free scale: other amplitudes that were left out are 1."""
 
+    def factors(self) -> Sequence[Covariance]:
+        return self.parts
+
     def evaluate(self, pairs: Pairs) -> Array:
-        K = self.parts[0].evaluate(pairs)
-        for part in self.parts[1:]:
-            K *= part.evaluate(pairs)
-        return K
+        return reduce(imul, (part.evaluate(pairs) for part in self.factors()))
 
     def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
-        values, pulls = zip(*(part.differentiate(pairs) for part in self.parts), strict=True)
+        values, pulls = zip(*(part.differentiate(pairs) for part in self.factors()), strict=True)
 
         def pull_back(G: Array, gradient: Array) -> None:
             for index, pull in enumerate(pulls):
@@ -303,7 +309,7 @@ class Product(Composite):
         return reduce(np.multiply, values), pull_back
 
     def variance(self, X: Array) -> Array:
-        return reduce(np.multiply, [part.variance(X) for part in self.parts])
+        return reduce(np.multiply, [part.variance(X) for part in self.factors()])
 
     def slope(self, pairs: Pairs, index: int) -> Array:
         a, b = self._halves()
@@ -321,9 +327,9 @@ class Product(Composite):
     def output_columns(self) -> set[Key]:
         return super().output_columns().union(*(part.scaled_columns() for part in self.parts))
 
-    def _halves(self) -> tuple[Kernel, Kernel]:
-        first, *rest = self.parts
-        return first, Product(*rest) if len(rest) > 1 else rest[0]
+    def _halves(self) -> tuple[Covariance, Covariance]:
+        first, *rest = self.factors()
+        return first, Product(*self.parts[1:]) if len(rest) > 1 else rest[0]
 
     def labels(self) -> list[str]:
         factors = [label for part in self.parts for label in part.labels()]

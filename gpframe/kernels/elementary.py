@@ -106,7 +106,7 @@ class Elementary(Kernel):
                 f"{self.outline()} gives a variance of {variance.mean():g}. "
                 "Its formula must be finite, and not negative, where x = z."
             )
-        return _amplitude(scales, float(np.sqrt(variance.mean())))
+        return amplitude_for(scales, float(np.sqrt(variance.mean())))
 
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
         schema, keys = scales.schema, self.used_columns()
@@ -167,7 +167,7 @@ class White(Elementary):
     """k(x, z) = amplitude² where x = z, and 0 elsewhere.
 
     It is a part of f, so rows with equal inputs share its value: on a column of group labels it is
-    a random effect. For noise that is new at each measurement, use `Gaussian(noise_sd=)`.
+    a `RandomEffect`. For noise that is new at each measurement, use `Gaussian(noise_sd=)`.
 
     An unseen label is a new group. Kernels without `columns=` pass by a column of labels that it
     names: text, a categorical type, or whole numbers that repeat and that nothing else names.
@@ -192,9 +192,14 @@ class White(Elementary):
             for key in self.numbered_groups
         ]
 
+    @property
+    def groups(self) -> Columns:
+        """Where the columns that name a group lie in the encoded rows."""
+        return self.active
+
     def formula(self, pairs: Pairs) -> Array:
-        same = np.equal(*pairs.column(self.active[0]))
-        for index in self.active[1:]:
+        same = np.equal(*pairs.column(self.groups[0]))
+        for index in self.groups[1:]:
             same &= np.equal(*pairs.column(index))
         return same.astype(float)
 
@@ -254,9 +259,9 @@ class Linear(Elementary):
         squares = np.mean((scales.X[:, self.active] - self.centre) ** 2, axis=0)
         squares[squares <= (64 * EPSILON * self.centre) ** 2] = 0.0  # a column that is constant
         if self.isotropic:
-            return _amplitude(scales, float(np.sqrt(squares.sum())))
+            return amplitude_for(scales, float(np.sqrt(squares.sum())))
         return [
-            _amplitude(scales, float(np.sqrt(square * len(squares)))).but(column=column.label)
+            amplitude_for(scales, float(np.sqrt(square * len(squares)))).but(column=column.label)
             for square, column in zip(squares, self.own_columns(scales), strict=True)
         ]
 
@@ -270,7 +275,7 @@ def _typical(default: Default | Sequence[Default]) -> Any:
     return each[0].typical if len(each) == 1 else np.array([one.typical for one in each])
 
 
-def _amplitude(scales: Scales, magnitude: float) -> Default:
+def amplitude_for(scales: Scales, magnitude: float) -> Default:
     """For a formula whose standard deviation is about `magnitude`."""
     size, spread = scales.size / (magnitude or 1.0), scales.spread / (magnitude or 1.0)
     typical = size / scales.terms**0.5

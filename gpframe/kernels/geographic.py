@@ -8,11 +8,11 @@ import numpy as np
 from gpframe.data import Claim, Key
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.pairs import Pairs
+from gpframe.kernels.rotation import DEGREE
 from gpframe.kernels.stationary import Stationary, lengthscale_default
 from gpframe.parameters import Defaults, Scales
 
 EARTH_RADIUS = 6371.0088  # km: the mean radius
-DEGREE = np.pi / 180
 
 
 class Geographic(Stationary):
@@ -34,6 +34,10 @@ class Geographic(Stationary):
             raise TypeError(
                 "Geographic takes one stationary kernel with no columns of its own, such as "
                 f"Matern52(): got {kernel!r}. Form sums and products outside it."
+            )
+        if kernel.rotation is not None:
+            raise ValueError(
+                "Geographic has no rotation. Project the places onto a plane for that."
             )
         self.kernel, self.shapes = kernel, kernel.shapes  # type: ignore[misc]
         super().__init__(

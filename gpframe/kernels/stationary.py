@@ -1,7 +1,9 @@
 """Kernels that depend on the distance between two points alone."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import STEP, Elementary
 from gpframe.kernels.pairs import Pairs, total
+from gpframe.kernels.rotation import DEGREE, ROTATION, longest_first, turned
 from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Role, Scales, as_setting, is_constant
+from gpframe.parameters.layout import Layout
 
 COINCIDENT = 1e-16  # an r² below which a pair says nothing about the lengthscale
 FAR = 1e50  # a slope of r² that any profile has long since made irrelevant
@@ -23,6 +27,9 @@ class Stationary(Elementary):
     A learned lengthscale is one per column unless `isotropic`. A kernel of your own is its profile
     and that profile's slope; any further parameters go in `shapes`.
 
+    On two columns, `rotation` turns the axes anticlockwise, in degrees, so that the lengthscales
+    are along that direction and across it. It is 0 unless it is a number, a prior or `Learned()`.
+
     >>> class Cauchy(Stationary):
     ...     def profile(self, r2):
     ...         return 1 / (1 + r2)
@@ -32,11 +39,14 @@ class Stationary(Elementary):
     array([[0.5, 0.2]])
     """
 
+    rotation: Any = None
+
     def __init__(
         self,
         amplitude: Any = None,
         lengthscale: Any = None,
         *,
+        rotation: Any = None,
         isotropic: bool = False,
         columns: Any = None,
         name: str | None = None,
@@ -44,7 +54,10 @@ class Stationary(Elementary):
     ) -> None:
         super().__init__(amplitude, columns=columns, name=name, **shapes)
         self.lengthscale = as_setting(lengthscale, "lengthscale")
+        self.rotation = as_setting(rotation, "rotation", positive=False)
         self.isotropic = bool(isotropic)
+        if self.isotropic and rotation is not None:
+            raise ValueError("An isotropic kernel is alike in all directions, and has no rotation.")
 
     @abstractmethod
     def profile(self, r2: Array) -> Array:
@@ -75,7 +88,23 @@ class Stationary(Elementary):
         return total(G, self.shape_slope(name, self.squared_distance(pairs), K))
 
     def squared_distance(self, pairs: Pairs) -> Array:
+        if self.rotation is not None:
+            return np.add(*np.square(self._offsets(pairs)))
         return pairs.squared_distance(self.active, self.lengthscale**-2.0)
+
+    def _offsets(self, pairs: Pairs) -> list[Array]:
+        """x − z along the turned axes, in lengthscales."""
+        first, second = (np.subtract(*pairs.column(index)) for index in self.active)
+        each = zip(turned(first, second, self.rotation), np.full(2, self.lengthscale), strict=True)
+        return [np.clip(offset / length, -FAR, FAR) for offset, length in each]
+
+    def _turned_gradient(self, name: str, pairs: Pairs, G: Array) -> Any:
+        """Σ G ∘ ∂r² in the rotation, or in the log of each lengthscale."""
+        (along, across), lengths = self._offsets(pairs), np.full(2, self.lengthscale)
+        if name == "lengthscale":
+            return -2 * np.array([total(G, along**2), total(G, across**2)])
+        ratio = lengths[1] / lengths[0]
+        return 2 * DEGREE * (ratio - 1 / ratio) * total(G, along * across)
 
     def formula(self, pairs: Pairs) -> Array:
         return self.profile(self.squared_distance(pairs))
@@ -84,7 +113,7 @@ class Stationary(Elementary):
         return np.full(len(X), self.amplitude**2 * self.profile(np.zeros(1))[0])
 
     def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
-        if "lengthscale" not in self.free:
+        if "lengthscale" not in self.free and "rotation" not in self.free:
             return super().differentiate(pairs)
         r2 = self.squared_distance(pairs)
         profile, profile_slope = self._profile_and_slope(r2)
@@ -92,11 +121,13 @@ class Stationary(Elementary):
 
         def pull_back(G: Array, gradient: Array) -> None:
             for name, slot in self.free.items():
-                if name != "lengthscale":
+                if name not in ("lengthscale", "rotation"):
                     gradient[slot] += self.log_slope(name, pairs, G, K)
                     continue
                 slope = G * profile_slope
-                if isinstance(slot, slice):
+                if self.rotation is not None:
+                    gradient[slot] += self.amplitude**2 * self._turned_gradient(name, pairs, slope)
+                elif isinstance(slot, slice):
                     shares = pairs.distance_gradient(self.active, slope) / self.lengthscale**2
                     gradient[slot] -= 2 * self.amplitude**2 * shares
                 else:
@@ -106,6 +137,12 @@ class Stationary(Elementary):
 
     def distance_slopes(self, pairs: Pairs, index: int) -> tuple[Array, Array, Any]:
         """∂r²/∂x, ∂r²/∂z and ∂²r²/∂x∂z, along one of its columns."""
+        if self.rotation is not None:
+            rates = np.divide(
+                turned(*np.equal(self.active, index), self.rotation), self.lengthscale
+            )
+            by_left = 2 * np.tensordot(rates, self._offsets(pairs), 1)
+            return by_left, -by_left, -2 * rates @ rates
         weight = 2 * float(np.sum(np.equal(self.active, index) * self.lengthscale**-2.0))
         by_left = np.clip(weight * np.subtract(*pairs.column(index)), -FAR, FAR)
         return by_left, -by_left, -weight
@@ -136,7 +173,17 @@ class Stationary(Elementary):
         bend = (8 * near - far) / 12e-3 * (by_left * by_right / np.maximum(r2, 1e-300))
         return self.amplitude**2 * bend + straight
 
+    def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
+        kernel = super().attach(layout, scales, labels, prefixed)
+        angle, lengths = map(kernel.free.get, ("rotation", "lengthscale"))
+        if isinstance(angle, int) and isinstance(lengths, slice):
+            if all(entry.is_unconstrained for entry in layout.at(angle) + layout.at(lengths)):
+                layout.symmetries.append(partial(longest_first, angle, lengths))
+        return kernel
+
     def defaults(self, scales: Scales) -> Defaults:
+        if self.rotation is not None:
+            return self._turned_defaults(scales)
         columns = self.own_columns(scales)
         if self.isotropic:
             require_same_units(columns)
@@ -159,6 +206,18 @@ class Stationary(Elementary):
         lower = min(default.bounds[0] for default in varied or each)
         shared = widest.but(bounds=(lower, widest.bounds[1]), along=self.active)
         return {"lengthscale": shared, **super().defaults(scales)}
+
+    def _turned_defaults(self, scales: Scales) -> Defaults:
+        """Either axis may point in any direction, so both lengthscales have the same prior."""
+        columns = self.own_columns(scales)
+        if len(columns) != 2 or columns[0].in_days != columns[1].in_days:
+            raise ValueError(
+                "rotation needs two columns in the same units, such as east and north: got "
+                f"{[column.label for column in columns]}. Choose them with columns=."
+            )
+        plain: Any = self.replace(rotation=None, isotropic=True).defaults(scales)
+        lengthscales = [plain["lengthscale"].but(column=axis) for axis in ("along", "across")]
+        return plain | {"lengthscale": lengthscales, "rotation": ROTATION}
 
 
 def require_same_units(columns: list[Column]) -> None:
