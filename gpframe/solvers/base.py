@@ -15,6 +15,7 @@ from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
+from gpframe.data import Schema
 from gpframe.foundation.immutable import Immutable, lazy
 from gpframe.foundation.linalg import Array, NotPositiveDefinite, normal_draws
 from gpframe.foundation.memory import require_memory
@@ -53,6 +54,7 @@ class Plan(ABC):
     solver: Solver
     X: Array
     has_cheap_mean = True  # whether a predicted mean costs much less than its variance
+    is_refinable = False  # whether `revised` makes it finer, until it serves and stays as it is
 
     @abstractmethod
     def solve(
@@ -69,6 +71,17 @@ class Plan(ABC):
     @abstractmethod
     def seconds(self) -> float:
         """About how long a solution takes, from the size alone. It decides how work is divided."""
+
+    def revised(self, kernel: Kernel, precision: Array, draft: bool) -> "Plan":
+        """An approximate solver's plan for these parameters, and each row's rough precision.
+
+        A `draft` only guides the search.
+        """
+        return self.solver.plan(kernel, self.X)
+
+    def notes(self, schema: Schema) -> list[str]:
+        """What a printed posterior should say about it."""
+        return []
 
     def choices(self) -> dict[str, Array]:
         """What an approximate solver chose, such as its points or its order of the rows."""

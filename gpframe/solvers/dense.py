@@ -16,8 +16,9 @@ from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, w
 from gpframe.solvers.cpu import Cpu
 
 CURE = (
-    "Use solver=Vecchia() for a few columns or InducingPoints(500) for many, which approximate. "
-    "For one column, a Matérn kernel is exact at any size."
+    "Use solver=Basis() for groups, additive terms and maps, Vecchia() for a few columns, or "
+    "InducingPoints(500) for many, which approximate. For one column, a Matérn kernel is "
+    "exact at any size."
 )
 
 
