@@ -74,9 +74,9 @@ class Schema:
             kept = [j for j, c in enumerate(self.columns) if j not in unread or c.name in names]
             if 0 < len(kept) < len(self.columns):
                 some = replace(self, columns=tuple(self.columns[j] for j in kept)).encode(X)
-                rows = np.zeros((len(some), len(self.columns)))
-                rows[:, kept] = some
-                return read_only(rows)
+                filled = np.zeros((len(some), len(self.columns)))
+                filled[:, kept] = some
+                return read_only(filled)
         table, positions = self._match(X, argument)
         plain = all(column.kind == "number" and not column.limits for column in self.columns)
         if plain and (rows := _plain_numbers(table, positions)) is not None:
@@ -255,9 +255,9 @@ def _group_columns(
 ) -> set[int]:
     """The columns that hold the labels of groups, among those that are claimed to.
 
-    Text and ids do. Other numbers might be measurements with a nugget, which matters if they are `shared` with
-    a kernel of all the columns. Then they are ids if they have a categorical type, or are whole and
-    repeat, so long as nothing else names them and that kernel is left another column.
+    Text and ids do. Other numbers might be measurements with a nugget, which matters if they are
+    `shared` with a kernel of all the columns. Then they are ids if they have a categorical type, or
+    are whole and repeat, so long as nothing else names them and that kernel is left another column.
     """
 
     def are_ids(column: Values, claim: Claim) -> bool:

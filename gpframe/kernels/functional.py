@@ -37,12 +37,13 @@ class Functional:
     @classmethod
     def parts(cls, term: str | None, without: Any) -> Self:
         """From a user's `part=` and `without=`."""
-        names = [] if without is None else [without] if isinstance(without, str) else without
-        if not np.iterable(names) or not all(isinstance(name, str) for name in names):
+        several = np.iterable(without) and not isinstance(without, str)
+        names = () if without is None else tuple(without) if several else (without,)
+        if not all(isinstance(name, str) for name in names):
             raise TypeError(f"without must be a part's name, or a list of them: got {without!r}.")
-        if term is not None and len(names):
+        if term is not None and names:
             raise ValueError("Give part= for one term, or without= for all but some: not both.")
-        return cls(term, without=tuple(names))
+        return cls(term, without=names)
 
     def along(self, schema: Schema, X: Array, column: Any) -> Self:
         """Its slope along a user's `column`, which may be None if there is one. X is the data."""

@@ -138,9 +138,8 @@ class Stationary(Elementary):
     def distance_slopes(self, pairs: Pairs, index: int) -> tuple[Array, Array, Any]:
         """∂r²/∂x, ∂r²/∂z and ∂²r²/∂x∂z, along one of its columns."""
         if self.rotation is not None:
-            rates = np.divide(
-                turned(*np.equal(self.active, index), self.rotation), self.lengthscale
-            )
+            first, second = np.equal(self.active, index)
+            rates = np.divide(turned(first, second, self.rotation), self.lengthscale)
             by_left = 2 * np.tensordot(rates, self._offsets(pairs), 1)
             return by_left, -by_left, -2 * rates @ rates
         weight = 2 * float(np.sum(np.equal(self.active, index) * self.lengthscale**-2.0))
@@ -176,9 +175,10 @@ class Stationary(Elementary):
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
         kernel = super().attach(layout, scales, labels, prefixed)
         angle, lengths = map(kernel.free.get, ("rotation", "lengthscale"))
-        if isinstance(angle, int) and isinstance(lengths, slice):
-            if all(entry.is_unconstrained for entry in layout.at(angle) + layout.at(lengths)):
-                layout.symmetries.append(partial(longest_first, angle, lengths))
+        if not isinstance(angle, int) or not isinstance(lengths, slice):
+            return kernel
+        if all(entry.is_unconstrained for entry in layout.at(angle) + layout.at(lengths)):
+            layout.symmetries.append(partial(longest_first, angle, lengths))
         return kernel
 
     def defaults(self, scales: Scales) -> Defaults:

@@ -25,9 +25,9 @@ def has_states(kernel: Kernel) -> bool:
 def fastest_exact(kernel: Kernel, X: Array) -> Solver:
     """For a resolved kernel. It never depends on what this process has already loaded."""
     has_groups = any(isinstance(leaf, RandomEffect) for leaf, _ in kernel.leaves())
-    if (has_groups or len(X) >= BASIS_FROM) and is_exact(kernel):
-        if Basis().plan(kernel, X).seconds < max(len(X) ** 3 / 3 / Cpu.flops, 1e-3):
-            return Basis()
+    suits = (has_groups or len(X) >= BASIS_FROM) and is_exact(kernel)
+    if suits and Basis().plan(kernel, X).seconds < max(len(X) ** 3 / 3 / Cpu.flops, 1e-3):
+        return Basis()
     if len(X) < min(STATE_SPACE_FROM) or not has_states(kernel):
         return Dense()
     learned = sum(len(term.free) for term in summands(kernel))

@@ -14,7 +14,7 @@ NO_BORDER = np.zeros((0, 0), dtype="u4"), np.zeros(0), np.zeros((0, 0))
 
 
 def as_blocks(band: Array, size: int) -> Array:
-    """A view of a band that is size + 1 wide as square blocks, of which the upper triangles count."""
+    """A band that is size + 1 wide, viewed as square blocks whose upper triangles count."""
     count = len(band) // max(size, 1)
     return band.reshape(count, size * (size + 1))[:, : size * size].reshape(count, size, size)
 

@@ -1,13 +1,16 @@
 """The posterior precision P = Q + Aᵀ W A of the coefficients, assembled and factored.
 
 One term leads, with a block B that is banded, or block-diagonal for groups. The others are a dense
-border D, and E lies between the two. Eliminating B leaves S = D − Eᵀ T with T = B⁻¹ E, so no general
-sparse Cholesky is needed. MixedModels.jl does the same (Bates and others, 2025).
+border D, and E lies between the two. Eliminating B leaves S = D − Eᵀ T with T = B⁻¹ E, so no
+general sparse Cholesky is needed.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -15,12 +18,15 @@ from scipy import sparse
 
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, chunks, mirror
+from gpframe.foundation.parallel import in_threads
 from gpframe.solvers.basis import loops
 from gpframe.solvers.basis.axes import compact
 from gpframe.solvers.basis.band import FEW, NO_BORDER, BandCholesky, as_blocks, singular
 from gpframe.solvers.basis.priors import Prior
 from gpframe.solvers.basis.terms import Term
 from gpframe.solvers.cpu import Cpu
+
+THREAD_WORK = 3 * 10**6  # products, from which a thread repays its start
 
 cpu = Cpu()
 
@@ -46,23 +52,14 @@ class Design:
         # E is held only where a group meets a column of the border.
         group = lead.groups.codes[:, None]
         met, pair = compact(group * self.border + others, lead.count * self.border)
-        self.place, self.crossings = (
-            ((pair - group) * lead.width).astype("u4"),
-            len(met) * lead.width,
-        )
+        self.place = ((pair - group) * lead.width).astype("u4")
+        self.crossings = len(met) * lead.width
         owners, columns = np.divmod(met, max(self.border, 1))
         self.starts = np.searchsorted(owners, np.arange(lead.count + 1)).astype("u8")
         self.columns = columns.astype("u4")
-        self.pattern = sparse.csr_array(
-            (
-                np.arange(self.crossings),
-                (
-                    (lead.width * owners[:, None] + np.arange(lead.width)).ravel(),
-                    columns.repeat(lead.width),
-                ),
-            ),
-            (lead.size, self.border),
-        )
+        rows = lead.width * owners[:, None] + np.arange(lead.width)
+        entries = np.arange(self.crossings), (rows.ravel(), columns.repeat(lead.width))
+        self.pattern = sparse.csr_array(entries, (lead.size, self.border))  # of E, into `cross`
 
     def times(self, vectors: Array) -> Array:
         return loops.times(self.index, self.value, np.ascontiguousarray(vectors))
@@ -72,6 +69,33 @@ class Design:
         loops.transposed_times(self.index, self.value, np.ascontiguousarray(vectors), out)
         return out
 
+    def gram(self, weight: Array) -> list[Array]:
+        """Aᵀ W A, in its three parts. The border is given as a band."""
+        shapes = (self.lead.size, self.reach + 1), (self.crossings,), (self.border, self.border + 1)
+
+        def of(rows: slice) -> list[Array]:
+            band, cross, border = map(np.zeros, shapes)
+            loops.add_gram(*self._take(rows), weight[rows], band, cross, _square(border))
+            return [band, cross, border]
+
+        # Each thread sums into its own copy, which must cost little beside its share of the rows.
+        pieces = self._pieces(20 * sum(map(math.prod, shapes)))
+        return [reduce(iadd, parts) for parts in zip(*in_threads(of, pieces), strict=True)]
+
+    def quadratic(self, band: Array, cross: Array, border: Array) -> Array:
+        """The diagonal of A Σ Aᵀ, from the three parts of Σ."""
+        parts = band, cross, _square(border)
+        each = in_threads(lambda rows: loops.quadratic(*self._take(rows), *parts), self._pieces(0))
+        return np.concatenate(each)
+
+    def _pieces(self, least: int) -> list[slice]:
+        """Rows for each thread, with at least this many products. Only the sizes decide."""
+        count = self.index.size * self.index.shape[1] // max(least, THREAD_WORK)
+        return chunks(len(self.index), -(-len(self.index) // min(max(count // 2 * 2, 1), 8)))
+
+    def _take(self, rows: slice) -> tuple[Array, Array, Array]:
+        return self.index[rows], self.value[rows], self.place[rows]
+
 
 class Factor(ABC):
     """P, for a weight at each row. Uᵀ U = B and `root`ᵀ `root` = S."""
@@ -79,15 +103,12 @@ class Factor(ABC):
     T: Any  # dense or sparse
 
     def __init__(self, design: Design, priors: Sequence[Prior], weight: Array) -> None:
-        self.design, self.priors, lead, size = design, priors, design.lead.size, design.border
-        band, cross = np.zeros((lead, design.reach + 1)), np.zeros(design.crossings)
-        border = np.zeros((size, size + 1))
-        self.root = border.ravel()[: size * size].reshape(size, size)
-        loops.add_gram(design.index, design.value, design.place, weight, band, cross, self.root)
+        band, cross, border = design.gram(weight)
+        self.design, self.root = design, _square(border)
         for prior, own in zip(priors, self._by_term(band, border), strict=True):
             prior.add_precision(own)
         self.log_det = self._eliminate(band, cross)
-        if size and not cpu.cholesky(self.root):
+        if design.border and not cpu.cholesky(self.root):
             raise singular()
         self.log_det += 2 * float(np.log(self.root.diagonal()).sum())
 
@@ -97,7 +118,7 @@ class Factor(ABC):
 
     @abstractmethod
     def _eliminate(self, band: Array, cross: Array) -> float:
-        """Factor B, find T, and turn the upper triangle of `root` from D into S. Gives log det B."""
+        """Factor B, find T, and turn `root` from D into S. Gives log det B."""
 
     @abstractmethod
     def whiten(self, B: Any) -> Any:
@@ -133,17 +154,11 @@ class Factor(ABC):
         """P⁻¹ wherever P is not 0, in its three parts. The border is given as a band."""
         size = self.design.border
         border = np.zeros((size, size + 1))
-        square = border.ravel()[: size * size].reshape(size, size)
+        square = _square(border)
         if size:
             square[:] = self.root
             cpu.invert(square)
         return *self._substitute(mirror(square)), border
-
-    def row_variances(self) -> Array:
-        """The diagonal of A P⁻¹ Aᵀ."""
-        (band, cross, border), design = self.inverse, self.design
-        square = border.ravel()[: len(border) ** 2].reshape(len(border), len(border))
-        return loops.quadratic(design.index, design.value, design.place, band, cross, square)
 
     def covariances(self) -> list[Array]:
         """The band of P⁻¹ for each term."""
@@ -152,7 +167,7 @@ class Factor(ABC):
     def leading_variances(self, rows: Any) -> Array:
         """The diagonal of rows B⁻¹ rowsᵀ, for sparse rows."""
         blocks = chunks(rows.shape[0], max(FEW, 2**22 // rows.shape[1]))
-        return np.concatenate([(self.whiten(rows[some].T) ** 2).sum(axis=0) for some in blocks])
+        return np.hstack([[], *((self.whiten(rows[some].T) ** 2).sum(axis=0) for some in blocks)])
 
 
 class BandFactor(Factor):
@@ -180,14 +195,19 @@ class BandFactor(Factor):
         return self.cholesky.inverse(self.T[:, :0], self.T[:, :0])
 
     def leading_variances(self, rows: Any) -> Array:
-        """Where there are many rows that each lie within the band, B⁻¹ there is cheaper to find."""
-        count, width = rows.shape[0], rows.indptr[1]
-        if count < self.design.reach or not self.design.lead.is_markov or not 0 < width <= 16:
+        """Where many rows lie within one cell each, the band of B⁻¹ is cheaper to find."""
+        width, (place, *others) = self.design.lead.stencil, NO_BORDER
+        (local,) = np.nonzero(np.diff(rows.indptr) == width)
+        if len(local) < self.design.reach:
             return super().leading_variances(rows)
-        index, (place, *others) = rows.indices.astype("u4").reshape(count, width), NO_BORDER
-        return loops.quadratic(
-            index, rows.data.reshape(count, -1), place, self._leading_inverse, *others
-        )
+        index, value = (one.reshape(-1, width) for one in (rows[local].indices, rows[local].data))
+        near = index[:, -1] - index[:, 0] <= self.design.reach
+        variances, rest = np.zeros(rows.shape[0]), np.diff(rows.indptr) > 0
+        rest[local[near]] = False
+        given = index[near].astype("u4"), value[near], place, self._leading_inverse
+        variances[local[near]] = loops.quadratic(*given, *others)
+        variances[rest] = super().leading_variances(rows[rest])
+        return variances
 
 
 class GroupFactor(Factor):
@@ -221,6 +241,11 @@ class GroupFactor(Factor):
 
     def leading_variances(self, rows: Any) -> Array:
         return (self.whiten(rows.T) ** 2).sum(axis=0)
+
+
+def _square(band: Array) -> Array:
+    """A view of a band of full width, as the matrix whose upper triangle it holds."""
+    return band.ravel()[: len(band) ** 2].reshape(len(band), len(band))
 
 
 def _inverse_roots(upper: Array) -> Array:

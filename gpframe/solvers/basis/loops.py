@@ -113,7 +113,7 @@ def add_moments(
             own[s] += total
 
 
-# Group g meets the border's columns[starts[g] : starts[g + 1]]. `cross` has a row for each of those.
+# Group g meets the border's columns[starts[g] : starts[g + 1]]. `cross` has a row for each.
 
 
 @compiled

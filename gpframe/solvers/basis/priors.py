@@ -28,7 +28,7 @@ class Kriged(NamedTuple):
     """
 
     rows: Array
-    index: Array
+    index: Array  # type: ignore[assignment]
     weights: Array
     white: Array
     sets: Array

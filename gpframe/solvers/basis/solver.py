@@ -16,12 +16,13 @@ from gpframe.solvers.basis.terms import Roles, Term
 from gpframe.solvers.dense import DensePlan
 
 if TYPE_CHECKING:
-    from gpframe.solvers.basis.solution import Setup
+    from gpframe.solvers.basis.system import Setup
 
 DENSE_ROWS = 400  # up to which dense algebra costs less than any lattice
 MOST_BAND = 2**25  # nodes times those in one row of a lattice: its factor then takes a gigabyte
 MOST_DENSE = 5000  # nodes, in a lattice that has no Markov prior
 DRAFT_NODES, DRAFT_DENSE = 1000, 600  # that a draft may have, however few the rows
+DRAFT_SLACK = 8.0  # the factor by which a draft understates the precision
 FLOPS = 3e10
 CURE = (
     "Use solver=Vecchia() for a rough f under Gaussian noise, and otherwise InducingPoints(500). "
@@ -83,7 +84,7 @@ class BasisPlan(Plan):
         return type(self), (self.solver, self.terms)
 
     def revised(self, kernel: Kernel, precision: Array, draft: bool) -> Plan:
-        """It only grows finer. A draft has about as many nodes as rows at most, and is not refused."""
+        """It only grows finer. A draft has no more nodes than rows, and is never refused."""
         terms = [
             _refined(summand, term, precision, draft)
             for summand, term in zip(kernel.summands(), self.terms, strict=True)
@@ -112,15 +113,22 @@ class BasisPlan(Plan):
         return [f"lattices, in nodes: {'; '.join(lattices)}"] if lattices else []
 
     @lazy
+    def own(self) -> int | None:
+        """The place of a term in which each row is a group. It joins the noise, not the design."""
+        alone = (p for p, t in enumerate(self.terms) if t.count == len(self.X) and not t.axes)
+        return next(alone, None) if len(self.terms) > 1 else None
+
+    @lazy
     def order(self) -> list[int]:
-        """The places of the summands, with the one that is cheapest to eliminate first."""
-        places = range(len(self.terms))
+        """The places of the other terms, with the one that is cheapest to eliminate first."""
+        places = [place for place in range(len(self.terms)) if place != self.own]
         first = min(places, key=lambda place: self._cost(self.terms[place]).flops)
         return [first, *(place for place in places if place != first)]
 
     def _cost(self, lead: Term) -> Cost:
-        border, reach = sum(term.size for term in self.terms) - lead.size, lead.reach
-        stencil = sum(term.stencil for term in self.terms)
+        terms = [term for place, term in enumerate(self.terms) if place != self.own]
+        border, reach = sum(term.size for term in terms) - lead.size, lead.reach
+        stencil = sum(term.stencil for term in terms)
         met = min(border, (stencil - lead.stencil) * len(self.X) / lead.count)
         if not lead.groups:
             met = border
@@ -139,23 +147,23 @@ class BasisPlan(Plan):
 
     @lazy
     def setup(self) -> "Setup":
-        from gpframe.solvers.basis.solution import Setup  # it imports numba
+        from gpframe.solvers.basis.system import Setup  # it imports numba
 
-        terms = [self.terms[place] for place in self.order]
-        border = sum(term.size for term in terms[1:])
+        border = sum(self.terms[place].size for place in self.order[1:])
         require_memory(
             2 * self.footprint,
-            f"Basis() on {len(self.X):,} rows, with {border:,} coefficients beside its largest term,",
+            f"Basis() on {len(self.X):,} rows, with {border:,} coefficients in its lesser terms,",
             f"Drop or coarsen the second largest term. {CURE}",
         )
-        return Setup(terms)
+        return Setup(self.terms, self.order, self.own)
 
     def solve(
         self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
     ) -> Solution:
-        from gpframe.solvers.basis.solution import BasisSolution, System
+        from gpframe.solvers.basis.solution import BasisSolution
+        from gpframe.solvers.basis.system import System
 
-        return BasisSolution(System(self, kernel, noise), targets)
+        return BasisSolution(self, System(self.setup, kernel, noise), targets)
 
 
 def _refined(kernel: Kernel, term: Term, precision: Array, draft: bool) -> Term:
@@ -164,6 +172,10 @@ def _refined(kernel: Kernel, term: Term, precision: Array, draft: bool) -> Term:
     A coarse lattice can mislead the search. So before one that is too large is refused, the
     parameters are found again on a draft.
     """
+    if len(term.lattices) == 1:  # on a line, a finer lattice costs little
+        precision = 2 * precision
+    elif draft:
+        precision = precision / DRAFT_SLACK
     drafted = finest = term
     for finest in refinements(kernel, term, precision):
         nodes, is_banded = math.prod(finest.shape), finest.roles.may_be_markov

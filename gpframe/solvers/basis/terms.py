@@ -123,7 +123,7 @@ class Term:
         return other
 
     def offsets(self, depth: int) -> Array:
-        """From a node to itself and then to ever earlier ones: `depth` rows, and a few more across."""
+        """From a node to itself and then to ever earlier ones, up to `depth` rows above it."""
         side = min(depth + 3, (self.shape[-1] - 1) // 2) if len(self.shape) > 1 else 0
         every = np.indices((depth + 1, 2 * side + 1)).reshape(2, -1).T - [0, side]
         return -every[side:]
@@ -208,7 +208,7 @@ class Term:
         return index, value
 
     def design(self) -> tuple[Array, Array]:
-        """For each row, the coefficients that it depends on, in ascending order, and their weights."""
+        """The coefficients that each row depends on, in ascending order, and their weights."""
         index, value = self._on_every_node()
         if not self.is_markov:
             index = self._used[1][index]
