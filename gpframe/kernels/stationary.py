@@ -178,7 +178,7 @@ class Stationary(Elementary):
         if not isinstance(angle, int) or not isinstance(lengths, slice):
             return kernel
         if all(entry.is_unconstrained for entry in layout.at(angle) + layout.at(lengths)):
-            layout.symmetries.append(partial(longest_first, angle, lengths))
+            layout.symmetries.append((partial(longest_first, angle, lengths), 4))  # quarter turns
         return kernel
 
     def defaults(self, scales: Scales) -> Defaults:

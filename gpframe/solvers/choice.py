@@ -3,7 +3,7 @@
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel, RandomEffect
 from gpframe.solvers.base import Plan, Solver
-from gpframe.solvers.basis.solver import Basis, is_exact
+from gpframe.solvers.basis.solver import FEWER, Basis, BasisPlan, is_exact
 from gpframe.solvers.basis.terms import Roles
 from gpframe.solvers.cpu import Cpu
 from gpframe.solvers.dense import Dense
@@ -26,7 +26,7 @@ def fastest_exact(kernel: Kernel, X: Array) -> Solver:
     """For a resolved kernel. It never depends on what this process has already loaded."""
     has_groups = any(isinstance(leaf, RandomEffect) for leaf, _ in kernel.leaves())
     suits = (has_groups or len(X) >= BASIS_FROM) and is_exact(kernel)
-    if suits and Basis().plan(kernel, X).seconds < max(len(X) ** 3 / 3 / Cpu.flops, 1e-3):
+    if suits and BasisPlan.of(Basis(), kernel, X).seconds < max(len(X) ** 3 / 3 / Cpu.flops, 1e-3):
         return Basis()
     if len(X) < min(STATE_SPACE_FROM) or not has_states(kernel):
         return Dense()
@@ -35,13 +35,16 @@ def fastest_exact(kernel: Kernel, X: Array) -> Solver:
 
 
 def long_fit_notice(plan: Plan, kernel: Kernel, learned: int, is_gaussian: bool) -> str | None:
-    """What to tell the user at the start of a dense fit that will take many minutes."""
-    if plan.solver != Dense():
+    """What to tell the user at the start of a fit whose dense algebra will take minutes."""
+    if plan.solver not in (Dense(), Basis()):
         return None
     # A gradient costs three factorisations, and finding f under another likelihood several.
     factorisations = (60 + 6 * learned if learned else 1) * (1 if is_gaussian else 3)
     if (minutes := factorisations * plan.seconds / 60) < LONG_FIT:
         return None
+    if isinstance(plan, BasisPlan):
+        what = f"With {plan.border:,} dense coefficients, this fit may take {minutes:,.0f} minutes."
+        return f"{what} {FEWER}" if plan.border**3 > Cpu.flops * plan.seconds else None
     widest = max(len(Roles(term).curves) for term in kernel.summands())
     is_one_field = len(kernel.summands()) == 1 and widest > 1
     if has_states(kernel):

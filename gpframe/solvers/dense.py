@@ -178,6 +178,8 @@ class Cholesky:
         return 2 * float(np.log(self.U.diagonal()).dot(self.plan.ones))
 
     def _attempt(self, jitter: float) -> Array | None:
+        if self.K is None and self.packed is None and self.plan.triangle:
+            self.packed = self.kernel.evaluate(self.plan.triangle)  # the next noise needs it too
         K = self.plan.fill(self.kernel, self.packed) if self.K is None else self.K.copy()
         return self.plan.factor(K, self.noise, jitter)
 
@@ -277,9 +279,8 @@ class DenseSolution(Solution):
     def with_noise(self, noise: Array, targets: Array) -> "DenseSolution":
         plan, other = self.plan, self.plan.solve(self.kernel, noise, targets)
         if len(noise) ** 2 <= 4 * plan.device.packed:
-            other.cholesky.K = (
-                plan.fill(self.kernel) if self.cholesky.K is None else self.cholesky.K
-            )
+            K, packed = self.cholesky.K, self.cholesky.packed
+            other.cholesky.K = plan.fill(self.kernel, packed) if K is None else K
         return other
 
     def with_more_rows(self, plan: Plan, noise: Array, targets: Array) -> Solution:

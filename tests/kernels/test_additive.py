@@ -8,6 +8,7 @@ import gpframe
 from gpframe import Learned, Model
 from gpframe.kernels import Categorical, Interaction, Linear, Matern32, Matern52
 from gpframe.likelihoods import Gaussian
+from gpframe.priors import Uniform
 from gpframe.testing import check_kernel
 
 rng = np.random.default_rng(0)
@@ -102,6 +103,15 @@ def test_a_learned_rotation_has_one_interval_around_the_truth(angle):
     rotation = found.loc["rotation"]
     assert abs((rotation["mean"] - angle + 90) % 180 - 90) < 3 * rotation.sd < 15
     assert found.lower["lengthscale[along]"] > found.upper["lengthscale[across]"]
+
+
+def test_the_evidence_counts_every_equivalent_rotation():
+    places = np.random.default_rng(2).uniform(size=(60, 2))
+    z = np.sin(9 * places @ [-0.5, 0.87]) + np.random.default_rng(3).normal(0, 0.2, 60)
+    whole, quarter = (
+        Model(Matern32(rotation=r)).fit(places, z) for r in (Learned(), Uniform(-15, 75))
+    )
+    assert whole.log_evidence == pytest.approx(quarter.log_evidence, abs=0.4)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The basis solver, and its plan: each term's lattice, and which term leads."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gpframe.kernels import Kernel
 from gpframe.solvers.base import Plan, Solution, Solver
 from gpframe.solvers.basis.spacing import refinements, with_stencil
 from gpframe.solvers.basis.terms import Roles, Term
+from gpframe.solvers.cpu import Cpu
 from gpframe.solvers.dense import DensePlan
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ MOST_BAND = 2**25  # nodes times those in one row of a lattice: its factor then 
 MOST_DENSE = 5000  # nodes, in a lattice that has no Markov prior
 DRAFT_NODES, DRAFT_DENSE = 1000, 600  # that a draft may have, however few the rows
 DRAFT_SLACK = 8.0  # the factor by which a draft understates the precision
-FLOPS = 3e10
+FEWER = "Only the largest term is sparse: drop the second largest, or merge its rare groups."
 CURE = (
     "Use solver=Vecchia() for a rough f under Gaussian noise, and otherwise InducingPoints(500). "
     "Both approximate."
@@ -52,7 +53,7 @@ class Basis(Solver):
     def plan(self, kernel: Kernel, X: Array) -> Plan:
         exact = self.replace(approximate=False)
         if is_exact(kernel):
-            return BasisPlan(exact, [Term(term, X) for term in kernel.summands()])
+            return BasisPlan.of(exact, kernel, X).within_memory()
         for term in kernel.summands():
             if len(columns := Roles(term).curves) > 3:
                 raise ValueError(
@@ -61,8 +62,9 @@ class Basis(Solver):
                 )
         if len(X) <= DENSE_ROWS:
             return DensePlan(exact, X)
-        coarsest = BasisPlan(self, [Term(term, X) for term in kernel.summands()])
-        return coarsest.revised(kernel, 1 / np.maximum(kernel.variance(X), 1e-300), draft=True)
+        precision = 1 / np.maximum(kernel.variance(X), 1e-300)  # until the likelihood's is known
+        terms = [_refined(term, Term(term, X), precision, True) for term in kernel.summands()]
+        return BasisPlan(self, terms).within_memory()
 
 
 def is_exact(kernel: Kernel) -> bool:
@@ -80,16 +82,21 @@ class BasisPlan(Plan):
         self.solver, self.terms, self.X = solver, terms, terms[0].X
         self.is_refinable = any(term.lattices for term in terms)
 
+    @classmethod
+    def of(cls, solver: Solver, kernel: Kernel, X: Array) -> Self:
+        """For a kernel that needs no lattice."""
+        return cls(solver, [Term(term, X) for term in kernel.summands()])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.solver, self.terms)
 
     def revised(self, kernel: Kernel, precision: Array, draft: bool) -> Plan:
-        """It only grows finer. A draft has no more nodes than rows, and is never refused."""
+        """It only grows finer. A draft's nodes are held to about the number of rows."""
         terms = [
-            _refined(summand, term, precision, draft)
+            _refined(summand, term, precision, draft and term.roles.may_be_coarse)
             for summand, term in zip(kernel.summands(), self.terms, strict=True)
         ]
-        return self if terms == self.terms else BasisPlan(self.solver, terms)
+        return self if terms == self.terms else BasisPlan(self.solver, terms).within_memory()
 
     def choices(self) -> dict[str, Array]:
         cells = [cells for term in self.terms for cells in term.cells]
@@ -132,8 +139,8 @@ class BasisPlan(Plan):
         met = min(border, (stencil - lead.stencil) * len(self.X) / lead.count)
         if not lead.groups:
             met = border
-        # A loop over a sparse pattern does about a twentieth of the flops that BLAS would.
-        flops = lead.size * ((reach + met) ** 2 * (20 if lead.groups else 1)) + border**3 / 3
+        # A loop over a sparse pattern does about a tenth of the flops that BLAS would.
+        flops = lead.size * ((reach + met) ** 2 * (10 if lead.groups else 1)) + border**3 / 2
         numbers = 2 * (lead.size * (reach + met) + border**2) + len(self.X) * (2 * stencil + 10)
         return Cost(flops + 20 * len(self.X) * (stencil + 6) ** 2, numbers)
 
@@ -143,18 +150,22 @@ class BasisPlan(Plan):
 
     @property
     def seconds(self) -> float:
-        return 3e-4 + self._cost(self.terms[self.order[0]]).flops / FLOPS
+        return 3e-4 + self._cost(self.terms[self.order[0]]).flops / Cpu.flops
+
+    @property
+    def border(self) -> int:
+        """The coefficients of all the terms but the leading one. They cost the cube of that."""
+        return sum(self.terms[place].size for place in self.order[1:])
+
+    def within_memory(self) -> Self:
+        what = f"Basis() on {len(self.X):,} rows, with {self.border:,} dense coefficients,"
+        require_memory(2 * self.footprint, what, FEWER)
+        return self
 
     @lazy
     def setup(self) -> "Setup":
         from gpframe.solvers.basis.system import Setup  # it imports numba
 
-        border = sum(self.terms[place].size for place in self.order[1:])
-        require_memory(
-            2 * self.footprint,
-            f"Basis() on {len(self.X):,} rows, with {border:,} coefficients in its lesser terms,",
-            f"Drop or coarsen the second largest term. {CURE}",
-        )
         return Setup(self.terms, self.order, self.own)
 
     def solve(
@@ -172,26 +183,26 @@ def _refined(kernel: Kernel, term: Term, precision: Array, draft: bool) -> Term:
     A coarse lattice can mislead the search. So before one that is too large is refused, the
     parameters are found again on a draft.
     """
+    most = max(len(term.X), DRAFT_NODES)
     if len(term.lattices) == 1:  # on a line, a finer lattice costs little
-        precision = 2 * precision
+        precision, most = 2 * precision, 4 * most
     elif draft:
         precision = precision / DRAFT_SLACK
     drafted = finest = term
     for finest in refinements(kernel, term, precision):
         nodes, is_banded = math.prod(finest.shape), finest.roles.may_be_markov
-        if nodes <= (max(len(term.X), DRAFT_NODES) if is_banded else DRAFT_DENSE):
+        if nodes <= (most if is_banded else DRAFT_DENSE):
             drafted = finest
         elif draft:
             return with_stencil(kernel, drafted, precision)
-        if (
-            nodes * (math.prod(finest.shape[1:]) + 10) > MOST_BAND
-            if is_banded
-            else nodes > MOST_DENSE
-        ):
-            if drafted is not term and any(leaf.free for leaf, _ in kernel.leaves()):
+        band = nodes * (math.prod(finest.shape[1:]) + 10)
+        if band > MOST_BAND if is_banded else nodes > MOST_DENSE:
+            is_learned = any(leaf.free for leaf, _ in kernel.leaves())
+            if drafted is not term and is_learned and term.roles.may_be_coarse:
                 return with_stencil(kernel, drafted, precision)
+            cure = CURE if term.roles.may_be_coarse else f"Fix its period, if it has one. {CURE}"
             raise MemoryError(
                 f"{kernel.outline()} is too rough for Basis(), given how precise the data are: its "
-                f"lattice would need more than {nodes:,} nodes. {CURE}"
+                f"lattice would need more than {nodes:,} nodes. {cure}"
             )
     return with_stencil(kernel, finest, precision)

@@ -65,6 +65,8 @@ class Roles:
         self.curves = {c: _period(c, own) for c, own in rest.items() if c not in self.levels}
         stationary = all(isinstance(factor, Stationary) for factor in factors)
         self.may_be_markov = stationary and len(readers) <= 2
+        # A lattice that is too coarse still shows a rough field's broad features, but no cycle.
+        self.may_be_coarse = all(isinstance(k, Stationary) for c in self.curves for k in rest[c])
         # On the globe, a kernel is the same at every longitude, but not at every latitude.
         self.latitudes = {leaf.active[1] for leaf in leaves if isinstance(leaf, Geographic)}
 

@@ -151,10 +151,13 @@ def test_bands_cover_on_many_crossed_groups():
     assert np.mean((lower < f) & (f < upper)) == pytest.approx(0.95, abs=0.02)
 
 
-def test_what_no_lattice_can_hold_is_refused():
+def test_what_cannot_be_held_is_refused():
     X = table(2000)
     with pytest.raises(MemoryError, match=r"too rough.*Vecchia"):
         Model(Matern12(1, 0.1, **MAP), Gaussian(0.01), solver=Basis()).fit(X, X[:, 0])
+    crossed = np.random.default_rng(0).integers(10**6, size=(300_000, 2))
+    with pytest.raises(MemoryError, match="dense coefficients"):
+        Model(RandomEffect(columns=0) + RandomEffect(columns=1)).fit(crossed, crossed[:, 0])
     with pytest.raises(ValueError, match=r"up to three columns.*InducingPoints"):
         Model(Matern52(), solver=Basis()).fit(X, X[:, 0])
 
