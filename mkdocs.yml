@@ -38,6 +38,8 @@ nav:
   - outcomes.md
   - grid.md
   - data.md
+  - groups.md
+  - additive.md
   - saving.md
   - large-data.md
   - gpu.md

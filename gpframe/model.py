@@ -6,6 +6,7 @@ import numpy as np
 
 from gpframe.data import Data, read_column, require_aligned
 from gpframe.distributions import LatentDistribution
+from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.linalg import Seed
 from gpframe.foundation.parallel import one_thread
 from gpframe.foundation.report import Report
@@ -13,7 +14,8 @@ from gpframe.inference import EP, MCMC, Inference, Laplace
 from gpframe.inference.deterministic import serving
 from gpframe.inference.latent.ep import EPLatent
 from gpframe.inference.objective import Objective
-from gpframe.inference.problem import Problem, output_column, read_data, read_inputs
+from gpframe.inference.problem import Problem
+from gpframe.inference.reading import output_column, read_data, read_inputs
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
@@ -24,6 +26,7 @@ from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout
 from gpframe.posterior import Posterior, Specification
 from gpframe.solvers import Dense, Solver
+from gpframe.solvers.choice import long_fit_notice
 
 Value = TypeVar("Value")
 
@@ -115,6 +118,12 @@ class Model(Specification):
         """The posterior given y at the rows of X. `known` is values per row, such as error_sd."""
         model, problem = self._read(X, y, known)
         inference, generator = model._inference_for(problem), np.random.default_rng(rng)
+        learned, is_exact = (
+            len(problem.layout.integrating().learned),
+            problem.likelihood.is_gaussian,
+        )
+        if notice := long_fit_notice(problem.plan, problem.kernel, learned, is_exact):
+            warn_user(notice)
         with one_thread:
             fit = inference.fit(problem, generator)
             may_change = self.inference is None and self._allows(EP())

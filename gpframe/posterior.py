@@ -28,12 +28,12 @@ from gpframe.inference.residuals import misfit
 from gpframe.inference.several import combination, expected
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel, Sum
-from gpframe.kernels.functional import Functional
+from gpframe.kernels.functional import Functional, is_additive
 from gpframe.likelihoods import Likelihood
 from gpframe.likelihoods.base import SIZES
 from gpframe.means import Mean
 from gpframe.parameters import Role
-from gpframe.solvers import Solver
+from gpframe.solvers import Solver, StateSpace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,38 +76,57 @@ class Posterior(Generic[AnyModel]):
         self._source, self._inference = model, model.inference
         self._fit, self._problem = fit, fit.problem
 
-    def latent(self, X: Any, part: str | None = None) -> LatentDistribution:
-        """The distribution of f at the rows of X, or of a named term of a sum (mean left out).
+    def latent(
+        self, X: Any, part: str | None = None, *, without: Any = None, centred: bool | None = None
+    ) -> LatentDistribution:
+        """f at the rows of X; or a named term of a sum (mean left out); or f `without` some.
 
-        `part` may also be one of `latents`: a parameter that varies, on the scale of its log or its
-        logit, or a class.
+        A `centred` part is less its average over the training rows. That is the default where
+        terms read different columns and the mean's constant is uncertain. `part` may also be one of
+        `latents`: a class, or a parameter that varies, on the scale of its log or its logit.
         """
-        return self._distribution(X, Functional(part))
+        problem, of = self._problem, Functional.parts(part, without)
+        if self._is_function(part):
+            return self._distribution(X, of)
+        if isinstance(problem.plan.solver, StateSpace):  # its filter reads one time at once
+            if centred:
+                raise ValueError("StateSpace() cannot centre a part. Use Basis() or Dense().")
+        elif centred is None:
+            uncertain = self._inference.is_bayesian and self._source.mean.learns_constant()
+            centred = uncertain and is_additive(problem.kernel)
+        return self._distribution(X, of.centred(problem.kernel, problem.data.X) if centred else of)
 
     def derivative(
-        self, X: Any, column: int | str | None = None, part: str | None = None
+        self,
+        X: Any,
+        column: int | str | None = None,
+        part: str | None = None,
+        *,
+        without: Any = None,
     ) -> LatentDistribution:
         """The distribution of ∂f / ∂column at the rows of X, or a term's. Times count in days."""
-        problem = self._problem
-        return self._distribution(
-            X, Functional.derivative(problem.schema, problem.data.X, column, part)
-        )
+        problem, of = self._problem, Functional.parts(part, without)
+        return self._distribution(X, of.along(problem.schema, problem.data.X, column))
 
     def _distribution(self, X: Any, of: Functional) -> LatentDistribution:
         problem, names, index = self._problem, self.latents, 0
-        if of.term in names and len(names) > 1:
+        if self._is_function(of.term):
             index, of = names.index(of.term), replace(of, term=None)
         elif problem.likelihood.is_relative:
             raise ValueError(
                 f"Each class has a latent function. Name one of {list_some(names)}, as in "
                 f"latent(X, {names[0]!r}). For a class's probability, use expected()."
             )
-        # What the kernel lacks is refused now.
-        of.variance(problem.functions[index].kernel, problem.data.X[:1])
-        gps, rows = self._fit.gps, problem.schema.encode(X)
+        function = problem.functions[index]
+        of.variance(function.kernel, problem.data.X[:1])  # what the kernel lacks is refused now
+        unread = of.unread(function.kernel, function.mean.used_columns(), problem.schema)
+        gps, rows = self._fit.gps, problem.schema.encode(X, unread=unread)
         if problem.likelihood.is_relative:
             return combination(gps, np.eye(len(names))[index] - 1 / len(names), rows, of)
         return gps.functions[index].of_f(rows, of)
+
+    def _is_function(self, name: Any) -> bool:
+        return len(self.latents) > 1 and name in self.latents
 
     def expected(self, X: Any, label: Any = None, **known: Any) -> Distribution:
         """The distribution of E[y | f] at the rows of X: a rate, a probability or a mean.
@@ -316,6 +335,7 @@ class Posterior(Generic[AnyModel]):
             *problem.likelihood.bind(fit.values).notes(),
             *contradictions,
             f"solver: {solver!r}, {'approximate' if solver.approximate else 'exact'}",
+            *problem.plan.notes(problem.schema),
         ]
         return Report(title, table, notes)
 

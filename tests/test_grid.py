@@ -35,7 +35,7 @@ from gpframe.likelihoods import (
     ZeroInflated,
 )
 from gpframe.priors import LogNormal
-from gpframe.solvers import Dense, InducingPoints, StateSpace, Vecchia
+from gpframe.solvers import Basis, Dense, InducingPoints, StateSpace, Vecchia
 from gpframe.solvers.inducing.solver import InducingPlan
 
 # Chains this short cannot mix, and nothing here needs them to.
@@ -76,6 +76,7 @@ INFERENCES = {
 }
 # With more neighbours and points than there are rows, the approximations are exact too.
 SOLVERS = {
+    "Basis": Basis(),
     "Dense": Dense(),
     "StateSpace": StateSpace(),
     "Vecchia": Vecchia(20),
@@ -119,8 +120,8 @@ def covering(cells):
 
 LISTED = list(documented())
 REFUSED = [cell for cell in product(LIKELIHOODS, INFERENCES, SOLVERS) if cell not in LISTED]
-# Softmax has no single f. The tests of several latent functions try its cells.
-EVERY = [cell for cell in LISTED if cell[0] != "Softmax"]
+# Softmax has no single f, and on so few rows Basis is Dense. Each has tests of its own.
+EVERY = [cell for cell in LISTED if cell[0] != "Softmax" and cell[2] != "Basis"]
 WORKING = covering(EVERY)
 
 

@@ -32,6 +32,7 @@ class Objective:
         self.bayesian, self.log_prior = bayesian, LogPrior(self.layout, bayesian)
         self.tolerance = TIGHT
         self.state: Array | None = None  # each iteration for f starts where the last one ended
+        self.latest: list[Array] = []  # under a lattice, the last state of this or of any copy
         if latent.dof:  # the noise's prior has been integrated over, so it is not a term to add
             del self.log_prior.priors[int(self.layout.positions(self.layout.places(Role.NOISE))[0])]
 
@@ -57,12 +58,15 @@ class Objective:
     ) -> Evaluation | None:
         """f at these values of the parameters, or None if it cannot be found."""
         try:
-            found = self.latent.evaluate(values, gradient, solved, self.state, self.tolerance)
+            start = self.latest[0] if self.state is None and self.latest else self.state
+            found = self.latent.evaluate(values, gradient, solved, start, self.tolerance)
         except np.linalg.LinAlgError:
             return None
         if not (found.converged and -np.inf < found.log_evidence < np.inf):
             return None
         self.state = found.state
+        if found.state.size and self.problem.plan.is_refinable:
+            self.latest[:] = [found.state]
         return found
 
     def closed_forms(self, strict: bool) -> Array:
@@ -88,9 +92,12 @@ class Objective:
     def on_rows(self, rows: Array) -> "Objective":
         return self.on(self.problem.with_data(self.problem.data.take(rows)))
 
-    def planned_at(self, vector: Array) -> "Objective":
-        problem = self.problem.planned_at(self.layout.values(vector))
-        return self if problem is self.problem else self.on(problem)
+    def planned_at(self, vector: Array, draft: bool = False) -> "Objective":
+        precision = self.latest[0][0] if self.latest else None
+        problem = self.problem.planned_at(self.layout.values(vector), draft, precision)
+        other = self if problem is self.problem else self.on(problem)
+        other.latest = self.latest
+        return other
 
     def to_within(self, nats: float) -> "Objective":
         """This objective with no memory of earlier calls, and good to about this many nats."""

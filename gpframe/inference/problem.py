@@ -1,15 +1,17 @@
 """A model tied to data: what every inference starts from."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data import Data, Key, Schema, read_numbers, require_aligned, require_all
+from gpframe.data import Data, Schema, require_aligned
 from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
+from gpframe.inference.reading import read_data
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood, Softmax
 from gpframe.likelihoods.base import CENSORED
@@ -22,7 +24,6 @@ from gpframe.solvers import Solver
 from gpframe.solvers.base import Plan
 from gpframe.solvers.choice import fastest_exact
 
-FEW_OUTPUTS, OUTPUT_ROWS = 5, 5
 SPARE_ROWS = 3  # beyond the mean's coefficients, from which its residuals give f's scale
 
 
@@ -81,12 +82,39 @@ class Problem:
         """This problem, with the mean's coefficients integrated out wherever their priors allow."""
         return self._with_plans(self.plans, layout=self.layout.integrating(coefficients))
 
-    def planned_at(self, values: Array) -> Self:
-        """This problem, with an approximate solver's choices made for these values."""
-        if self.solver is None or not self.solver.approximate or not self.layout.learned:
+    def planned_at(self, values: Array, draft: bool = False, sites: Array | None = None) -> Self:
+        """This problem, with an approximate solver's choices made for these values.
+
+        `sites` is each row's precision, if that is known.
+        """
+        if self.solver is not None and not (self.solver.approximate and self.layout.learned):
             return self
-        pairs = zip(self.plans, self._planned(values), strict=True)
-        return self._with_plans([old if new == old else new for old, new in pairs], planned=values)
+        precisions = [] if self.solver is None else self._precisions(values, sites)
+
+        def revised(index: int, kernel: Kernel) -> Plan:
+            old = self.plans[index]
+            if self.solver is None:  # the states that Periodic needs depend on its lengthscale
+                solver = fastest_exact(kernel, self.distinct)
+                return old if solver == old.solver else solver.plan(kernel, self.distinct)
+            new = old.revised(kernel, precisions[index], draft)
+            return old if new == old else new
+
+        plans = self._for_each_kernel(revised, values)
+        if self.solver is None and all(map(operator.is_, plans, self.plans)):
+            return self
+        return self._with_plans(plans, planned=values)
+
+    def _precisions(self, values: Array, sites: Array | None = None) -> list[Array]:
+        """Roughly, the likelihood's curvature in each function at each distinct input."""
+        likelihood, y = self.likelihood.bind(values), self.data.y
+        if sites is None:
+            with np.errstate(all="ignore"):
+                sites = likelihood.first_sites(y, **self.data.known)[0]
+            if likelihood.link == "log" and likelihood.support == "counts":  # rare ones say less
+                sites = sites * (y + min(y.mean() + 1e-3, 0.5)) / (y + 0.5)
+        each = np.atleast_2d(sites)
+        shared = each.max(axis=0, keepdims=True) if likelihood.is_relative else each
+        return [self.repeats.total(one) for one in shared]
 
     def _with_plans(self, plans: list[Plan], **changes: Any) -> Self:
         other = replace(self, **changes)
@@ -148,15 +176,25 @@ class Problem:
     @lazy
     def plans(self) -> list[Plan]:
         """One for each latent function."""
-        return self._planned(self.planned)
 
-    def _planned(self, values: Array | None) -> list[Plan]:
-        def plan(kernel: Kernel) -> Plan:
-            kernel = kernel if values is None else kernel.bind(values)
-            return (self.solver or fastest_exact(kernel, self.distinct)).plan(kernel, self.distinct)
+        def planned(index: int, kernel: Kernel) -> Plan:
+            plan = (self.solver or fastest_exact(kernel, self.distinct)).plan(kernel, self.distinct)
+            if not plan.is_refinable or self.layout.integrating().learned:
+                return plan
+            # No search will refine it.
+            return plan.revised(kernel, self._precisions(self.layout.start_values)[index], False)
 
-        first, kernels = plan(self.kernel), [one.kernel for one in self.likelihood.functions()]
-        return [first, *(first if kernel is self.kernel else plan(kernel) for kernel in kernels)]
+        return self._for_each_kernel(planned, self.planned)
+
+    def _for_each_kernel(
+        self, plan: Callable[[int, Kernel], Plan], values: Array | None
+    ) -> list[Plan]:
+        """Functions that have f's kernel have its plan too."""
+        plans: list[Plan] = []
+        for kernel in (self.kernel, *(one.kernel for one in self.likelihood.functions())):
+            bound = kernel if values is None else kernel.bind(values)
+            plans.append(plans[0] if plans and kernel is self.kernel else plan(len(plans), bound))
+        return plans
 
     @lazy
     def signal(self) -> Array:
@@ -191,35 +229,6 @@ class Problem:
         if CENSORED in self.data.known and known.get(CENSORED) is None:
             known = known | {CENSORED: 0}
         return schema, read_data(self.likelihood, rows, y, known)
-
-
-def read_inputs(X: Any, *parts: Kernel | Mean | Likelihood) -> tuple[Schema, Array]:
-    each = [part.used_columns() for part in parts]
-    used = None if None in each else [key for keys in each for key in keys or ()]
-    return Schema.read(X, used, [claim for part in parts for claim in part.claims()])
-
-
-def output_column(kernel: Kernel, schema: Schema, X: Array) -> Key | None:
-    """The column whose levels are outputs, and not just many groups of a few rows each."""
-    if len(keys := kernel.output_columns()) != 1:
-        return None
-    counts = np.bincount(X[:, schema.locate(tuple(keys))[0]].astype(int))
-    return keys.pop() if len(counts) <= FEW_OUTPUTS or np.median(counts) >= OUTPUT_ROWS else None
-
-
-def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -> Data:
-    if np.ndim(y) == 0 and len(X) > 1:
-        raise ValueError(f"y must have one value for each of the {len(X)} rows of X: got {y!r}.")
-    data = Data(
-        X, read_numbers(likelihood.encode(y), "y", len(X)), likelihood.read_known(known, len(X))
-    )
-    likelihood.check(data.y, **{n: values for n, values in data.known.items() if n != CENSORED})
-    if likelihood.support in ("counts", "classes"):
-        least, most = getattr(likelihood, "codes", np.array([0, np.inf]))[[0, -1]]
-        side = data.known.get(CENSORED, 0 * data.y)
-        is_possible = ((side >= 0) | (data.y > least)) & ((side <= 0) | (data.y < most))
-        require_all(is_possible, side, CENSORED, "0 where no value lies strictly beyond y")
-    return data
 
 
 def _least_squares(

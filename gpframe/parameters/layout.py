@@ -3,7 +3,7 @@
 import datetime
 import inspect
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -92,6 +92,8 @@ class Layout:
         self.entries: list[Entry] = []
         self.slots: dict[str, Slot] = {}
         self.exchangeable: list[Array] = []  # (terms, entries): the places of terms that are alike
+        # Each function picks one out of that many values which give the same model.
+        self.symmetries: list[tuple[Callable[[Array], Array], int]] = []
         self.prefix = ""
 
     @contextmanager
@@ -131,6 +133,7 @@ class Layout:
         """This layout, less the coefficients whose priors are normal and have no bounds."""
         layout = Layout()
         layout.slots, layout.exchangeable = self.slots, self.exchangeable
+        layout.symmetries = self.symmetries
         for entry in self.entries:
             is_normal = type(entry.prior) is Normal and entry.limits == (-math.inf, math.inf)
             closed = entry.is_free and entry.role is Role.COEFFICIENT and is_normal
@@ -212,6 +215,8 @@ class Layout:
 
         Such terms could swap. Without an order, a summary would mix one's values with another's.
         """
+        for symmetry, _ in self.symmetries:
+            values = symmetry(values)
         for places in self.exchangeable:
             roles = [self.entries[place].role for place in places[0]]
             key = np.array([role is Role.LENGTHSCALE for role in roles])

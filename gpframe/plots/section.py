@@ -86,7 +86,8 @@ class Section:
 
     def _choose(self, count: int, along: Any, given: Mapping[int, Any]) -> Sequence[int]:
         columns = self.schema.columns
-        free = [j for j, c in enumerate(columns) if c.kind != "category" and j not in given]
+        free = [j for j, c in enumerate(columns) if c.kind != "category" and not c.grouped]
+        free = [j for j in free if j not in given]
         places = free if along is None else self.schema.locate(as_keys(along))
         allowed = set(range(len(columns)) if count == 1 else free) - set(given)
         if len(places) != count or not set(places) <= allowed:

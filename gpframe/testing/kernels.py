@@ -27,8 +27,8 @@ def check_kernel(kernel: Kernel, X: Any = None, *, tolerance: float = 1e-6, rng:
     rng = np.random.default_rng(rng)
     X = rng.uniform(0, 3, (40, 2)) if X is None else X
     schema, rows = Schema.read(X, kernel.used_columns(), kernel.claims())
-    rows, layout = np.vstack([rows, rows[:3]]), Layout()
-    resolved = kernel.resolve(layout, Scales(schema, rows, np.zeros(len(rows))))
+    resolved = kernel.resolve(layout := Layout(), Scales(schema, rows, np.zeros(len(rows))))
+    rows = np.vstack([rows, rows[:3]])
     for reach in (0.0, 1.0, 1.0):
         shift = reach * layout.units * rng.uniform(-1, 1, len(layout.start))
         vector = np.clip(layout.start + shift, *layout.bounds)

@@ -26,11 +26,12 @@ NEGLIGIBLE, MOST_MODES = 9.0, 5  # nats below the highest mode; of those above t
 EFFECTIVE, FEWEST = 64, 20  # effective points: on cheap problems, and on costly ones that need any
 # The distinct rows up to which a hundred evaluations take no noticeable time: exact, or iterated.
 CHEAP_ROWS, CHEAP_ITERATED = 300, 120
+COSTLY_ROWS = 2000
 FEW_ROWS = 6  # for each of many parameters: below that, predictions need more points to settle
 # The divergence below which a few points serve if their weights are even, and whatever those are.
 SMALL, TINY = 0.06, 0.01
 MOST_WEIGHTED = 14  # parameters, beyond which plain importance weights are always too uneven
-CURVATURE_ACCURACY = 1e-8  # nats, since the curvature at a mode comes from differences
+CURVATURE_ACCURACY = (1e-8, 1e-4)  # nats, for the differences at a mode: on fewer rows, and on more
 GROWTH = 1.5  # in rows since the last search, from which an update searches again
 POOR_WEIGHTS = (
     "The parameters' posterior is too far from normal to average over without a chain, so the "
@@ -45,7 +46,7 @@ def fit(latent: Marginalised) -> Fit:
         return _coefficients_alone(latent, latent.evaluate(objective.layout.start_values))
     objective, peaks = modes(objective, ROUGH)
     peaks = [peak for peak in peaks[:MOST_MODES] if peak.value > peaks[0].value - NEGLIGIBLE]
-    objective = objective.to_within(CURVATURE_ACCURACY)
+    objective = objective.to_within(CURVATURE_ACCURACY[len(latent.problem.distinct) > COSTLY_ROWS])
     target = PosteriorTarget(objective, peaks)
     evaluator = Evaluator(objective, objective.state)
     target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE
@@ -171,4 +172,8 @@ def log_evidence(fit: Fit) -> float:
         # Every order of terms that are alike has the mass of the one that the points surround.
         in_order = np.all((fit.records["points"] == fit.points.values)[:, places], axis=(1, 2))
         log_mass += math.log(max(1.0, fit.points.weights @ in_order * math.factorial(len(places))))
+    for symmetry, count in layout.symmetries:  # likewise
+        moved, weights = symmetry(points := fit.records["points"]) != points, fit.points.weights
+        alike = np.all(moved == moved[weights.argmax()], axis=1)
+        log_mass += math.log(max(1.0, weights @ alike * count))
     return log_mass - LogPrior(layout).log_mass()

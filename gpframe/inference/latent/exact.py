@@ -87,6 +87,9 @@ class ExactLatent(Marginalised):
         values, sites = problem.layout.start_values, Sites(self.merged.noise, self.merged.y)
         if not np.array_equal(sites.noise[: len(old)], old):  # a new row repeats an old one
             return self.evaluate(values)
+        few = problem.distinct[:8]
+        if not np.array_equal(problem.kernel.variance(few), gp.solution.kernel.variance(few)):
+            return self.evaluate(values)  # the kernel is centred on the rows, and so has moved
         gp = gp.with_more_rows(problem.plan, problem.trend, values, sites)
         return Evaluation(float(self.log_evidences(values, gp.quadratic, gp.log_det)), gp)
 

@@ -29,6 +29,8 @@ class Suggestions:
     def __init__(self, problem: Problem) -> None:
         self.layout, self.rows = problem.layout, np.lexsort(problem.distinct.T)
         self.X = problem.distinct[self.rows]  # sorted, so that the order of the rows has no effect
+        # Following a suggestion refines a lattice for good, so chance must not give one.
+        self.evident = EVIDENT * (4 if problem.plan.is_refinable else 1)
         self.groups: dict[str, list[int]] = defaultdict(list)
         self.periods: list[int] = []
         for index, entry in enumerate(self.layout.learned):
@@ -44,7 +46,7 @@ class Suggestions:
         and a kernel that has nothing to shorten gives nothing.
         """
         for members in self.groups.values():
-            start, found = vector.copy(), list(self._columns(members, residual, EVIDENT))
+            start, found = vector.copy(), list(self._columns(members, residual, self.evident))
             if afresh:
                 start[members] += math.log(IDLE)
             else:
