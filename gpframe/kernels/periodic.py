@@ -5,14 +5,18 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import EPSILON, Array
 from gpframe.foundation.spectra import shortest_period
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
+from gpframe.kernels.markov import Markov, require_few_states
 from gpframe.kernels.pairs import Pairs, total
 from gpframe.kernels.stationary import UNUSED, decay, require_same_units
 from gpframe.parameters import Default, Defaults, Role, Scales, as_setting, is_constant
+
+FEWEST_HARMONICS = 5  # the constant included; the filter is compiled anew for each smaller number
 
 
 class Periodic(Elementary):
@@ -73,6 +77,18 @@ class Periodic(Elementary):
         first, second = self._exponent_slopes(pairs, index)
         return -self.evaluate(pairs) * (first**2 + second)
 
+    def state_space(self, start: float) -> Markov:
+        """An undamped oscillator for each harmonic, until the rest are lost in rounding.
+
+        exp(z (cos θ − 1)) = Σⱼ exp(−z) Iⱼ(z) cos jθ over all integers, with z = 1 / lengthscale².
+        """
+        require_few_states(16 / self.lengthscale, self)
+        harmonics = np.arange(int(9 / self.lengthscale) + 16)[:, None, None]
+        shares = special.ive(harmonics, self.lengthscale**-2.0) * np.where(harmonics, 2, 1)
+        count = max(FEWEST_HARMONICS, np.count_nonzero(np.cumsum(shares[::-1]) > EPSILON))
+        drift = 2 * np.pi / self.period * harmonics[:count] * [[0, 1], [-1, 0]]
+        return Markov(drift, 0 * drift, self.amplitude**2 * shares[:count] * np.eye(2))
+
     def _exponent_slopes(self, pairs: Pairs, index: int) -> tuple[Any, Any]:
         """The first two derivatives of the exponent in z[index]."""
         if index not in self.active:
@@ -97,7 +113,7 @@ class Periodic(Elementary):
         for index, column in zip(self.active, self.own_columns(scales), strict=True):
             lengthscales.append(Default.around(1.0, (1e-2, 1e3)).but(column=column.label))
             period = (
-                UNUSED if isinstance(self.period, float) else _period_default(scales.X[:, index])
+                UNUSED if isinstance(self.period, float) else period_default(scales.X[:, index])
             )
             periods.append(period.but(column=column.label, in_days=column.in_days, along=(index,)))
         if self.isotropic:
@@ -111,7 +127,7 @@ def _phase(points: Array, index: int, period: float) -> Array:
     return np.exp(np.fmod(points[:, index], period) * (1j * np.pi / period))
 
 
-def _period_default(x: Array) -> Default:
+def period_default(x: Array) -> Default:
     """Anything from the shortest period that the design can tell from its aliases, to the span."""
     if is_constant(x) or len(distinct := np.unique(x)) < 6:
         span = float(np.ptp(x)) if not is_constant(x) else 1.0

@@ -1,4 +1,4 @@
-"""Exact conditioning in linear time, for Matérn kernels on one input column."""
+"""Exact conditioning in linear time, for kernels on one column that are Markov processes."""
 
 from gpframe.solvers.state_space.solver import StateSpace
 

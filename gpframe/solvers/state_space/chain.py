@@ -1,112 +1,158 @@
-"""A kernel as a linear Markov chain (Hartikainen and Särkkä, 2010).
+"""A kernel's processes, side by side in one state (Hartikainen and Särkkä, 2010)."""
 
-A Matérn of smoothness p + ½ is white noise passed p + 1 times through one first-order filter:
-dsᵢ = (sᵢ₊₁ − sᵢ) dx, with x = √(2p + 1) t / lengthscale, and f = s₀. A state's `depth` is the
-number of filters between it and the noise. Over a step x, for states of depths a ≥ b,
-
-    A[a, b] = e⁻ˣ xᵃ⁻ᵇ / (a − b)!        Q[a, b] = P∞[a, b] · γ(a + b + 1, 2x) / (a + b)!
-
-where P∞[a, b] ∝ C(a + b, a) / 2ᵃ⁺ᵇ. Nothing is subtracted, so Q is accurate however short the step.
-Constant is the case p = 0 that never moves, and White the one that forgets at once.
-"""
-
-import sys
+from collections.abc import Iterator
 from functools import cache
-from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from gpframe.foundation.linalg import Array
-from gpframe.kernels import Constant, Kernel, Matern12, Matern32, Matern52, Sum, White
+from gpframe.kernels import Kernel, Sum
+from gpframe.kernels.elementary import STEP
 from gpframe.kernels.functional import Functional
+from gpframe.kernels.markov import (
+    Markov,
+    NoStateSpace,
+    TooManyStates,
+    processes,
+    require_few_states,
+    require_form,
+)
 
-STATES = {Constant: 1, White: 1, Matern12: 1, Matern32: 2, Matern52: 3}
-FAR = 60.0  # a step x after which nothing is remembered, in float64
-UNROLLED_ROWS, UNROLLED_STATES = 500, 10
+# The loops are compiled for the size of a small state, unless the series is short.
+UNROLLED_ROWS, UNROLLED_STATES, UNROLLED_PROCESSES = 500, 10, 4
+ROWS_A_STATE = 12  # below which dense algebra is the faster
 
 
-class Chain(NamedTuple):
-    """What the compiled loops read, for n sorted times, d states and some terms.
+class Shape(NamedTuple):
+    """What the compiled loops know of the state. f is `observed` · state.
 
-    f is `observed` · state. Where that and `rates` are tuples, their lengths are in the type, so
-    the loops are compiled for them, with the state in registers. Short series share one build.
+    Of the others only the length counts. Where they are tuples, their lengths are in the type, so
+    the loops are compiled for them, with the state in registers.
     """
 
-    observed: Any  # (d,)
-    depths: Array  # (d,)
-    owners: Array  # (d,): the term of each state
-    stationary: Array  # (d, d): P∞
-    rates: Any  # (terms,): x per unit of time
-    gaps: Array  # (n,): the time since the row before; infinite for the first
-    decays: Array  # (terms, n): e⁻ˣ
+    observed: Any
+    processes: Any
+    below: Any  # the diagonals of the transition matrix below the main one
+    above: Any
 
 
-def summands(kernel: Kernel) -> list[Any]:
+class Record(NamedTuple):
+    """What the filter leaves for the smoothers, of n rows, d states and k targets."""
+
+    A: Array  # (diagonals, d, n): the transition from the row before
+    Q: Array  # (diagonals, d, n): the disturbance since then
+    reader: Array  # (d,): what is asked for is this times the state; empty if that is f
+    crosses: Array  # (n, d): the state's covariance with f, given the rows before
+    probes: Array  # (n, d): and with what is asked for
+    precisions: Array  # (n,): of y, given the rows before
+    forecasts: Array  # (k, n): of what is asked for
+    innovations: Array  # (k, n)
+    means: Array  # (n, k, d): the state's, at the row before; empty unless for a gradient
+    moved: Array  # (n, d, d): its covariance there, times Aᵀ; likewise
+
+
+class Chain:
+    """`stacks` are the processes of each term in turn, from the time `start`."""
+
+    def __init__(self, kernel: Kernel, start: float, rows: int) -> None:
+        self.kernel, self.start = kernel, start
+        self.terms = [(term, processes(term, start)) for term in summands(kernel)]
+        self.stacks = [stack for _, stacks in self.terms for stack in stacks]
+        sizes = tuple([stack.drift.shape[:2] for stack in self.stacks])
+        self.size = sum(count * size for count, size in sizes)
+        require_few_states(self.size, kernel)
+        self.states, lower = _states(sizes)
+        swings = tuple([bool(s.drift[:, *own].any()) for s, own in zip(self.stacks, lower)])  # noqa: B905
+        self.shape = _shape(sizes, swings, rows >= UNROLLED_ROWS)
+
+    def covariance(self) -> Array:
+        """The state's, at the start."""
+        covariance = np.zeros((self.size, self.size))
+        for stack, own in zip(self.stacks, self.states, strict=True):
+            covariance[own[:, :, None], own[:, None, :]] = stack.covariance
+        return covariance
+
+    def reader(self, of: Functional) -> Array:
+        """The vector that reads a term of the kernel, or a derivative, off the state."""
+        chosen, states = summands(of.part(self.kernel)), iter(self.states)
+        reader = np.zeros(self.size)
+        for term, stacks in self.terms:
+            for stack, own in zip(stacks, states, strict=False):
+                if not any(term is one for one in chosen):
+                    continue
+                if of.column is None:
+                    reader[own[:, 0]] = 1.0
+                elif of.column in input_columns(term):
+                    reader[own] = stack.drift[:, 0]
+        return reader
+
+    def pull_back(self, slopes: list[Array], out: Array) -> None:
+        """Add the gradient in the parameters, given that in each stack's three matrices.
+
+        Those are small and smooth in the parameters, so differences serve for any kernel.
+        """
+        remaining = iter(slopes)
+        for term, stacks in self.terms:
+            own = np.concatenate([next(remaining).ravel() for _ in stacks])
+            for slot, nudged in _nudged(term, len(out)):
+                sides = [_flat(processes(one, self.start)) for one in nudged]
+                kept = [len(side) == len(own) for side in sides]  # a step may add a harmonic
+                above, below = (s if k else _flat(stacks) for s, k in zip(sides, kept, strict=True))
+                out[slot] += own @ (above - below) / (STEP * sum(kept))
+
+
+def summands(kernel: Kernel) -> list[Kernel]:
     if isinstance(kernel, Sum):
         return [term for part in kernel.parts for term in summands(part)]
     return [kernel]
 
 
-def without_states(kernel: Kernel) -> list[Kernel]:
-    """The terms that are no Markov chain. A subclass is among them: it may have another formula."""
-    return [term for term in summands(kernel) if type(term) not in STATES]
-
-
-def state_count(kernel: Kernel) -> int:
-    return sum(STATES[type(term)] for term in summands(kernel))
-
-
-def input_columns(kernel: Kernel) -> list[int]:
+def input_columns(kernel: Any) -> list[int]:
     """The encoded columns that a resolved kernel reads."""
-    return sorted({column for term in summands(kernel) for column in term.active})
+    return sorted({column for leaf, _ in kernel.leaves() for column in leaf.active})
 
 
-def build_chain(kernel: Kernel, gaps: Array) -> Chain:
-    terms = summands(kernel)
-    observed, depths, owners, correlation = _structure(tuple([STATES[type(t)] for t in terms]))
-    variances = np.array([term.amplitude**2 for term in terms])
-    rates = np.array([_rate(term) for term in terms])
-    with np.errstate(all="ignore"):  # 0 · ∞, for a Constant's first row, is FAR too
-        decays = np.multiply.outer(-rates, gaps)
-    np.exp(np.fmax(decays, -FAR, out=decays), out=decays)
-    chain = Chain(observed, depths, owners, correlation * variances[owners], rates, gaps, decays)
-    if len(gaps) < UNROLLED_ROWS or len(depths) > UNROLLED_STATES:
-        return chain
-    return chain._replace(observed=tuple(observed.tolist()), rates=tuple(rates.tolist()))
+def has_states(kernel: Kernel, rows: int) -> bool:
+    """Whether StateSpace() takes this resolved kernel, with few enough states for so many rows."""
+    try:
+        require_form(kernel)
+        return len(input_columns(kernel)) <= 1 and Chain(kernel, 0, 0).size * ROWS_A_STATE <= rows
+    except (NoStateSpace, TooManyStates):
+        return False
 
 
-def selector(chain: Chain, kernel: Kernel, of: Functional) -> Array:
-    """The vector that reads a term of the kernel, or a derivative, off the state."""
-    labels = [term.label for term in summands(of.part(kernel))]
-    chosen = np.array([term.label in labels for term in summands(kernel)])
-    heads = chosen[chain.owners] * np.array(chain.observed)
-    if of.column is None:
-        return heads
-    moves = np.array([of.column in term.active for term in summands(kernel)])
-    heads *= np.where(moves, chain.rates, 0.0)[chain.owners]
-    return np.roll(heads, 1) - heads  # ds₀ = (s₁ − s₀) dx
+def _flat(stacks: list[Markov]) -> Array:
+    return np.concatenate([matrix.ravel() for stack in stacks for matrix in stack[:3]])
 
 
-def _rate(term: Any) -> float:
-    if type(term) is Constant:
-        return 0.0
-    if type(term) is White:
-        return sys.float_info.max
-    return (2 * STATES[type(term)] - 1) ** 0.5 / term.lengthscale
+def _nudged(term: Kernel, entries: int) -> Iterator[tuple[Any, list[Kernel]]]:
+    """Each learned slot, and the term with it a step up and a step down."""
+    values = np.zeros(entries)
+    free = [(leaf, name, slot) for leaf, _ in term.leaves() for name, slot in leaf.free.items()]
+    for leaf, name, slot in free:
+        values[slot] = getattr(leaf, name)
+    for leaf, name, slot in free:
+        moved = np.array([values, values])
+        moved[:, slot] = [getattr(one, name) for one in leaf.nudged(name, STEP)]
+        yield slot, [term.bind(one) for one in moved]
 
 
 @cache
-def _structure(sizes: tuple[int, ...]) -> tuple[Array, Array, Array, Array]:
-    """A chain's `observed`, `depths` and `owners`, and its P∞ where every amplitude is 1."""
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    depths = np.concatenate([np.arange(size)[::-1] for size in sizes])
-    observed = np.concatenate([np.eye(size)[0] for size in sizes])
-    return observed, depths, owners, block_diag(*map(_correlation, sizes))
+def _states(sizes: tuple[tuple[int, int], ...]) -> tuple[list[Array], list[Any]]:
+    """For each stack: its (count, size) places in the state, and a block's lower triangle."""
+    ends = np.cumsum([count * size for count, size in sizes])
+    places = np.split(np.arange(ends[-1]), ends[:-1])
+    lower = [np.tril_indices(size, -1) for _, size in sizes]
+    return [own.reshape(shape) for own, shape in zip(places, sizes, strict=True)], lower
 
 
-def _correlation(size: int) -> Array:
-    depths = range(size)[::-1]
-    moments = np.array([[comb(a + b, a) / 2 ** (a + b) for b in depths] for a in depths])
-    return moments / moments[0, 0]
+@cache
+def _shape(sizes: tuple[tuple[int, int], ...], swings: tuple[bool, ...], long: bool) -> Shape:
+    """Unless a stack `swings`, its drift is upper triangular, and so is its transition."""
+    observed = np.concatenate([np.tile(np.eye(size)[0], count) for count, size in sizes])
+    counts, widths = np.transpose(sizes) - [[0], [1]]
+    shape = Shape(observed, *map(np.zeros, (counts.sum(), max(widths * swings), max(widths))))
+    if long and len(observed) <= UNROLLED_STATES and counts.sum() <= UNROLLED_PROCESSES:
+        return Shape(*(tuple(field.tolist()) for field in shape))
+    return shape

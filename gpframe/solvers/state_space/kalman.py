@@ -1,117 +1,211 @@
-"""A chain filtered along sorted times, and everything that follows from that."""
+"""A chain filtered along sorted times, and everything that follows from that.
 
-from types import ModuleType
+The rows are cut into segments, and the filter's state is kept at the start of each. A smoother
+filters each segment again, so memory does not grow as rows × states². Later rows, and forecasts,
+begin from the last of those states.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
-from gpframe.solvers.state_space.chain import Chain
+from gpframe.solvers.state_space.chain import UNROLLED_STATES, Chain, Record
 
-NO_VECTOR, NO_MATRIX, NO_STACK = np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0, 0))
-CURE = "Use fewer rows, or fewer terms in the kernel."
+SEGMENT, FEWEST_ROWS = 500_000, 126  # numbers in a segment's record, unless it has too few rows
+MOST_KEPT = 2**25  # numbers in the records that are kept, to spare the second pass
+LONGEST = 2.0**44  # a step, in time scales, beyond which rounding has lost a stationary phase
 
 
-def loops() -> ModuleType:
-    from gpframe.solvers.state_space import loops
+class Checkpoint(NamedTuple):
+    """The filter, once it has seen the rows before `row`. The last of those was at `time`."""
 
-    return loops
+    row: int
+    time: float
+    means: Array  # (k, d)
+    covariance: Array
+    log_det: float
+    gram: Array  # T C⁻¹ Tᵀ
+
+    @classmethod
+    def prior(cls, chain: Chain, targets: int) -> "Checkpoint":
+        means, gram = np.zeros((targets, chain.size)), np.zeros((targets, targets))
+        return cls(0, chain.start, means, chain.covariance(), 0.0, gram)
+
+
+class Smoothed(NamedTuple):
+    """At each row, given all rows."""
+
+    weights: Array  # (k, n): T C⁻¹
+    means: Array  # (k, n)
+    variance: Array
+    inverse_diagonal: Array
+
+
+def segment_rows(states: int) -> int:
+    return max(FEWEST_ROWS, SEGMENT // (states + 4) ** 2)
+
+
+def footprint(rows: int, states: int) -> float:
+    """About how many numbers a filter holds, beside those that it is given."""
+    length = segment_rows(states)
+    return (states + 4) ** 2 * (min(rows, length) + rows / length)
 
 
 class Kalman:
     """All arrays are in the order of time. A row of infinite noise is predicted and not observed.
 
-    `log_det` is NaN unless every row's variance given those before it is above `least`.
-    With `keep`, the predicted states' `covariances` are kept.
+    It goes on from the last of `checkpoints`. The `end` has a log_det of NaN unless every row's
+    variance given those before it is above `least`. `reader` · state is what is smoothed, if not f.
     """
 
-    def __init__(self, chain: Chain, noise: Array, least: float, keep: bool = False) -> None:
-        rows, size = len(noise), len(chain.depths)
-        needed = rows * (size + 4 + (size * (size + 2) if keep else 0))
-        require_memory(needed, f"A state-space GP of {size} states on {rows:,} rows", CURE)
-        self.chain, self.noise = chain, noise
-        self.crosses, self.precisions = np.empty((rows, size)), np.empty(rows)
-        self.covariances = np.empty((rows, size, size)) if keep else NO_STACK
-        self.log_det: float = loops().filter_covariances(
-            chain, noise, least, self.crosses, self.precisions, self.covariances
-        )
+    def __init__(
+        self,
+        chain: Chain,
+        series: tuple[Array, Array, Array],
+        checkpoints: list[Checkpoint],
+        least: float = -math.inf,
+        reader: Array | None = None,
+        for_smoothing: bool = False,
+        for_gradient: bool = False,
+    ) -> None:
+        self.chain, (self.times, self.noise, self.targets) = chain, series
+        self.least, self.reader = least, np.zeros(0) if reader is None else reader
+        self.checkpoints, self.kept = list(checkpoints), dict[int, Record]()
+        rows, size = len(self.times), chain.size
+        what = f"A state-space GP of {size} states on {rows:,} rows"
+        require_memory(footprint(rows, size), what, "Use fewer rows, or fewer terms in the kernel.")
+        keeps = for_smoothing or for_gradient or rows <= segment_rows(size)
+        first_kept = rows - MOST_KEPT // (size + 4) ** 2 if keeps else rows
+        while self.end.row < rows and math.isfinite(self.end.log_det):
+            record, end = self._filter(self.end, for_gradient)
+            if self.end.row >= first_kept:
+                self.kept[self.end.row] = record
+            self.checkpoints.append(end)
 
     @property
-    def gains(self) -> tuple[Chain, Array, Array]:
-        return self.chain, self.crosses, self.precisions
+    def end(self) -> Checkpoint:
+        return self.checkpoints[-1]
 
-    def gram(self, targets: Array) -> Array:
-        """T C⁻¹ Tᵀ, from each target's innovations."""
-        if len(targets) == 1:
-            return np.array([[loops().filter_means(*self.gains, targets[0], NO_VECTOR, NO_MATRIX)]])
-        innovations = np.empty_like(targets)
-        for y, forecasts in zip(targets, innovations, strict=True):
-            loops().filter_means(*self.gains, y, forecasts, NO_MATRIX)
-        innovations -= targets
-        return (innovations * self.precisions) @ innovations.T
+    def _filter(self, start: Checkpoint, for_gradient: bool) -> tuple[Record, Checkpoint]:
+        from gpframe.solvers.state_space import loops, transitions
 
-    def solve(self, y: Array) -> Array:
-        work = np.empty(len(y))
-        loops().filter_means(*self.gains, y, work, NO_MATRIX)
-        loops().smooth_means(*self.gains, y, work, NO_MATRIX, NO_VECTOR)
-        return work
+        shape, size, count = self.chain.shape, self.chain.size, len(self.targets)
+        rows = slice(start.row, min(start.row + segment_rows(size), len(self.times)))
+        length, width = rows.stop - rows.start, len(shape.above) + 1
+        bands = np.zeros((len(shape.below) + width, size, length)), np.zeros((width, size, length))
+        for arguments in self._by_stack(start, rows):
+            transitions.discretise(*arguments, bands)
+        crosses, kept = np.empty((length, size)), length * for_gradient
+        record = Record(
+            *bands,
+            self.reader,
+            crosses,
+            np.empty_like(crosses) if len(self.reader) else crosses,
+            np.empty(length),
+            *np.empty((2, count, length)),
+            np.empty((kept, count, size)),
+            np.empty((kept, size, size)),
+        )
+        state = start.means.copy(), start.covariance.copy(), self._spare()
+        given = self.noise[rows], np.ascontiguousarray(self.targets[:, rows])
+        log_det = start.log_det + loops.filter_rows(shape, *given, self.least, state, record)
+        with np.errstate(all="ignore"):  # if the filter failed, these are not numbers
+            gram = start.gram + np.dot(record.innovations * record.precisions, record.innovations.T)
+        return record, Checkpoint(rows.stop, self.times[rows.stop - 1], *state[:2], log_det, gram)
 
-    def inverse_diagonal(self) -> Array:
-        return self.precisions * (1 + self.precisions * self._explained(self.crosses))
+    def _by_stack(self, start: Checkpoint, rows: slice) -> Iterator[tuple[Any, ...]]:
+        """The first arguments of `discretise`, and of its reverse."""
+        from gpframe.solvers.state_space.transitions import room
 
-    def mean(self, y: Array, reader: Array | None = None) -> Array:
-        """At each row, the mean of f given all rows; or of readerᵀ state, which needs `keep`."""
-        work = np.empty(len(y))
-        states = NO_MATRIX if reader is None else np.empty_like(self.crosses)
-        loops().filter_means(*self.gains, y, work, states)
-        mean = work.copy() if reader is None else states @ reader
-        loops().smooth_means(*self.gains, y, work, self._probes(reader), mean)
-        return mean
+        gaps = self.times[rows].copy()
+        gaps[0] -= start.time
+        gaps[1:] -= self.times[rows][:-1]
+        span = float(self.times[rows.stop - 1] - start.time)
+        for stack, own in zip(self.chain.stacks, self.chain.states, strict=True):
+            longest = LONGEST if stack.stationary else 1e300
+            work = room(own.shape[1], min(float(np.abs(stack.drift).max()) * span, longest))
+            yield stack.drift, stack.diffusion, gaps, longest, own[0, 0], work
 
-    def fitted_variance(self) -> Array:
-        """The variance of f at each row. It does not cancel, however small or large the noise."""
-        left = self.noise * self.precisions  # of the forecast's variance, once the row is seen
-        forecast = self.crosses @ self.chain.observed
-        return np.maximum(left * (forecast - left * self._explained(self.crosses)), 0.0)
+    def _backward(self, for_gradient: bool = False) -> Iterator[tuple[Checkpoint, slice, Record]]:
+        """Each segment, from the last."""
+        for start in self.checkpoints[-2::-1]:
+            record = self.kept.get(start.row)
+            if record is None or len(record.moved) < for_gradient:
+                record = self._filter(start, for_gradient)[0]
+            yield start, slice(start.row, start.row + len(record.precisions)), record
 
-    def predicted_variance(self, rows: Array, reader: Array | None) -> Array:
-        probes = self._probes(reader)
-        forecast = probes[rows] @ (self.chain.observed if reader is None else reader)
-        return np.maximum(forecast - self._explained(probes)[rows], 0.0)
+    def _spare(self) -> Array:
+        """Room for the rows of a product that `steps.transform` holds at once."""
+        rows = max(UNROLLED_STATES, 2 * len(self.chain.shape.above) + 1)
+        return np.empty((rows, self.chain.size))
 
-    def multiply(self, rows: Array, reader: Array | None, floor: float, vectors: Array) -> None:
+    def _adjoints(self, count: int) -> tuple[Array, Array, Array]:
+        size = self.chain.size
+        return np.zeros((count, size)), np.zeros((size, size)), self._spare()
+
+    def _smooth(
+        self, record: Record, state: Any, variances: bool, mixing: Array = np.zeros((0, 0))
+    ) -> tuple[Array, ...]:
+        from gpframe.solvers.state_space import loops
+
+        length = len(record.precisions)
+        out = *np.empty((2, len(self.targets), length)), np.empty(length * variances)
+        slopes = tuple(np.empty_like(M) if len(mixing) else M for M in record[:2])
+        loops.smooth_rows(self.chain.shape, record, mixing, state, out, slopes)
+        return *out, *slopes
+
+    def smooth(self, variances: bool) -> Smoothed:
+        """The variance of an observed f does not cancel, however small or large its noise."""
+        state, observed = self._adjoints(len(self.targets)), np.array(self.chain.shape.observed)
+        found = Smoothed(
+            *np.empty((2, *self.targets.shape)), *np.empty((2, len(self.times) * variances))
+        )
+        for _, rows, record in self._backward():
+            found.weights[:, rows], shifts, explained, *_ = self._smooth(record, state, variances)
+            found.means[:, rows] = record.forecasts + shifts
+            if variances:
+                precision = record.precisions
+                left = np.multiply(  # of the forecast's variance, once the row is seen
+                    self.noise[rows], precision, out=np.ones(len(precision)), where=precision > 0
+                )
+                before = record.probes @ (self.reader if len(self.reader) else observed)
+                found.variance[rows] = np.maximum(left * (before - left * explained), 0.0)
+                found.inverse_diagonal[rows] = precision * (1 + precision * explained)
+        return found
+
+    def gradient(self, mixing: Array) -> tuple[Array, list[Array]]:
+        """Of −½ trace(mixing T C⁻¹ Tᵀ) − ½ log det C: in the noise, and in each stack's matrices."""
+        from gpframe.solvers.state_space import transitions
+
+        in_noise, state = np.empty(len(self.times)), self._adjoints(len(self.targets))
+        slopes = [np.zeros((3, *stack.drift.shape)) for stack in self.chain.stacks]
+        for start, rows, record in self._backward(for_gradient=True):
+            weights, _, explained, *bands = self._smooth(record, state, True, mixing)
+            inverse = record.precisions * (1 + record.precisions * explained)
+            in_noise[rows] = 0.5 * (np.einsum("kn,kn->n", mixing @ weights, weights) - inverse)
+            for arguments, out in zip(self._by_stack(start, rows), slopes, strict=True):
+                transitions.pull_back(*arguments, tuple(bands), out)
+        in_prior = 0.5 * (state[0].T @ mixing @ state[0] - state[1])
+        for own, out in zip(self.chain.states, slopes, strict=True):
+            out[2] = in_prior[own[:, :, None], own[:, None, :]]
+        return in_noise, slopes
+
+    def multiply(self, floor: float, vectors: Array) -> None:
         """Multiply by the upper triangle of the predicted rows' covariance, or by a square root."""
-        probes = self._probes(reader)[rows]
-        count, size = probes.shape
-        require_memory(count * size * (size + 2), f"Joining up {count:,} points", CURE)
-        parts = np.empty(count), np.empty((count, size)), np.empty((count, size, size))
-        reader = np.array(self.chain.observed) if reader is None else reader
-        loops().condense(*self.gains, reader, probes, floor, parts)
-        loops().multiply(self.chain, probes, *parts, vectors)
+        from gpframe.solvers.state_space import loops
 
-    def gradient(self, left: Array, right: Array) -> tuple[Array, Array, Array]:
-        """In each row's noise, and each term's log amplitude and log lengthscale. Needs `keep`."""
-        in_noise, in_states = np.zeros(len(self.noise)), np.zeros((2, len(self.chain.depths)))
-        for index, (one, other) in enumerate(zip(left, right, strict=True)):
-            side = self._with_means(one)
-            sides = side, side if right is left else self._with_means(other)
-            loops().differentiate(
-                *self.gains, self.covariances, *sides, index == 0, in_noise, in_states
-            )
-        in_amplitude, in_lengthscale = (np.bincount(self.chain.owners, row) for row in in_states)
-        return in_noise, in_amplitude, in_lengthscale
-
-    def _with_means(self, y: Array) -> tuple[Array, Array]:
-        means = np.empty_like(self.crosses)
-        loops().filter_means(*self.gains, y, NO_VECTOR, means)
-        return y, means
-
-    def _probes(self, reader: Array | None) -> Array:
-        if reader is None:
-            return self.crosses
-        return (self.covariances.reshape(-1, len(reader)) @ reader).reshape(self.crosses.shape)
-
-    def _explained(self, probes: Array) -> Array:
-        explained = np.empty(len(probes))
-        loops().smooth_variances(*self.gains, probes, explained)
-        return explained
+        shape, size, stop = self.chain.shape, self.chain.size, vectors.shape[1]
+        reader = self.reader if len(self.reader) else np.array(shape.observed)
+        state, carried = self._adjoints(size), np.zeros((len(vectors), size))
+        for _, _, record in self._backward():
+            probes = record.probes[record.precisions == 0]
+            count = len(probes)
+            parts = np.empty(count), np.empty((count, size)), np.empty((count, size, size))
+            loops.condense(shape, record, reader, floor, state, parts)
+            own = vectors[:, stop - count : stop].copy()
+            loops.multiply(shape, probes, parts, carried, own)
+            vectors[:, stop - count : stop], stop = own, stop - count

@@ -1,6 +1,7 @@
 """The state-space solver: it sorts the rows, filters them, and answers in their own order."""
 
 import math
+from bisect import bisect_right
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,26 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, mirror
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import VALUE, Functional
+from gpframe.kernels.markov import NoStateSpace, require_form
+from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
-from gpframe.solvers.state_space.chain import (
-    build_chain,
-    input_columns,
-    selector,
-    state_count,
-    summands,
-    without_states,
-)
-from gpframe.solvers.state_space.kalman import Kalman
+from gpframe.solvers.state_space.chain import Chain, input_columns
+from gpframe.solvers.state_space.kalman import Checkpoint, Kalman, Smoothed, footprint
 
 LEAST_ALONE = 1e-21  # the share of its variance that a lone term resolves; a sum's terms cancel
 DRAW_FLOOR = 1e-13  # joint draws leave out this share of a point's variance, as rounding error
-INSTEAD = "Use solver=Dense(), or for many rows Vecchia() or InducingPoints(500)."
+TAKES = (
+    "StateSpace() takes Matern12, Matern32, Matern52, Oscillator, Periodic, Trend, Linear, "
+    "Constant and White, with their sums and products, but {}. Matern52 can stand for a smoother "
+    "kernel. Otherwise use solver=Dense()."
+)
 
 
 class StateSpace(Solver):
     """Exact in O(n) time and memory, by Kalman filtering, for kernels on one input column.
 
-    It takes Matern12, Matern32, Matern52, Constant and White, and their sums. A model that names
-    no solver gets it wherever it is the faster one.
+    It takes any kernel that has a `state_space` form, and their sums and products. A model that
+    names no solver gets it wherever it is the faster one.
 
     >>> from gpframe import Model
     >>> from gpframe.kernels import Matern32
@@ -40,13 +40,12 @@ class StateSpace(Solver):
     """
 
     def check(self, kernel: Kernel) -> None:
-        if refused := without_states(kernel):
-            raise ValueError(
-                "StateSpace() takes Matern12, Matern32, Matern52, Constant and White, and their "
-                f"sums, but not {refused[0].outline()}. {INSTEAD}"
-            )
-        for term in summands(kernel):
-            _require_one_column(len(term.used_columns() or ()))
+        try:
+            require_form(kernel)
+        except NoStateSpace as reason:
+            raise ValueError(TAKES.format(reason)) from None
+        for leaf, _ in kernel.leaves():
+            _require_one_column(len(leaf.used_columns() or ()))
 
     def plan(self, kernel: Kernel, X: Array) -> "StateSpacePlan":
         return StateSpacePlan(self, kernel, X)
@@ -56,7 +55,7 @@ def _require_one_column(count: int) -> None:
     if count > 1:
         raise ValueError(
             f"StateSpace() needs a kernel on one input column, but this one reads {count}. "
-            f"Choose one with columns=. Otherwise: {INSTEAD}"
+            "Choose one with columns=, or use solver=Dense(), or for many rows Vecchia()."
         )
 
 
@@ -64,19 +63,22 @@ class StateSpacePlan(Plan):
     def __init__(self, solver: StateSpace, kernel: Kernel, X: Array) -> None:
         columns = input_columns(kernel) or [0]
         _require_one_column(len(columns))
-        self.solver, self.X, self.column, self.states = solver, X, columns[0], state_count(kernel)
+        self.solver, self.X, self.column = solver, X, columns[0]
         times = X[:, self.column]
-        self.order = None if np.all(times[1:] >= times[:-1]) else np.argsort(times)
+        self.order = None if np.all(times[1:] >= times[:-1]) else np.argsort(times, kind="stable")
         self.times = self.sort(times)
-        self.gaps = _gaps(self.times)
+        try:
+            self.states = Chain(kernel, self.times[0], len(X)).size
+        except NoStateSpace as reason:
+            raise ValueError(TAKES.format(reason)) from None
 
     @property
     def footprint(self) -> float:
-        return len(self.X) * (self.states + 3) ** 2
+        return footprint(len(self.X), self.states) + 8 * len(self.X)
 
     @property
     def seconds(self) -> float:
-        return 3e-5 + len(self.X) * (1e-8 + 2e-9 * self.states**2)
+        return 1e-4 + len(self.X) * 1e-9 * (self.states + 3) ** 2
 
     def sort(self, values: Array) -> Array:
         """Along the last axis. The loops are compiled for one kind of array."""
@@ -98,18 +100,12 @@ class StateSpacePlan(Plan):
         return StateSpaceSolution(self, kernel, noise, targets, for_gradient)
 
 
-def _gaps(times: Array) -> Array:
-    gaps = np.empty_like(times)
-    gaps[0] = np.inf
-    np.subtract(times[1:], times[:-1], out=gaps[1:])
-    return gaps
-
-
 class StateSpaceSolution(Solution):
-    """New points join the series as rows that are not observed: O(n + m) for m of them."""
+    """New points join the series as rows that are not observed. Only later rows are revisited."""
 
     plan: StateSpacePlan
-    per_target = ("weights", "ordered")
+    per_target = ("filtered", "smoothed", "earlier")
+    earlier: tuple[list[Checkpoint], float] | None = None  # of the first rows, with their jitter
 
     def __init__(
         self, plan: StateSpacePlan, kernel: Kernel, noise: Array, targets: Array, keep: bool
@@ -118,26 +114,38 @@ class StateSpaceSolution(Solution):
         self.keep = keep
 
     @lazy
-    def filtered(self) -> tuple[Kalman, float]:
-        """The filter, and the jitter that it needed."""
-        chain, noise = build_chain(self.kernel, self.plan.gaps), self.plan.sort(self.noise)
-        scale = sum(term.amplitude**2 for term in summands(self.kernel))
-        least = scale * (LEAST_ALONE if len(chain.rates) == 1 else EPSILON)
-
-        def attempt(jitter: float) -> Kalman | None:
-            kalman = Kalman(chain, noise + jitter * scale if jitter else noise, least, self.keep)
-            return kalman if math.isfinite(kalman.log_det) else None
-
-        return with_least_jitter(attempt, self.kernel)
+    def chain(self) -> Chain:
+        return Chain(self.kernel, self.plan.times[0], len(self.noise))
 
     @lazy
-    def ordered(self) -> Array:
-        """The targets, in the order of time."""
-        return self.plan.sort(self.targets)
+    def ends(self) -> Array:
+        """The first row and the last, at one of which the prior variance is greatest."""
+        return self.plan.X[[0, -1] if self.plan.order is None else self.plan.order[[0, -1]]]
+
+    @lazy
+    def filtered(self) -> tuple[Kalman, float]:
+        """The filter, and the jitter that it needed."""
+        plan, chain, scale = self.plan, self.chain, float(self.kernel.variance(self.ends).mean())
+        noise, targets = plan.sort(self.noise), plan.sort(self.targets)
+        alone = len(chain.shape.processes) == 1 and chain.stacks[0].stationary
+        least = scale * (LEAST_ALONE if alone else EPSILON)
+
+        def attempt(jitter: float) -> Kalman | None:
+            series = plan.times, noise + jitter * scale if jitter else noise, targets
+            done = None if jitter else self.earlier
+            done = done or [Checkpoint.prior(chain, len(targets))]
+            kalman = Kalman(chain, series, done, least, for_gradient=self.keep)
+            return kalman if math.isfinite(kalman.end.log_det) else None
+
+        return with_least_jitter(attempt, self.kernel)
 
     @property
     def kalman(self) -> Kalman:
         return self.filtered[0]
+
+    @lazy
+    def smoothed(self) -> Smoothed:
+        return Smoothed(*map(self.plan.unsort, self.kalman.smooth(variances=True)))
 
     @property
     def jitter(self) -> float:
@@ -145,85 +153,78 @@ class StateSpaceSolution(Solution):
 
     @property
     def log_det(self) -> float:
-        return self.kalman.log_det
-
-    @lazy
-    def weights(self) -> Array:
-        return self.plan.unsort([self.kalman.solve(y) for y in self.ordered])
+        return self.kalman.end.log_det
 
     @property
     def gram(self) -> Array:
-        return self.kalman.gram(self.ordered)
+        return self.kalman.end.gram
+
+    @property
+    def weights(self) -> Array:
+        return self.smoothed.weights
 
     def inverse_diagonal(self) -> Array:
-        return self.plan.unsort(self.kalman.inverse_diagonal())
+        return self.smoothed.inverse_diagonal
 
     def fitted_means(self) -> Array:
-        return self.plan.unsort([self.kalman.mean(y) for y in self.ordered])
+        return self.smoothed.means
 
     def fitted_variance(self) -> Array:
-        return self.plan.unsort(self.kalman.fitted_variance())
+        return self.smoothed.variance
 
     def gradient(self, left: Array, right: Array, out: Array) -> Array:
-        kalman = self.kalman
-        if not self.keep:
-            kalman = Kalman(kalman.chain, kalman.noise, 0.0, keep=True)
-        one = np.dot(left, self.ordered)
-        other = one if right is left else np.dot(right, self.ordered)
-        in_noise, in_amplitude, in_lengthscale = kalman.gradient(one, other)
-        in_jitter = 2 * self.jitter * in_noise.sum() if self.jitter else 0.0
-        for index, term in enumerate(summands(self.kernel)):
-            slopes = {
-                "amplitude": in_amplitude[index] + in_jitter * term.amplitude**2,
-                "lengthscale": in_lengthscale[index],
-            }
-            for name, slot in term.free.items():
-                out[slot] += slopes[name]
+        in_noise, slopes = self.kalman.gradient((left.T @ right + right.T @ left) / 2)
+        self.chain.pull_back(slopes, out)
+        if self.jitter:
+            pull_back = self.kernel.differentiate(Pairs(self.ends, self.ends))[1]
+            pull_back(np.full(2, self.jitter * in_noise.sum() / 2), out)
         return self.plan.unsort(in_noise)
 
     def means(self, X: Array, of: Functional) -> Array:
-        return _Joined(self, X, of).means()
+        kalman, rows, places = self._joined(X, of)
+        return kalman.smooth(variances=False).means[:, rows[places]]
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
-        joined = _Joined(self, X, of)
-        variance = joined.kalman.predicted_variance(joined.rows, joined.reader)
-        return joined.means(), variance[joined.places]
+        kalman, rows, places = self._joined(X, of)
+        found = kalman.smooth(variances=True)
+        return found.means[:, rows[places]], found.variance[rows[places]]
 
     def covariance(self, X: Array, of: Functional) -> Array:
-        require_joint_memory(len(X), 2)
-        joined = _Joined(self, X, of)
-        lower = np.eye(len(joined.rows))
-        joined.kalman.multiply(joined.rows, joined.reader, 0.0, lower)
-        return mirror(lower.T)[np.ix_(joined.places, joined.places)]
+        require_joint_memory(len(X), 3)
+        kalman, rows, places = self._joined(X, of)
+        lower = np.eye(len(rows))
+        kalman.multiply(0.0, lower)
+        return mirror(lower.T)[np.ix_(places, places)]
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
         """One pass over the series, and then O(m) for each draw."""
-        joined = _Joined(self, X, of)
-        draws = rng.standard_normal((count, len(joined.rows)))
-        joined.kalman.multiply(joined.rows, joined.reader, DRAW_FLOOR, draws)
-        return draws.take(joined.places, axis=1)
+        kalman, rows, places = self._joined(X, of)
+        draws = rng.standard_normal((count, len(rows)))
+        kalman.multiply(DRAW_FLOOR, draws)
+        return draws.take(places, axis=1)
 
+    def _joined(self, X: Array, of: Functional) -> tuple[Kalman, Array, Array]:
+        """The series from before X's first time, with X's distinct times at some of its rows.
 
-class _Joined:
-    """The series with X's distinct times at `rows`. X's own rows lie at `places` among those."""
-
-    def __init__(self, solution: StateSpaceSolution, X: Array, of: Functional) -> None:
-        plan, kernel, self.targets = solution.plan, solution.kernel, solution.ordered
-        points, self.places = np.unique(X[:, plan.column], return_inverse=True)
-        self.rows = np.searchsorted(plan.times, points, "right") + np.arange(len(points))
-        self.seen = np.ones(len(plan.times) + len(points), dtype=bool)
-        self.seen[self.rows] = False
-        chain = build_chain(kernel, _gaps(self._join(plan.times, points)))
-        self.reader = None if of == VALUE else selector(chain, kernel, of)
-        self.kalman = Kalman(chain, self._join(solution.kalman.noise, np.inf), -np.inf, of != VALUE)
-
-    def _join(self, old: Array, new: Array | float) -> Array:
-        joined = np.empty(len(self.seen))
-        joined[self.seen], joined[self.rows] = old, new
-        return joined
-
-    def means(self) -> Array:
-        rows = self.rows[self.places]
-        return np.array(
-            [self.kalman.mean(self._join(y, 0.0), self.reader)[rows] for y in self.targets]
+        Last come the places of X's own rows among those.
+        """
+        old, chain = self.kalman, self.chain
+        points, places = np.unique(X[:, self.plan.column], return_inverse=True)
+        if passed := bisect_right(old.checkpoints, points[0], key=lambda one: one.time):
+            start = old.checkpoints[passed - 1]
+        else:
+            chain = Chain(self.kernel, points[0], len(self.noise))
+            start = Checkpoint.prior(chain, len(self.targets))
+        rows = np.searchsorted(old.times[start.row :], points, "right") + np.arange(len(points))
+        seen = np.ones(len(old.times) - start.row + len(points), dtype=bool)
+        seen[rows] = False
+        joined = np.zeros((2 + len(self.targets), len(seen)))
+        joined[0, rows], joined[1, rows] = points, np.inf
+        for out, values in zip(joined, (old.times, old.noise, *old.targets), strict=True):
+            out[seen] = values[start.row :]
+        series, reader = (
+            (joined[0], joined[1], joined[2:]),
+            None if of == VALUE else chain.reader(of),
         )
+        kalman = Kalman(chain, series, [start._replace(row=0)], reader=reader, for_smoothing=True)
+        return kalman, rows, places

@@ -1,12 +1,11 @@
-"""One step of the chain, on arrays small enough for registers. Importing this imports numba.
+"""One step of the filter. Importing this imports numba.
 
-A and Q are banded, and held as (d, 3): entry [i, k] is the matrix's [i, i + k]. Every function
-takes the chain, from whose type it knows d.
+A and Q are banded, as `transitions.discretise` writes them. Every function takes the state's
+shape. A small state's loops are unrolled, and a large one's run along rows, in vector lanes.
 """
 
 import zlib
 from collections.abc import Callable
-from math import factorial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from numba.np.arrayobj import populate_array
 
 from gpframe.foundation.compiling import compile_once
 from gpframe.foundation.linalg import Array
-from gpframe.solvers.state_space.chain import FAR, Chain
+from gpframe.solvers.state_space.chain import UNROLLED_STATES, Shape
 
 # Nothing here allocates, so reference counting (_nrt) would only slow the loops down.
 OPTIONS: dict[str, Any] = {
@@ -28,9 +27,10 @@ OPTIONS: dict[str, Any] = {
 }
 INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 SOURCES = [Path(__file__), Path(__file__).with_name("chain.py")]
-SERIES = tuple(1 / factorial(5 + j) for j in range(14, -1, -1))
 
 inlined = numba.njit(**OPTIONS, **INLINED)
+summing = numba.njit(**OPTIONS | {"fastmath": {"contract", "reassoc"}}, **INLINED)
+apart = numba.njit(**OPTIONS, no_cpython_wrapper=True)
 
 
 def compiled(loop: Callable[..., Any]) -> Any:
@@ -66,179 +66,151 @@ def _zeros(_: Any, shape: Any) -> Any:
 zeros: Any = intrinsic(_zeros)
 
 
-# For a kernel of one term these three are known when compiling, which shortens every step.
+@inlined
+def small(shape: Shape) -> int:
+    """The state's size, if its matrices belong on the stack; otherwise 0."""
+    return len(shape.observed) if len(shape.observed) <= UNROLLED_STATES else 0
 
 
 @inlined
-def owner(chain: Chain, state: int) -> int:
-    return 0 if len(chain.rates) == 1 else chain.owners[state]
+def copy(shape: Shape, M: Array, out: Array) -> None:
+    for i in range(len(shape.observed)):
+        for j in range(len(shape.observed)):
+            out[i, j] = M[i, j]
 
 
-@inlined
-def depth(chain: Chain, state: int) -> int:
-    return len(chain.observed) - 1 - state if len(chain.rates) == 1 else chain.depths[state]
-
-
-@inlined
-def add_observed(chain: Chain, state: int, total: float, value: float) -> float:
-    """total + value, if the state is a part of f; otherwise total."""
-    if len(chain.rates) == 1:
-        return total if state else total + value
-    return total + chain.observed[state] * value
-
-
-@inlined
-def step_length(chain: Chain, state: int, row: int) -> float:
-    x = chain.rates[owner(chain, state)] * chain.gaps[row]
-    return x if x < FAR else FAR
-
-
-@inlined
-def fill_transition(chain: Chain, row: int, A: Array) -> None:
-    for i in range(len(chain.observed)):
-        x, decay = step_length(chain, i, row), chain.decays[owner(chain, i), row]
-        A[i, 0] = decay
-        A[i, 1] = decay * x if depth(chain, i) > 0 else 0.0
-        A[i, 2] = decay * x * x * 0.5 if depth(chain, i) > 1 else 0.0
-
-
-@inlined
-def fill_disturbance(chain: Chain, row: int, Q: Array, gammas: Array) -> None:
-    """`gammas` is room for γ(k + 1, z) / k! = e⁻ᶻ Σ zʲ / j!, over j > k, for k up to 4."""
-    size = len(chain.observed)
-    for i in range(size):
-        if i == 0 or owner(chain, i) != owner(chain, i - 1):
-            z, weight = 2 * step_length(chain, i, row), chain.decays[owner(chain, i), row] ** 2
-            z2 = z * z
-            first, second = weight * z, weight * z2 * 0.5
-            third, fourth = first * z2 * (1 / 6), second * z2 * (1 / 12)
-            even, odd = 0.0, 0.0
-            for j in range(0, len(SERIES) - 1, 2):
-                even, odd = even * z2 + SERIES[j], odd * z2 + SERIES[j + 1]
-            series = first * z2 * z2 * (even * z2 + SERIES[-1] + odd * z)
-            gammas[4] = series if z < 1 else 1 - (weight + first + second + third + fourth)
-            gammas[3] = gammas[4] + fourth
-            gammas[2] = gammas[3] + third
-            gammas[1] = gammas[2] + second
-            gammas[0] = gammas[1] + first
-        for k in range(3):
-            if i + k < size:
-                Q[i, k] = chain.stationary[i, i + k] * gammas[max(2 * depth(chain, i) - k, 0)]
-
-
-@inlined
-def dot(chain: Chain, left: Array, right: Array) -> float:
-    size = len(chain.observed)
-    total = left[0] * right[0]
-    for i in range(1, size):
+@summing
+def dot(shape: Shape, left: Array, right: Array) -> float:
+    total = -0.0  # adding to which costs nothing
+    for i in range(len(shape.observed)):
         total += left[i] * right[i]
     return total
 
 
-@inlined
-def observe(chain: Chain, state: Array) -> float:
-    """f, from the state. The first state is always a part of it."""
+@summing
+def observe(shape: Shape, state: Array) -> float:
+    """f, from the state. For one process, that is known when compiling to be its first entry."""
     total = state[0]
-    for i in range(1, len(chain.observed)):
-        total = add_observed(chain, i, total, state[i])
+    if len(shape.processes) > 1:
+        for i in range(1, len(shape.observed)):
+            total += shape.observed[i] * state[i]
     return total
 
 
 @inlined
-def advance(chain: Chain, A: Array, state: Array) -> None:
-    """state ← A state."""
-    size = len(chain.observed)
-    for i in range(size):
-        total = A[i, 0] * state[i]
-        for k in range(1, 3):
-            if i + k < size:
-                total += A[i, k] * state[i + k]
-        state[i] = total
+def add_multiple(shape: Shape, scale: float, vector: Array, out: Array) -> None:
+    for i in range(len(shape.observed)):
+        out[i] += scale * vector[i]
 
 
 @inlined
-def retreat(chain: Chain, A: Array, adjoint: Array) -> None:
-    """adjoint ← Aᵀ adjoint."""
-    size = len(chain.observed)
-    for i in range(size - 1, -1, -1):
-        total = A[i, 0] * adjoint[i]
-        for k in range(1, 3):
-            if i >= k:
-                total += A[i - k, k] * adjoint[i - k]
-        adjoint[i] = total
+def advance(shape: Shape, A: Array, row: int, transposed: bool, state: Array, out: Array) -> None:
+    """out ← A state, or Aᵀ state."""
+    size, below = len(shape.observed), len(shape.below)
+    for i in range(size):
+        total = -0.0
+        for band in range(below + 1 + len(shape.above)):
+            j = i + below - band if transposed else i + band - below
+            if 0 <= j < size:
+                total += A[band, j if transposed else i, row] * state[j]
+        out[i] = total
 
 
 @inlined
-def advance_covariance(chain: Chain, A: Array, Q: Array, P: Array) -> None:
-    """P ← A P Aᵀ + Q."""
-    size = len(chain.observed)
+def transform(shape: Shape, A: Array, row: int, transposed: bool, M: Array, half: Array) -> None:
+    """The symmetric M ← A M Aᵀ, by way of `half` = M Aᵀ; or the same with Aᵀ for A."""
+    size, below = len(shape.observed), len(shape.below)
+    if not small(shape):
+        _transform_large(A, row, below, bool(transposed), M, half)
+        return
     for i in range(size):
-        advance(chain, A, P[i])
+        advance(shape, A, row, transposed, M[i], half[i])
     for i in range(size):
         for j in range(i, size):
-            total = Q[i, j - i] + A[i, 0] * P[i, j] if j < i + 3 else A[i, 0] * P[i, j]
-            for k in range(1, 3):
-                if i + k < size:
-                    total += A[i, k] * P[i + k, j]
-            P[i, j] = total
-    mirror(chain, P)
+            total = -0.0
+            for band in range(below + 1 + len(shape.above)):
+                k = i + below - band if transposed else i + band - below
+                if 0 <= k < size:
+                    total += A[band, k if transposed else i, row] * half[k, j]
+            M[i, j] = M[j, i] = total
+
+
+@apart
+def _transform_large(
+    A: Array, row: int, below: int, transposed: bool, M: Array, half: Array
+) -> None:
+    """Along rows, three diagonals at once. `half` may have just the few rows that are in use."""
+    size, width = len(M), max(below, len(A) - 1 - below, 1)
+    bands = zeros((2 * width + 1, size))
+    for band in range(len(A)):
+        k = band - below
+        for i in range(max(0, -k), size - max(0, k)):
+            bands[(width - k, i + k) if transposed else (width + k, i)] = A[band, i, row]
+    before, main, after = bands[width - 1], bands[width], bands[width + 1]
+    for i in range(size + width):
+        if i < size:
+            x, out = M[i], half[i % len(half)]
+            out[0] = main[0] * x[0] + after[0] * x[1]
+            for j in range(size - 2):
+                out[j + 1] = before[j + 1] * x[j] + main[j + 1] * x[j + 1] + after[j + 1] * x[j + 2]
+            out[-1] = before[-1] * x[-2] + main[-1] * x[-1]
+            for k in range(2, width + 1):
+                _add_products(bands[width + k], x[k:], out)
+                _add_products(bands[width - k, k:], x[:-k], out[k:])
+        if i >= width:
+            done = i - width
+            out, a, b, c = M[done], before[done], main[done], after[done]
+            x, y = half[max(done - 1, 0) % len(half)], half[done % len(half)]
+            z = half[min(done + 1, size - 1) % len(half)]
+            for j in range(size):
+                out[j] = a * x[j] + b * y[j] + c * z[j]
+            for k in range(-width, width + 1):
+                a = bands[width + k, done]
+                if a and abs(k) > 1:
+                    x = half[(done + k) % len(half)]
+                    for j in range(size):
+                        out[j] += a * x[j]
+    if row % 16 == 0:  # no observation would correct an asymmetry, so it must not build up
+        for i in range(size):
+            for j in range(i):
+                M[i, j] = M[j, i]
 
 
 @inlined
-def retreat_information(chain: Chain, A: Array, N: Array) -> None:
-    """N ← Aᵀ N A."""
-    size = len(chain.observed)
-    for i in range(size):
-        retreat(chain, A, N[i])
-    transpose(chain, N)
-    for i in range(size):
-        retreat(chain, A, N[i])
-    mirror(chain, N)
+def _add_products(left: Array, right: Array, out: Array) -> None:
+    for i in range(len(right)):
+        out[i] += left[i] * right[i]
 
 
 @inlined
-def transpose(chain: Chain, M: Array) -> None:
-    for i in range(len(chain.observed)):
-        for j in range(i):
-            M[i, j], M[j, i] = M[j, i], M[i, j]
-
-
-@inlined
-def mirror(chain: Chain, M: Array) -> None:
-    size = len(chain.observed)
-    for i in range(size):
-        for j in range(i):
-            M[i, j] = M[j, i]
-
-
-@inlined
-def absorb(chain: Chain, cross: Array, precision: float, innovation: float, r: Array) -> float:
+def absorb(shape: Shape, cross: Array, precision: float, innovation: float, r: Array) -> float:
     """Add a row to the adjoint r of the predicted state. Gives the row's entry of C⁻¹ y."""
-    weight = precision * (innovation - dot(chain, cross, r))
-    for i in range(len(chain.observed)):
-        r[i] = add_observed(chain, i, r[i], weight)
+    weight = precision * (innovation - dot(shape, cross, r))
+    r[0] += weight
+    if len(shape.processes) > 1:
+        for i in range(1, len(shape.observed)):
+            r[i] += shape.observed[i] * weight
     return weight
 
 
 @inlined
-def absorb_information(chain: Chain, cross: Array, precision: float, N: Array) -> None:
-    """N ← Lᵀ N L + precision h hᵀ, with L = I − precision cross hᵀ.
-
-    One side at a time: multiplied out, it would cancel where the noise is small.
-    """
-    size = len(chain.observed)
-    for i in range(size):
-        absorb(chain, cross, precision, 0.0, N[i])
-    transpose(chain, N)
-    for i in range(size):
-        absorb(chain, cross, precision, add_observed(chain, i, 0.0, 1.0), N[i])
-    mirror(chain, N)
+def quadratic_form(shape: Shape, N: Array, vector: Array, product: Array) -> float:
+    """vectorᵀ N vector, by way of the `product` N vector."""
+    for i in range(len(shape.observed)):
+        product[i] = dot(shape, N[i], vector)
+    return dot(shape, product, vector)
 
 
 @inlined
-def quadratic_form(chain: Chain, M: Array, vector: Array) -> float:
-    size = len(chain.observed)
-    total = 0.0
-    for i in range(size):
-        total += vector[i] * dot(chain, M[i], vector)
-    return total
+def absorb_information(
+    shape: Shape, cross: Array, precision: float, product: Array, N: Array
+) -> None:
+    """N ← Lᵀ N L + precision h hᵀ, with L = I − precision cross hᵀ, given the product N cross.
+
+    One side at a time: multiplied out, it would cancel where the noise is small.
+    """
+    for i in range(len(shape.observed)):
+        seen = i == 0 if len(shape.processes) == 1 else shape.observed[i] != 0
+        if seen:
+            add_multiple(shape, -precision, product, N[i])
+        absorb(shape, cross, precision, 1.0 if seen else 0.0, N[i])
