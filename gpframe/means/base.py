@@ -1,5 +1,6 @@
 """What every mean offers, and the means that `Model` and `+` build by themselves."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -51,6 +52,10 @@ class Mean(Component, ABC):
             range(s.start, s.stop) if isinstance(s, slice) else [s] for s in self.slots.values()
         )
         return [place for each in ranges for place in each]
+
+    def curves(self) -> Iterator[Any]:
+        """The parts that have unknowns in which they are not linear. `offset` holds a guess at each."""
+        return iter(())
 
     def without_constant(self) -> Self | None:
         """This mean with its overall level held at 0, if that was left out and can be held."""
@@ -104,8 +109,14 @@ class FunctionMean(Mean):
 
     active: tuple[int, ...]
     encodings: tuple[Column, ...]
+    reference: dict[str, float] = {}  # noqa: RUF012 (any further arguments, for `offset`)
 
-    def __init__(self, function: Callable[[Array], Any], *, columns: Any = None) -> None:
+    def __init__(self, function: Callable[..., Any], *, columns: Any = None) -> None:
+        if free := required_arguments(function):
+            raise TypeError(
+                f"A mean function gets X alone, but this one also needs {', '.join(free)}. To learn "
+                f"or fix that, use mean=ParametricMean(function, {free[0]}=Learned(start=…))."
+            )
         self.function = function
         self.columns = as_keys(columns)
 
@@ -121,8 +132,24 @@ class FunctionMean(Mean):
         return set()
 
     def offset(self, X: Array) -> Array:
-        rows = _NamedRows.of(X[:, self.active], self.encodings)
-        return read_numbers(self.function(rows), "the mean function's result", len(X))
+        return self.evaluate(X, self.reference)
+
+    def rows(self, X: Array) -> Array:
+        return _NamedRows.of(X[:, self.active], self.encodings)
+
+    def evaluate(self, X: Array, parameters: dict[str, float]) -> Array:
+        found = self.function(self.rows(X), **parameters)
+        return read_numbers(found, "the mean function's result", len(X))
+
+
+def required_arguments(function: Callable[..., Any]) -> list[str]:
+    """The names of those after the first that have no default."""
+    try:
+        _, *others = inspect.signature(function).parameters.values()
+    except ValueError:  # some built-in functions do not say
+        return []
+    named = (one for one in others if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD))
+    return [one.name for one in named if one.default is one.empty]
 
 
 class _NamedRows(np.ndarray):
@@ -208,6 +235,9 @@ class MeanSum(Mean):
 
     def places(self) -> list[int]:
         return [place for part in self.parts for place in part.places()]
+
+    def curves(self) -> Iterator[Any]:
+        return (curve for part in self.parts for curve in part.curves())
 
     def notes(self, schema: Schema) -> list[str]:
         return [note for part in self.parts for note in part.notes(schema)]

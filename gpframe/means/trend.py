@@ -1,14 +1,39 @@
-"""A mean at given rows, as a linear function of the model's values."""
+"""A mean at given rows, as a function of the model's values."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.means.base import Mean
 from gpframe.parameters.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """How far the parametric means at some rows have moved from the guess that the offset holds."""
+
+    means: list[Any]
+    X: Array
+    functional: Functional
+
+    @lazy
+    def guess(self) -> Array:
+        return sum(self.functional.apply(mean.offset, self.X) for mean in self.means)
+
+    def __call__(self, values: Array) -> Array:
+        if values.ndim > 1:
+            return np.array([self(one) for one in values])
+        each = (partial(mean.at, values=values) for mean in self.means)
+        return sum(self.functional.apply(at, self.X) for at in each) - self.guess
+
+    def pull_back(self, values: Array, weights: Array, out: Array) -> None:
+        for mean in self.means:
+            mean.pull_back(self.X, values, weights, out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +42,7 @@ class Trend:
 
     `places` are the coefficients that an optimiser or a sampler moves. Those `solved` for in closed
     form are centre + scale ∘ b. The centre is near their estimate, so that little cancels. If they
-    are `profiled`, b has no prior and takes its best value.
+    are `profiled`, b has no prior and takes its best value. `curves` adds what is not linear.
     """
 
     offset: Array  # (n,)
@@ -28,6 +53,7 @@ class Trend:
     centre: Array
     scale: Array
     prior_mean: Array
+    curves: Curves | None = None
     profiled: bool = False
 
     @classmethod
@@ -48,10 +74,16 @@ class Trend:
             centre,
             scale,
             (np.array([prior.mean for prior in priors]) - centre) / scale,
+            Curves(curves, X, functional) if (curves := list(mean.curves())) else None,
         )
 
     def __call__(self, values: Array) -> Array:
         """The mean where b = 0, for one vector of values or a stack of them."""
+        linear = self.linear(values)
+        return linear if self.curves is None else linear + self.curves(values)
+
+    def linear(self, values: Array) -> Array:
+        """The same, with any parametric means at their least-squares fit."""
         if not len(self.places):
             return self.offset
         return self.offset + np.dot(values[..., self.places], self.basis)
@@ -62,7 +94,7 @@ class Trend:
         scale = np.array([layout.entries[place].default.unit for place in self.places])
         return replace(
             self,
-            offset=self(layout.start_values),
+            offset=self.linear(layout.start_values),
             places=self.places[:0],
             basis=self.basis[:0],
             solved=self.places,
