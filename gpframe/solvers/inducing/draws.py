@@ -15,7 +15,6 @@ ANCHORS = 1000
 def anchored_deviations(
     basis: Basis,
     R: Array,
-    least_leftover: float,
     X: Array,
     of: Functional,
     count: int,
@@ -36,7 +35,7 @@ def anchored_deviations(
         V = basis.features(points[block], of)
         W = of.covariance(kernel, anchors, points[block]) - known.T @ V
         W = cpu.whiten(U, W) if len(U) else W
-        leftover = np.maximum(of.variance(kernel, points[block]) - squares(V), least_leftover)
+        leftover = of.variance(kernel, points[block]) - squares(V)
         draws[:, block] *= np.sqrt(np.maximum(leftover - squares(W), 0.0))
         draws[:, block] += anchored @ W + inducing @ cpu.whiten(R, V)
 

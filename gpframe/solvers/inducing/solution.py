@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, mirror
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Grid, Pairs
-from gpframe.solvers.base import Plan, Solution, require_joint_memory
+from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory
 from gpframe.solvers.inducing.basis import Chunk, Features, cpu
+from gpframe.solvers.inducing.check import fault
 from gpframe.solvers.inducing.draws import JOINT_POINTS, anchored_deviations
+from gpframe.solvers.state_space.chain import has_states
 
+MOST_POINTS = 1000  # that are tried unasked, or twice what was asked for
 LEAST_NOISE = 1e-13  # as a share of the prior variance: the bound divides by the noise
 CANCELS = 1e7  # a difference this many times smaller than its terms is found another way
 
@@ -30,7 +32,7 @@ class Gathered(NamedTuple):
 class InducingSolution(Solution):
     """On many rows each pass evaluates K(Z, X) again, so B and the projections share one pass."""
 
-    per_target = ("projection", "white", "fitted", "weights", "missed")
+    per_target = ("projection", "white", "fitted", "weights")
 
     def __init__(self, plan: Plan, features: Features, noise: Array, targets: Array) -> None:
         super().__init__(plan, features.basis.kernel, noise, targets)
@@ -117,21 +119,26 @@ class InducingSolution(Solution):
     def fitted_variance(self) -> Array:
         return self.from_inducing_values + self.gathered.leftover
 
-    def unmodelled_variance(self, observed: bool = False) -> Array:
-        return np.maximum(self.gathered.leftover, self.missed if observed else 0.0)
+    def unmodelled_variance(self) -> Array:
+        return self.gathered.leftover
 
-    @lazy
-    def missed(self) -> float:
-        """The variance by which the mean misses the rows, beyond their noise.
-
-        K − Q is no guide to it when the noise is small, since the bound then rewards parameters
-        that shrink K − Q. It counts only where an exact fit would follow the rows more closely:
-        where the variance left out, in units of the noise, is over 1 for each inducing point.
-        """
-        if (self.gathered.leftover * self.precision).sum() < len(self.gathered.R):
-            return 0.0
-        excess = np.square(self.weights[0]).sum() - self.precision.sum()
-        return max(float(excess / np.square(self.precision).sum()), 0.0)
+    def better_solver(self, named: Solver | None) -> Solver | None:
+        learned = any(leaf.free for leaf, _ in self.kernel.leaves())
+        if (reason := fault(self, self.gathered.leftover, self.precision, learned)) is None:
+            return None
+        assert named is not None
+        count = len(self.basis.Z)
+        if 2 * count <= max(MOST_POINTS, 2 * named.arguments().get("count", 0)):
+            return named.replace(count=2 * count)
+        raise ValueError(
+            f"{named!r} is a poor approximation for {self.kernel.outline()} on these rows: even "
+            f"with {count} points, {reason}. "
+            + (
+                "Use solver=StateSpace(), which is exact for this kernel."
+                if has_states(self.kernel, 2**62)
+                else "Use solver=Vecchia() in a few columns, or Dense(), or name more points."
+            )
+        )
 
     def inverse_diagonal(self) -> Array:
         return self.precision * np.maximum(1 - self.precision * self.from_inducing_values, EPSILON)
@@ -167,28 +174,20 @@ class InducingSolution(Solution):
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
         found = Features(self.basis, X, of).moments(self.white, self.gathered.R)
-        return found[:-2], found[-1] + np.maximum(found[-2], self._least_leftover(of))
+        return found[:-2], found[-1] + found[-2]
 
     def covariance(self, X: Array, of: Functional) -> Array:
         """K − Vᵀ V + Vᵀ B⁻¹ V."""
         require_joint_memory(len(X), 2, len(self.basis.Z))
         V, covariance = self.basis.features(X, of), of.covariance(self.kernel, X)
         covariance -= cpu.gram(V)
-        shortfall = np.maximum(self._least_leftover(of) - covariance.diagonal(), 0.0)
-        group = Repeats.of(X).group
-        np.add(covariance, shortfall, out=covariance, where=group[:, None] == group)
         covariance += cpu.gram(cpu.whiten(self.gathered.R, V))
         return mirror(covariance)
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
         if len(X) <= JOINT_POINTS:
             return super().deviations(X, of, count, rng)
-        least = self._least_leftover(of)
-        return anchored_deviations(self.basis, self.gathered.R, least, X, of, count, rng)
+        return anchored_deviations(self.basis, self.gathered.R, X, of, count, rng)
 
     def with_noise(self, noise: Array, targets: Array) -> "InducingSolution":
         return InducingSolution(self.plan, self.features, noise, targets)
-
-    def _least_leftover(self, of: Functional) -> float:
-        """f gets independent variance up to what was missed, which is no one term's or slope's."""
-        return self.missed if of == VALUE else 0.0

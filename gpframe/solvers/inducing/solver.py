@@ -23,7 +23,7 @@ class InducingPoints(Solver):
     the greatest variance. The evidence is Titsias's (2009) lower bound,
     log N(y | Q + Λ) − ½ Σ (K − Q)ᵢᵢ / Λᵢᵢ, with Q the covariance that those values carry and Λ the
     noise. It suits an f that is smooth over the gaps between them, and is exact once they are all
-    the distinct rows.
+    the distinct rows. A fit that shows them to be too few is made again with more, or refused.
 
     >>> import numpy as np
     >>> from gpframe import Model
@@ -51,6 +51,7 @@ class InducingPoints(Solver):
 
 class InducingPlan(Plan):
     solver: InducingPoints
+    checks_itself = True
 
     def __init__(self, solver: InducingPoints, kernel: Kernel, X: Array) -> None:
         self.solver, self.kernel, self.X, count = solver, kernel, X, solver.count

@@ -10,14 +10,17 @@ from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Pairs
-from gpframe.solvers.base import Solution, with_least_jitter
+from gpframe.solvers.base import Solution, Solver, with_least_jitter
 from gpframe.solvers.vecchia.blocks import Patch
+from gpframe.solvers.vecchia.check import enough_neighbors
 from gpframe.solvers.vecchia.local import DENSE_DRAWS, LocalPredictions
 from gpframe.solvers.vecchia.neighbourhoods import Neighbourhoods, each_patch
 from gpframe.solvers.vecchia.smooth import solve_if_smooth
 
 
 class VecchiaPlan(Neighbourhoods):
+    checks_itself = True
+
     def solve(
         self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
     ) -> "VecchiaSolution":
@@ -91,6 +94,10 @@ class VecchiaSolution(Solution):
         if jitter:
             self.kernel.differentiate(Pairs(plan.X, plan.X))[1](jitter * in_noise, out)
         return in_noise
+
+    def better_solver(self, named: Solver | None) -> Solver | None:
+        enough = enough_neighbors(self, self.plan.neighbors)
+        return None if enough == self.plan.neighbors else self.plan.solver.replace(neighbors=enough)
 
     @lazy
     def predictions(self) -> Solution | LocalPredictions:

@@ -14,6 +14,7 @@ class Vecchia(Solver):
     p(y) ≈ Πᵢ p(yᵢ | the `neighbors` nearest rows before i), with the rows in max-min order and
     distances in lengthscales (Vecchia, 1988; Guinness, 2018). A prediction is conditioned exactly
     on five to fifteen times as many rows: all the nearest, and ever sparser ones further out.
+    A fit checks itself against more neighbours. If it is off, it takes more, or is refused.
 
     >>> import numpy as np
     >>> from gpframe import Model

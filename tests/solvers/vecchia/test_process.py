@@ -113,7 +113,7 @@ def test_a_very_smooth_field_is_predicted_exactly_in_a_gap(lengthscale, noise_sd
 
 def test_points_in_many_columns():
     rng = np.random.default_rng(0)
-    X, new = np.split(rng.normal(size=(850, 20)), [800])
+    X, new = np.split(rng.normal(size=(1350, 20)), [1300])
     y = np.sin(X[:, 0]) + X[:, 1] + rng.normal(0, 0.1, len(X))
     model = Model(Matern32(2, [3, 5] + 18 * [40]), Gaussian(0.1), mean=0, solver=Vecchia())
     found, exact = model.fit(X, y).latent(new), dense(model).fit(X, y).latent(new)

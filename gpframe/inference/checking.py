@@ -1,0 +1,27 @@
+"""A solver checks itself at the parameters that a fit found, and may ask for another fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpframe.foundation.linalg import Seed
+from gpframe.inference.base import Inference
+from gpframe.inference.fit import Fit
+from gpframe.solvers import Solver
+
+
+def checked(
+    inference: Inference, fit: Fit, named: Solver | None, rng: Seed = 0
+) -> tuple[Fit, Solver | None]:
+    """A fit that its solver accepts, and the solver that its model must then name."""
+    solver = named
+    while True:
+        gps, heaviest = fit.gps, fit.gps.weights.argmax()
+        if not fit.problem.plan.checks_itself:
+            return fit, solver
+        gp = gps.conditioned(next(run for run in gps.runs if heaviest < run.stop))
+        if (better := gp.predictor.better_solver(named)) is None:
+            return fit, solver
+        solver = better
+        problem = replace(fit.problem, solver=solver, planned=None)
+        fit = inference.fit(problem, np.random.default_rng(rng))

@@ -1,0 +1,72 @@
+"""How much the approximation loses, judged on a sample of rows against many more neighbours."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from gpframe.foundation.linalg import Array
+from gpframe.solvers.base import Solution, with_least_jitter
+from gpframe.solvers.cpu import Cpu
+from gpframe.solvers.state_space.chain import has_states
+
+SAMPLE = 40
+MOST_NEIGHBORS = 120  # that are tried unasked
+MOST_LOSS = 0.1  # nats a row: a tenth more in the sd of each row given the earlier ones
+NEGLIGIBLE = 1e-6  # of y's variance: errors smaller than that do not count
+
+
+def enough_neighbors(solution: Solution, neighbors: int) -> int:
+    """`neighbors`, or the first doubling of it that loses little. Raises an error if none does."""
+    plan: Any = solution.plan
+    if len(plan.X) <= neighbors + 1:
+        return neighbors
+    counts = neighbors * 2 ** np.arange(8)
+    counts = counts[counts <= max(MOST_NEIGHBORS, neighbors)]
+    ranks = ((np.arange(SAMPLE) + 0.5) / SAMPLE * (len(plan.X) - 1)).astype(int) + 1
+    errors, variances = np.stack([_conditionals(solution, rank, counts) for rank in ranks], axis=1)
+    variances += NEGLIGIBLE * np.var(solution.targets[0])
+    # The model expects to lose this much. If it is wrong, the data may show more, either way.
+    expected = 0.5 * np.log(variances / variances[:, -1:])
+    scores = 0.5 * errors**2 / variances
+    found = expected + scores - scores[:, -1:]
+    shown = np.abs(found.mean(axis=0)) - 2 * found.std(axis=0) / SAMPLE**0.5
+    losses = np.maximum(expected.mean(axis=0), shown)[:-1]
+    if (losses < MOST_LOSS).any():
+        return int(counts[np.argmax(losses < MOST_LOSS)])
+    cure = (
+        "Use solver=StateSpace(), which is exact for this kernel."
+        if has_states(solution.kernel, 2**62)
+        else "On one column, use Matérns in place of smoother kernels, and solver=StateSpace(). "
+        "Otherwise use InducingPoints() if f is smooth, or Dense()."
+    )
+    raise ValueError(
+        f"{plan.solver!r} is a poor approximation for {solution.kernel.outline()} on these rows: "
+        f"with {counts[-1]} neighbors, its log likelihood is off by about {losses[-1]:.2g} a row. "
+        + cure
+    )
+
+
+def _conditionals(solution: Solution, rank: int, counts: Array) -> Array:
+    """One row's error and variance, given each count of its nearest earlier rows.
+
+    Last are those given twice the largest count, and the first rows, which cover the region.
+    One Cholesky factorisation, with the nearest rows first, gives them all.
+    """
+    plan: Any = solution.plan
+    points = plan.ordering.points
+    distances = np.square(points[:rank] - points[rank]).sum(axis=1)
+    near = np.argpartition(distances, min(2 * counts[-1], rank) - 1)[: 2 * counts[-1]]
+    far = np.setdiff1d(np.arange(min(counts[-1] // 2, rank)), near)
+    rows = plan.ordering.rows[np.concatenate([near[np.argsort(distances[near])], far, [rank]])]
+    K, y = solution.kernel.matrix(plan.X[rows]), solution.targets[0, rows]
+
+    def attempt(jitter: float) -> Array | None:
+        U = np.triu(K) + np.diag(solution.noise[rows] + jitter * K.diagonal())
+        return U if Cpu().cholesky(U) else None
+
+    U = with_least_jitter(attempt, solution.kernel, solution.jitter)[0]
+    white = solve_triangular(U, y, trans="T", check_finite=False)
+    given = np.minimum(np.append(counts, len(rows)), len(rows) - 1)
+    left = np.cumsum([(U[:, -1] * white)[::-1], U[::-1, -1] ** 2], axis=1)[:, ::-1]
+    return left[:, given]
