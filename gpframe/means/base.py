@@ -54,7 +54,7 @@ class Mean(Component, ABC):
         return [place for each in ranges for place in each]
 
     def curves(self) -> Iterator[Any]:
-        """The parts that have unknowns in which they are not linear. `offset` holds a guess at each."""
+        """Its parts that are not linear in their unknowns. `offset` holds a guess at each."""
         return iter(())
 
     def without_constant(self) -> Self | None:
@@ -114,8 +114,8 @@ class FunctionMean(Mean):
     def __init__(self, function: Callable[..., Any], *, columns: Any = None) -> None:
         if free := required_arguments(function):
             raise TypeError(
-                f"A mean function gets X alone, but this one also needs {', '.join(free)}. To learn "
-                f"or fix that, use mean=ParametricMean(function, {free[0]}=Learned(start=…))."
+                f"A mean function gets X alone, but this one also needs {', '.join(free)}. To "
+                f"learn or fix that, use mean=ParametricMean(function, {free[0]}=Learned(start=…))."
             )
         self.function = function
         self.columns = as_keys(columns)
@@ -206,6 +206,7 @@ class MeanSum(Mean):
                 carrier = None
             else:
                 parts[index] = part.without_constant() or part
+        scales = replace(scales, has_constant=bool(learning))
         # Each part is scaled to what the known parts, and then the earlier ones, leave of y.
         for index in sorted(range(len(parts)), key=lambda i: parts[i].learns_constant()):
             part = parts[index] = parts[index].resolve(layout, scales, reach, names[index])

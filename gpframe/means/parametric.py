@@ -63,7 +63,7 @@ class ParametricMean(FunctionMean):
     def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
         mean = super().resolve(layout, scales, reach)
         some = slice(None, None, -(-len(scales.X) // MOST_ROWS))
-        fit = _LeastSquares(mean, scales.X[some], scales.signal[some], scales.spread)
+        fit = _LeastSquares(mean, scales.X[some], scales.signal[some], scales)
         slots, steps = {}, {}
         for own, setting in self.settings.items():
             default = fit.default(own)
@@ -108,8 +108,9 @@ class ParametricMean(FunctionMean):
 class _LeastSquares:
     """The function fitted to y alone, which shows each parameter's size and what is left for f."""
 
-    def __init__(self, mean: ParametricMean, X: Array, y: Array, spread: float) -> None:
-        self.mean, self.X, self.y, self.spread = mean, X, y, spread
+    def __init__(self, mean: ParametricMean, X: Array, y: Array, scales: Scales) -> None:
+        self.mean, self.X, self.y, self.spread = mean, X, y, scales.spread
+        self.has_constant = scales.has_constant  # another part of a sum sets the level
         wide = Default.real(1.0, 1.0, 1e6)
         self.entries = {n: Entry(n, n, setting, wide) for n, setting in mean.settings.items()}
         self.unknown = [name for name, entry in self.entries.items() if entry.is_free]
@@ -127,7 +128,8 @@ class _LeastSquares:
 
     def _residual(self, point: Array) -> Array:
         residual = (self.mean.attempt(self.X, self._named(point)) - self.y) / self.spread
-        return np.clip(residual, -1e50, 1e50)
+        residual = np.clip(residual, -1e50, 1e50)
+        return residual - residual.mean() if self.has_constant else residual
 
     def _guesses(self) -> Array:
         """A start; or else values across the bounds; or else numbers in the units of x and of y."""

@@ -17,7 +17,8 @@ from gpframe.solvers.state_space.chain import UNROLLED_STATES, Chain, Record
 
 SEGMENT, FEWEST_ROWS = 500_000, 126  # numbers in a segment's record, unless it has too few rows
 MOST_KEPT = 2**25  # numbers in the records that are kept, to spare the second pass
-LONGEST = 2.0**44  # a step, in time scales, beyond which rounding has lost a stationary phase
+NO_GRADIENT = np.zeros((0, 0))
+LONGEST = 2.0**38  # a step, in time scales, beyond which rounding has lost a stationary phase
 
 
 class Checkpoint(NamedTuple):
@@ -35,6 +36,10 @@ class Checkpoint(NamedTuple):
         means, gram = np.zeros((targets, chain.size)), np.zeros((targets, targets))
         return cls(0, chain.start, means, chain.covariance(), 0.0, gram)
 
+    def mixed(self, mixing: Array) -> "Checkpoint":
+        """For the targets mixing · T."""
+        return self._replace(means=mixing @ self.means, gram=mixing @ self.gram @ mixing.T)
+
 
 class Smoothed(NamedTuple):
     """At each row, given all rows."""
@@ -51,8 +56,9 @@ def segment_rows(states: int) -> int:
 
 def footprint(rows: int, states: int) -> float:
     """About how many numbers a filter holds, beside those that it is given."""
-    length = segment_rows(states)
-    return (states + 4) ** 2 * (min(rows, length) + rows / length)
+    return (states + 4) ** 2 * rows / segment_rows(states) + 12 * states * min(
+        rows, SEGMENT / states**2
+    )
 
 
 class Kalman:
@@ -77,7 +83,8 @@ class Kalman:
         self.checkpoints, self.kept = list(checkpoints), dict[int, Record]()
         rows, size = len(self.times), chain.size
         what = f"A state-space GP of {size} states on {rows:,} rows"
-        require_memory(footprint(rows, size), what, "Use fewer rows, or fewer terms in the kernel.")
+        needed = footprint(rows, size) + min(rows * (size + 4) ** 2, 2 * MOST_KEPT) * for_gradient
+        require_memory(needed, what, "Use fewer rows, or fewer terms in the kernel.")
         keeps = for_smoothing or for_gradient or rows <= segment_rows(size)
         first_kept = rows - MOST_KEPT // (size + 4) ** 2 if keeps else rows
         while self.end.row < rows and math.isfinite(self.end.log_det):
@@ -148,7 +155,7 @@ class Kalman:
         return np.zeros((count, size)), np.zeros((size, size)), self._spare()
 
     def _smooth(
-        self, record: Record, state: Any, variances: bool, mixing: Array = np.zeros((0, 0))
+        self, record: Record, state: Any, variances: bool, mixing: Array = NO_GRADIENT
     ) -> tuple[Array, ...]:
         from gpframe.solvers.state_space import loops
 
@@ -178,7 +185,7 @@ class Kalman:
         return found
 
     def gradient(self, mixing: Array) -> tuple[Array, list[Array]]:
-        """Of −½ trace(mixing T C⁻¹ Tᵀ) − ½ log det C: in the noise, and in each stack's matrices."""
+        """Of −½ trace(mixing T C⁻¹ Tᵀ) − ½ log det C: in the noise, and the stacks' matrices."""
         from gpframe.solvers.state_space import transitions
 
         in_noise, state = np.empty(len(self.times)), self._adjoints(len(self.targets))

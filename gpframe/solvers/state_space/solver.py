@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,9 +10,16 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, mirror
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import VALUE, Functional
-from gpframe.kernels.markov import NoStateSpace, require_form
+from gpframe.kernels.markov import (
+    FEWER_STATES,
+    MOST_STATES,
+    NoStateSpace,
+    TooManyStates,
+    require_form,
+)
 from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
+from gpframe.solvers.dense import Dense
 from gpframe.solvers.state_space.chain import Chain, input_columns
 from gpframe.solvers.state_space.kalman import Checkpoint, Kalman, Smoothed, footprint
 
@@ -67,6 +74,7 @@ class StateSpacePlan(Plan):
         times = X[:, self.column]
         self.order = None if np.all(times[1:] >= times[:-1]) else np.argsort(times, kind="stable")
         self.times = self.sort(times)
+        self.checks_itself = any(leaf.free for leaf, _ in kernel.leaves())
         try:
             self.states = Chain(kernel, self.times[0], len(X)).size
         except NoStateSpace as reason:
@@ -74,7 +82,7 @@ class StateSpacePlan(Plan):
 
     @property
     def footprint(self) -> float:
-        return footprint(len(self.X), self.states) + 8 * len(self.X)
+        return footprint(len(self.X), self.states) + 6 * len(self.X)
 
     @property
     def seconds(self) -> float:
@@ -105,7 +113,7 @@ class StateSpaceSolution(Solution):
 
     plan: StateSpacePlan
     per_target = ("filtered", "smoothed", "earlier")
-    earlier: tuple[list[Checkpoint], float] | None = None  # of the first rows, with their jitter
+    earlier: list[Checkpoint] | None = None  # of the first rows, if they are known already
 
     def __init__(
         self, plan: StateSpacePlan, kernel: Kernel, noise: Array, targets: Array, keep: bool
@@ -179,6 +187,47 @@ class StateSpaceSolution(Solution):
             pull_back = self.kernel.differentiate(Pairs(self.ends, self.ends))[1]
             pull_back(np.full(2, self.jitter * in_noise.sum() / 2), out)
         return self.plan.unsort(in_noise)
+
+    def with_targets(self, targets: Array) -> Self:
+        """Predictions ask for combinations of the targets, which need no more filtering."""
+        other = super().with_targets(targets)
+        if "filtered" in vars(self) and len(self.kalman.checkpoints) > 2:
+            other.earlier = self._checkpoints_for(targets)
+        return other
+
+    def with_more_rows(self, plan: Plan, noise: Array, targets: Array) -> Solution:
+        """If the new rows come later, the filter goes on from the start of its last segment."""
+        assert isinstance(plan, StateSpacePlan)
+        later, count = plan.solve(self.kernel, noise, targets), len(self.noise)
+        if plan.X[count:, plan.column].min(initial=np.inf) >= self.plan.times[-1]:
+            later.earlier = self._checkpoints_for(targets[:, :count])[:-1]
+        return later
+
+    def _checkpoints_for(self, targets: Array) -> list[Checkpoint]:
+        """For other targets, if they are combinations of these; otherwise none.
+
+        They are after an update, which moves the centre and the scale of the mean's coefficients.
+        """
+        old, some = self.targets, slice(None, None, max(1, len(self.noise) // 1000))
+        sizes = np.abs(old[:, some]).max(axis=1) + 1e-300
+        mixing = np.linalg.lstsq(old[:, some].T / sizes, targets[:, some].T)[0].T / sizes
+        errors = mixing @ old
+        errors -= targets
+        allowed = 1e-13 * np.abs(targets[:, some]).max(axis=1)
+        if self.jitter or not np.all(np.abs(errors, out=errors).max(axis=1) <= allowed):
+            return []
+        return [one.mixed(mixing) for one in self.kalman.checkpoints]
+
+    def better_solver(self, named: Solver | None) -> Solver | None:
+        """A search that ended near the most states may have been held back by that limit."""
+        if self.chain.size < 0.9 * MOST_STATES:
+            return None
+        if named is None:
+            return Dense()
+        raise TooManyStates(
+            f"To fit these rows, {self.kernel.outline()} needs more than the {MOST_STATES} states "
+            f"that StateSpace() takes. {FEWER_STATES}"
+        )
 
     def means(self, X: Array, of: Functional) -> Array:
         kalman, rows, places = self._joined(X, of)

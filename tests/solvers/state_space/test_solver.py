@@ -16,7 +16,17 @@ from solvers.state_space.series import both, close, same_distribution, series
 
 from gpframe import Learned, Model
 from gpframe.inference import EP, MCMC, Laplace
-from gpframe.kernels import Constant, Matern12, Matern32, Matern52, SquaredExponential, White
+from gpframe.kernels import (
+    Constant,
+    Linear,
+    Matern12,
+    Matern32,
+    Matern52,
+    Periodic,
+    SquaredExponential,
+    Trend,
+    White,
+)
 from gpframe.likelihoods import BernoulliProbit, Gaussian, Poisson
 from gpframe.means import LinearMean
 from gpframe.priors import LogNormal
@@ -80,7 +90,7 @@ def test_equals_dense(kernel, t, noise_sd, seed):
     K = fixed(np.append(t, new))  # a variance is a difference of numbers as large as these
     error = rounding_error(K, noise_sd**2) * max(K.max(), len(K))
     close(found[0], expected[0], error)
-    close(found[1], expected[1], error)
+    close(found[1], expected[1], error + 1e-9)  # the forms are differenced
 
     ours, dense = (model.fit(t, y) for model in both(fixed, Gaussian(noise_sd), mean=0.5))
     for part in [None, "term0"]:
@@ -171,7 +181,11 @@ class Altered(Matern32):
         (Matern32(columns=1), (900, 2), StateSpace),
         (Matern32(), (900, 2), Dense),
         (Matern32(columns=0) + Matern32(columns=1), (900, 2), Dense),
-        (Matern32() * Matern12(), (900, 1), Dense),
+        (Matern32() * Matern12(), (900, 1), StateSpace),
+        (Trend() + Periodic(period=1) * Matern12(), (900, 1), StateSpace),
+        (Periodic(lengthscale=0.1), (900, 1), Dense),
+        (Periodic(lengthscale=0.01), (9000, 1), Dense),
+        (Linear() * Matern12(), (900, 1), Dense),
         (Matern32() + SquaredExponential(), (900, 1), Dense),
         (Altered(), (900, 1), Dense),
     ],
@@ -190,7 +204,7 @@ def test_a_short_series_does_not_load_numba():
 
 
 def test_refusals():
-    for kernel in (SquaredExponential(), Matern32() + Matern32() * Matern12(), Altered()):
+    for kernel in (SquaredExponential(), Periodic() * SquaredExponential(), Altered()):
         with pytest.raises(ValueError, match=r"StateSpace\(\) takes .*=Dense\(\)"):
             Model(kernel, solver=StateSpace())
     with pytest.raises(ValueError, match="one input column"):
