@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gpframe.foundation.linalg import EPSILON, Array
+from gpframe.foundation.linalg import Array
 from gpframe.foundation.spectra import shortest_period
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
@@ -16,6 +16,7 @@ from gpframe.kernels.pairs import Pairs, total
 from gpframe.kernels.stationary import UNUSED, decay, require_same_units
 from gpframe.parameters import Default, Defaults, Role, Scales, as_setting, is_constant
 
+ROUNDING = 1e-14  # of the variance: less than a dense factorisation loses
 FEWEST_HARMONICS = 5  # the constant included; the filter is compiled anew for each smaller number
 
 
@@ -82,10 +83,10 @@ class Periodic(Elementary):
 
         exp(z (cos θ − 1)) = Σⱼ exp(−z) Iⱼ(z) cos jθ over all integers, with z = 1 / lengthscale².
         """
-        require_few_states(16 / self.lengthscale, self)
+        require_few_states(15.5 / self.lengthscale, self)
         harmonics = np.arange(int(9 / self.lengthscale) + 16)[:, None, None]
         shares = special.ive(harmonics, self.lengthscale**-2.0) * np.where(harmonics, 2, 1)
-        count = max(FEWEST_HARMONICS, np.count_nonzero(np.cumsum(shares[::-1]) > EPSILON))
+        count = max(FEWEST_HARMONICS, np.count_nonzero(np.cumsum(shares[::-1]) > ROUNDING))
         drift = 2 * np.pi / self.period * harmonics[:count] * [[0, 1], [-1, 0]]
         return Markov(drift, 0 * drift, self.amplitude**2 * shares[:count] * np.eye(2))
 

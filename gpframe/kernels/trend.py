@@ -71,7 +71,10 @@ class Trend(Elementary):
         require_one_column(self)
         columns, times = self.own_columns(scales), scales.X[:, self.active]
         origin, centre = place_origin(self.origin, columns, times.mean(axis=0))
-        horizon = (Days if columns[0].in_days else float)(SPANS * self._span(scales))
+        in_days = columns[0].in_days
+        if self.horizon and isinstance(self.horizon, Days) != in_days:
+            raise ValueError("horizon must be a duration on a column of times, and else a number.")
+        horizon = (Days if in_days else float)(SPANS * self._span(scales))
         return self.replace(origin=origin, centre=centre, horizon=self.horizon or horizon)
 
     def _span(self, scales: Scales) -> float:

@@ -20,8 +20,8 @@ from gpframe.kernels.markov import (
 )
 
 # The loops are compiled for the size of a small state, unless the series is short.
-UNROLLED_ROWS, UNROLLED_STATES, UNROLLED_PROCESSES = 500, 10, 4
-ROWS_A_STATE = 12  # below which dense algebra is the faster
+UNROLLED_ROWS, UNROLLED_STATES, UNROLLED_PROCESSES = 200, 10, 4
+ROWS_A_STATE, ENOUGH_ROWS = 12, 2000  # below both of which dense algebra is the faster
 
 
 class Shape(NamedTuple):
@@ -32,7 +32,7 @@ class Shape(NamedTuple):
     """
 
     observed: Any
-    processes: Any
+    block: Any  # the states of each process, where all have as many and are few; otherwise none
     below: Any  # the diagonals of the transition matrix below the main one
     above: Any
 
@@ -87,11 +87,17 @@ class Chain:
                     reader[own] = stack.drift[:, 0]
         return reader
 
-    def pull_back(self, slopes: list[Array], out: Array) -> None:
-        """Add the gradient in the parameters, given that in each stack's three matrices.
+    def no_slopes(self) -> list[Array]:
+        """Room for the gradient in each stack's three matrices."""
+        return [np.zeros((3, *stack.drift.shape)) for stack in self.stacks]
 
-        Those are small and smooth in the parameters, so differences serve for any kernel.
+    def pull_back(self, slopes: list[Array], in_covariance: Array, out: Array) -> None:
+        """Add the gradient in the parameters, given those in the stacks and in `covariance`.
+
+        The matrices are small and smooth in the parameters, so differences serve for any kernel.
         """
+        for places, found in zip(self.states, slopes, strict=True):
+            found[2] = in_covariance[places[:, :, None], places[:, None, :]]
         remaining = iter(slopes)
         for term, stacks in self.terms:
             own = np.concatenate([next(remaining).ravel() for _ in stacks])
@@ -117,7 +123,9 @@ def has_states(kernel: Kernel, rows: int) -> bool:
     """Whether StateSpace() takes this resolved kernel, with few enough states for so many rows."""
     try:
         require_form(kernel)
-        return len(input_columns(kernel)) <= 1 and Chain(kernel, 0, 0).size * ROWS_A_STATE <= rows
+        if len(input_columns(kernel)) > 1:
+            return False
+        return rows >= min(ROWS_A_STATE * Chain(kernel, 0, 0).size, ENOUGH_ROWS)
     except (NoStateSpace, TooManyStates):
         return False
 
@@ -151,8 +159,8 @@ def _states(sizes: tuple[tuple[int, int], ...]) -> tuple[list[Array], list[Any]]
 def _shape(sizes: tuple[tuple[int, int], ...], swings: tuple[bool, ...], long: bool) -> Shape:
     """Unless a stack `swings`, its drift is upper triangular, and so is its transition."""
     observed = np.concatenate([np.tile(np.eye(size)[0], count) for count, size in sizes])
-    counts, widths = np.transpose(sizes) - [[0], [1]]
-    shape = Shape(observed, *map(np.zeros, (counts.sum(), max(widths * swings), max(widths))))
-    if long and len(observed) <= UNROLLED_STATES and counts.sum() <= UNROLLED_PROCESSES:
-        return Shape(*(tuple(field.tolist()) for field in shape))
-    return shape
+    counts, blocks = np.transpose(sizes)
+    few = len(observed) <= UNROLLED_STATES and counts.sum() <= UNROLLED_PROCESSES
+    block = blocks[0] if few and np.all(blocks == blocks[0]) else 0
+    shape = Shape(observed, *map(np.zeros, (block, max((blocks - 1) * swings), max(blocks - 1))))
+    return Shape(*(tuple(field.tolist()) for field in shape)) if few and long else shape

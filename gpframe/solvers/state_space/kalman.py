@@ -7,12 +7,14 @@ begin from the last of those states.
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
+from gpframe.kernels.functional import VALUE, Functional
 from gpframe.solvers.state_space.chain import UNROLLED_STATES, Chain, Record
 
 SEGMENT, FEWEST_ROWS = 500_000, 126  # numbers in a segment's record, unless it has too few rows
@@ -65,7 +67,7 @@ class Kalman:
     """All arrays are in the order of time. A row of infinite noise is predicted and not observed.
 
     It goes on from the last of `checkpoints`. The `end` has a log_det of NaN unless every row's
-    variance given those before it is above `least`. `reader` · state is what is smoothed, if not f.
+    variance given those before it is above `least`. It smooths what is asked `of` f.
     """
 
     def __init__(
@@ -74,19 +76,20 @@ class Kalman:
         series: tuple[Array, Array, Array],
         checkpoints: list[Checkpoint],
         least: float = -math.inf,
-        reader: Array | None = None,
+        of: Functional = VALUE,
         for_smoothing: bool = False,
         for_gradient: bool = False,
     ) -> None:
         self.chain, (self.times, self.noise, self.targets) = chain, series
-        self.least, self.reader = least, np.zeros(0) if reader is None else reader
-        self.checkpoints, self.kept = list(checkpoints), dict[int, Record]()
+        self.least, self.of, self.for_gradient = least, of, for_gradient
+        self.reader = np.zeros(0) if of == VALUE else chain.reader(of)
+        self.checkpoints, self.kept = list(checkpoints), dict[int, Any]()
         rows, size = len(self.times), chain.size
         what = f"A state-space GP of {size} states on {rows:,} rows"
-        needed = footprint(rows, size) + min(rows * (size + 4) ** 2, 2 * MOST_KEPT) * for_gradient
+        needed = footprint(rows, size) + min(rows * self.record_size, 2 * MOST_KEPT) * for_gradient
         require_memory(needed, what, "Use fewer rows, or fewer terms in the kernel.")
         keeps = for_smoothing or for_gradient or rows <= segment_rows(size)
-        first_kept = rows - MOST_KEPT // (size + 4) ** 2 if keeps else rows
+        first_kept = rows - MOST_KEPT // self.record_size if keeps else rows
         while self.end.row < rows and math.isfinite(self.end.log_det):
             record, end = self._filter(self.end, for_gradient)
             if self.end.row >= first_kept:
@@ -97,18 +100,45 @@ class Kalman:
     def end(self) -> Checkpoint:
         return self.checkpoints[-1]
 
-    def _filter(self, start: Checkpoint, for_gradient: bool) -> tuple[Record, Checkpoint]:
-        from gpframe.solvers.state_space import loops, transitions
+    @property
+    def record_size(self) -> int:
+        """About how many numbers are recorded for each row."""
+        return (self.chain.size + 4) ** 2
 
-        shape, size, count = self.chain.shape, self.chain.size, len(self.targets)
-        rows = slice(start.row, min(start.row + segment_rows(size), len(self.times)))
-        length, width = rows.stop - rows.start, len(shape.above) + 1
-        bands = np.zeros((len(shape.below) + width, size, length)), np.zeros((width, size, length))
+    def rows_from(self, start: Checkpoint) -> slice:
+        return slice(start.row, min(start.row + segment_rows(self.chain.size), len(self.times)))
+
+    def _no_bands(self, length: int) -> tuple[Array, Array]:
+        shape, size = self.chain.shape, self.chain.size
+        width = len(shape.above) + 1
+        return np.zeros((len(shape.below) + width, size, length)), np.zeros((width, size, length))
+
+    def bands(self, start: Checkpoint) -> tuple[Array, Array]:
+        """A and Q, at each row of a segment."""
+        from gpframe.solvers.state_space import transitions
+
+        rows = self.rows_from(start)
+        bands = self._no_bands(rows.stop - rows.start)
         for arguments in self._by_stack(start, rows):
             transitions.discretise(*arguments, bands)
+        return bands
+
+    def _pull_back(self, start: Checkpoint, rows: slice, bands: Any, slopes: list[Array]) -> None:
+        """From the gradient in a segment's `bands`, add to that in each stack's matrices."""
+        from gpframe.solvers.state_space import transitions
+
+        for arguments, out in zip(self._by_stack(start, rows), slopes, strict=True):
+            transitions.pull_back(*arguments, bands, out)
+
+    def _filter(self, start: Checkpoint, for_gradient: bool) -> tuple[Any, Checkpoint]:
+        from gpframe.solvers.state_space import loops
+
+        shape, size, count = self.chain.shape, self.chain.size, len(self.targets)
+        rows = self.rows_from(start)
+        length = rows.stop - rows.start
         crosses, kept = np.empty((length, size)), length * for_gradient
         record = Record(
-            *bands,
+            *self.bands(start),
             self.reader,
             crosses,
             np.empty_like(crosses) if len(self.reader) else crosses,
@@ -137,13 +167,13 @@ class Kalman:
             work = room(own.shape[1], min(float(np.abs(stack.drift).max()) * span, longest))
             yield stack.drift, stack.diffusion, gaps, longest, own[0, 0], work
 
-    def _backward(self, for_gradient: bool = False) -> Iterator[tuple[Checkpoint, slice, Record]]:
+    def _backward(self, for_gradient: bool = False) -> Iterator[tuple[Checkpoint, slice, Any]]:
         """Each segment, from the last."""
-        for start in self.checkpoints[-2::-1]:
+        for end, start in pairwise(self.checkpoints[::-1]):
             record = self.kept.get(start.row)
-            if record is None or len(record.moved) < for_gradient:
+            if record is None or (for_gradient and not self.for_gradient):
                 record = self._filter(start, for_gradient)[0]
-            yield start, slice(start.row, start.row + len(record.precisions)), record
+            yield start, slice(start.row, end.row), record
 
     def _spare(self) -> Array:
         """Room for the rows of a product that `steps.transform` holds at once."""
@@ -184,22 +214,17 @@ class Kalman:
                 found.inverse_diagonal[rows] = precision * (1 + precision * explained)
         return found
 
-    def gradient(self, mixing: Array) -> tuple[Array, list[Array]]:
-        """Of −½ trace(mixing T C⁻¹ Tᵀ) − ½ log det C: in the noise, and the stacks' matrices."""
-        from gpframe.solvers.state_space import transitions
-
+    def gradient(self, mixing: Array, out: Array) -> Array:
+        """Of −½ trace(mixing T C⁻¹ Tᵀ) − ½ log det C, as `Solution.gradient` gives it."""
         in_noise, state = np.empty(len(self.times)), self._adjoints(len(self.targets))
-        slopes = [np.zeros((3, *stack.drift.shape)) for stack in self.chain.stacks]
+        slopes = self.chain.no_slopes()
         for start, rows, record in self._backward(for_gradient=True):
             weights, _, explained, *bands = self._smooth(record, state, True, mixing)
             inverse = record.precisions * (1 + record.precisions * explained)
             in_noise[rows] = 0.5 * (np.einsum("kn,kn->n", mixing @ weights, weights) - inverse)
-            for arguments, out in zip(self._by_stack(start, rows), slopes, strict=True):
-                transitions.pull_back(*arguments, tuple(bands), out)
-        in_prior = 0.5 * (state[0].T @ mixing @ state[0] - state[1])
-        for own, out in zip(self.chain.states, slopes, strict=True):
-            out[2] = in_prior[own[:, :, None], own[:, None, :]]
-        return in_noise, slopes
+            self._pull_back(start, rows, tuple(bands), slopes)
+        self.chain.pull_back(slopes, 0.5 * (state[0].T @ mixing @ state[0] - state[1]), out)
+        return in_noise
 
     def multiply(self, floor: float, vectors: Array) -> None:
         """Multiply by the upper triangle of the predicted rows' covariance, or by a square root."""

@@ -21,6 +21,7 @@ from gpframe.solvers.state_space.steps import (
     compiled,
     copy,
     dot,
+    linked,
     observe,
     quadratic_form,
     small,
@@ -52,7 +53,7 @@ def filter_rows(
         )
         for i in range(size):
             for k in range(len(shape.above) + 1):
-                if i + k < size:
+                if linked(shape, i, i + k):
                     P[i + k, i] = P[i, i + k] = P[i, i + k] + record.Q[k, i, row]
         for i in range(size):
             record.crosses[row, i] = cross[i] = observe(shape, P[i])
@@ -69,7 +70,7 @@ def filter_rows(
             for j in range(size):
                 P[i, j] -= cross[i] * cross[j] * precision
         if precision:
-            if len(shape.processes) == 1:  # f is the first state, whose covariances need not cancel
+            if len(shape.block) == size:  # f is the first state, whose covariances need not cancel
                 for i in range(size):
                     P[0, i] = P[i, 0] = cross[i] * noise[row] * precision
             product *= variance
@@ -120,7 +121,7 @@ def smooth_rows(
             moved = record.moved[row]
             for i in range(size):
                 for k in range(-below, len(shape.above) + 1):
-                    if 0 <= i + k < size:
+                    if linked(shape, i, i + k):
                         in_A[below + k, i, row] = -dot(shape, N[i], moved[i + k])
                         if k >= 0:
                             in_Q[k, i, row] = -0.5 * N[i, i + k]
@@ -132,7 +133,7 @@ def smooth_rows(
                     add_multiple(shape, mixing[target, other], r[other], mixed)
                 for i in range(size):
                     for k in range(-below, len(shape.above) + 1):
-                        if 0 <= i + k < size:
+                        if linked(shape, i, i + k):
                             in_A[below + k, i, row] += mixed[i] * product[i + k]
                             if k >= 0:
                                 in_Q[k, i, row] += 0.5 * mixed[i] * r[target, i + k]
@@ -207,3 +208,17 @@ def multiply(shape: Shape, probes: Array, parts: Any, carried: Array, vectors: A
             vector[point] = diagonal[point] * value + dot(shape, probes[point], moved)
             for i in range(size):
                 carry[i] = moved[i] + sources[point, i] * value
+
+
+@compiled
+def carry(shape: Shape, A: Array, forward: bool, vectors: Array) -> None:
+    """At each step, add Aᵀ times the vectors before it to those after; or A times those after."""
+    moved, steps = zeros((len(shape.observed),)), len(vectors) - 1
+    for count in range(steps):
+        step = count if forward else steps - 1 - count
+        source, out = (
+            (vectors[step], vectors[step + 1]) if forward else (vectors[step + 1], vectors[step])
+        )
+        for index in range(len(source)):
+            advance(shape, A, step, forward, source[index], moved)
+            add_multiple(shape, 1.0, moved, out[index])

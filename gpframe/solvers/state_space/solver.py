@@ -20,6 +20,7 @@ from gpframe.kernels.markov import (
 from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
 from gpframe.solvers.dense import Dense
+from gpframe.solvers.state_space.blocks import filter_for
 from gpframe.solvers.state_space.chain import Chain, input_columns
 from gpframe.solvers.state_space.kalman import Checkpoint, Kalman, Smoothed, footprint
 
@@ -135,14 +136,14 @@ class StateSpaceSolution(Solution):
         """The filter, and the jitter that it needed."""
         plan, chain, scale = self.plan, self.chain, float(self.kernel.variance(self.ends).mean())
         noise, targets = plan.sort(self.noise), plan.sort(self.targets)
-        alone = len(chain.shape.processes) == 1 and chain.stacks[0].stationary
+        alone = len(chain.shape.block) == chain.size and chain.stacks[0].stationary
         least = scale * (LEAST_ALONE if alone else EPSILON)
 
         def attempt(jitter: float) -> Kalman | None:
             series = plan.times, noise + jitter * scale if jitter else noise, targets
             done = None if jitter else self.earlier
             done = done or [Checkpoint.prior(chain, len(targets))]
-            kalman = Kalman(chain, series, done, least, for_gradient=self.keep)
+            kalman = filter_for(chain)(chain, series, done, least, for_gradient=self.keep)
             return kalman if math.isfinite(kalman.end.log_det) else None
 
         return with_least_jitter(attempt, self.kernel)
@@ -181,8 +182,7 @@ class StateSpaceSolution(Solution):
         return self.smoothed.variance
 
     def gradient(self, left: Array, right: Array, out: Array) -> Array:
-        in_noise, slopes = self.kalman.gradient((left.T @ right + right.T @ left) / 2)
-        self.chain.pull_back(slopes, out)
+        in_noise = self.kalman.gradient((left.T @ right + right.T @ left) / 2, out)
         if self.jitter:
             pull_back = self.kernel.differentiate(Pairs(self.ends, self.ends))[1]
             pull_back(np.full(2, self.jitter * in_noise.sum() / 2), out)
@@ -230,29 +230,29 @@ class StateSpaceSolution(Solution):
         )
 
     def means(self, X: Array, of: Functional) -> Array:
-        kalman, rows, places = self._joined(X, of)
+        kalman, rows, places = self._joined(X, of, type(self.kalman))
         return kalman.smooth(variances=False).means[:, rows[places]]
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
-        kalman, rows, places = self._joined(X, of)
+        kalman, rows, places = self._joined(X, of, type(self.kalman))
         found = kalman.smooth(variances=True)
         return found.means[:, rows[places]], found.variance[rows[places]]
 
     def covariance(self, X: Array, of: Functional) -> Array:
         require_joint_memory(len(X), 3)
-        kalman, rows, places = self._joined(X, of)
+        kalman, rows, places = self._joined(X, of, Kalman)
         lower = np.eye(len(rows))
         kalman.multiply(0.0, lower)
         return mirror(lower.T)[np.ix_(places, places)]
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
         """One pass over the series, and then O(m) for each draw."""
-        kalman, rows, places = self._joined(X, of)
+        kalman, rows, places = self._joined(X, of, Kalman)
         draws = rng.standard_normal((count, len(rows)))
         kalman.multiply(DRAW_FLOOR, draws)
         return draws.take(places, axis=1)
 
-    def _joined(self, X: Array, of: Functional) -> tuple[Kalman, Array, Array]:
+    def _joined(self, X: Array, of: Functional, kind: type[Kalman]) -> tuple[Kalman, Array, Array]:
         """The series from before X's first time, with X's distinct times at some of its rows.
 
         Last come the places of X's own rows among those.
@@ -271,9 +271,5 @@ class StateSpaceSolution(Solution):
         joined[0, rows], joined[1, rows] = points, np.inf
         for out, values in zip(joined, (old.times, old.noise, *old.targets), strict=True):
             out[seen] = values[start.row :]
-        series, reader = (
-            (joined[0], joined[1], joined[2:]),
-            None if of == VALUE else chain.reader(of),
-        )
-        kalman = Kalman(chain, series, [start._replace(row=0)], reader=reader, for_smoothing=True)
-        return kalman, rows, places
+        series = joined[0], joined[1], joined[2:]
+        return kind(chain, series, [start._replace(row=0)], of=of, for_smoothing=True), rows, places

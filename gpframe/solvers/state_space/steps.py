@@ -87,11 +87,21 @@ def dot(shape: Shape, left: Array, right: Array) -> float:
     return total
 
 
+@inlined
+def linked(shape: Shape, i: int, j: int) -> bool:
+    """Whether the state j exists, and may belong to the process of the state i."""
+    block = len(shape.block)
+    return 0 <= j < len(shape.observed) and (block == 0 or i // block == j // block)
+
+
 @summing
 def observe(shape: Shape, state: Array) -> float:
-    """f, from the state. For one process, that is known when compiling to be its first entry."""
+    """f, from the state."""
     total = state[0]
-    if len(shape.processes) > 1:
+    if len(shape.block):
+        for i in range(len(shape.block), len(shape.observed), len(shape.block)):
+            total += state[i]
+    else:
         for i in range(1, len(shape.observed)):
             total += shape.observed[i] * state[i]
     return total
@@ -111,7 +121,7 @@ def advance(shape: Shape, A: Array, row: int, transposed: bool, state: Array, ou
         total = -0.0
         for band in range(below + 1 + len(shape.above)):
             j = i + below - band if transposed else i + band - below
-            if 0 <= j < size:
+            if linked(shape, i, j):
                 total += A[band, j if transposed else i, row] * state[j]
         out[i] = total
 
@@ -130,7 +140,7 @@ def transform(shape: Shape, A: Array, row: int, transposed: bool, M: Array, half
             total = -0.0
             for band in range(below + 1 + len(shape.above)):
                 k = i + below - band if transposed else i + band - below
-                if 0 <= k < size:
+                if linked(shape, i, k):
                     total += A[band, k if transposed else i, row] * half[k, j]
             M[i, j] = M[j, i] = total
 
@@ -186,9 +196,11 @@ def _add_products(left: Array, right: Array, out: Array) -> None:
 def absorb(shape: Shape, cross: Array, precision: float, innovation: float, r: Array) -> float:
     """Add a row to the adjoint r of the predicted state. Gives the row's entry of C⁻¹ y."""
     weight = precision * (innovation - dot(shape, cross, r))
-    r[0] += weight
-    if len(shape.processes) > 1:
-        for i in range(1, len(shape.observed)):
+    if len(shape.block):
+        for i in range(0, len(shape.observed), len(shape.block)):
+            r[i] += weight
+    else:
+        for i in range(len(shape.observed)):
             r[i] += shape.observed[i] * weight
     return weight
 
@@ -210,7 +222,7 @@ def absorb_information(
     One side at a time: multiplied out, it would cancel where the noise is small.
     """
     for i in range(len(shape.observed)):
-        seen = i == 0 if len(shape.processes) == 1 else shape.observed[i] != 0
+        seen = i % len(shape.block) == 0 if len(shape.block) else shape.observed[i] != 0
         if seen:
             add_multiple(shape, -precision, product, N[i])
         absorb(shape, cross, precision, 1.0 if seen else 0.0, N[i])

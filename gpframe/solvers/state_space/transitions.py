@@ -107,22 +107,27 @@ def shorten(rate: float, gaps: Array, longest: float, lanes: Array) -> int:
 
 
 @helper
-def integrate(series: Array, levels: Array, AQ: Array, lanes: Array) -> int:
-    """E and Q for one tile, at the level that is returned. A is 0 in lanes that are finished."""
-    size, steps, doublings = len(AQ), lanes[0], lanes[1]
+def sum_series(series: Array, steps: Array, out: Array) -> None:
+    """E and Q over one tile's short steps."""
     for part in range(2):
-        for i in range(size):
-            for j in range(size):
-                out = levels[0, part, i, j]
-                coefficients = to_fixed_tuple(series[:, part, i, j, 0], TERMS)  # in registers
-                for lane in range(len(out)):
-                    x, even, odd = steps[lane], 0.0, 0.0
-                    for k in range(TERMS - 2, -1, -2):
-                        even, odd = (
-                            even * (x * x) + coefficients[k],
-                            odd * (x * x) + coefficients[k + 1],
-                        )
-                    out[lane] = x * (even + x * odd)
+        for i in range(out.shape[1]):
+            for j in range(out.shape[1]):
+                if part and j < i:
+                    for lane in range(len(steps)):
+                        out[part, i, j, lane] = out[part, j, i, lane]
+                    continue
+                terms = to_fixed_tuple(series[:, part, i, j, 0], TERMS)  # in registers
+                for lane in range(len(steps)):
+                    x, even, odd = steps[lane], terms[-2], terms[-1]
+                    for k in range(TERMS - 4, -1, -2):
+                        even, odd = even * (x * x) + terms[k], odd * (x * x) + terms[k + 1]
+                    out[part, i, j, lane] = x * (even + x * odd)
+
+
+@helper
+def double(levels: Array, doublings: Array, AQ: Array) -> int:
+    """From the first level to the one that is returned. A is 0 in lanes that are finished."""
+    size = len(AQ)
     for level in range(len(levels) - 1):
         E, Q, A, moving = levels[level, 0], levels[level, 1], levels[level, 2], 0
         for i in range(size):
@@ -157,8 +162,9 @@ def discretise(
         rate, place = expand(drift[block], diffusion[block], series[0]), first + block * size
         for start in range(0, len(gaps), TILE):
             tile = gaps[start : start + TILE]
-            shorten(rate, tile, longest, lanes)
-            found = levels[integrate(series[0], levels, spare[0], lanes)]
+            any_long = shorten(rate, tile, longest, lanes)
+            sum_series(series[0], lanes[0], levels[0])
+            found = levels[double(levels, lanes[1], spare[0]) if any_long else 0]
             for i in range(size):
                 for j in range(max(i - below, 0), size):
                     band = A[below + j - i, place + i, start:]
@@ -191,7 +197,10 @@ def pull_back(
             clear(totals[k // 2, k % 2])
         for start in range(0, len(gaps), TILE):
             tile = gaps[start : start + TILE]
-            top = integrate(series, levels, HA, lanes) if shorten(rate, tile, longest, lanes) else 0
+            top = 0
+            if shorten(rate, tile, longest, lanes):
+                sum_series(series, lanes[0], levels[0])
+                top = double(levels, lanes[1], HA)
             clear(G)
             clear(H)
             for i in range(size):

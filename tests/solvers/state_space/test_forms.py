@@ -23,7 +23,7 @@ from gpframe.kernels import (
 )
 from gpframe.likelihoods import Gaussian, Poisson
 from gpframe.solvers import Dense, StateSpace
-from gpframe.solvers.state_space import kalman
+from gpframe.solvers.state_space import blocks, kalman
 from gpframe.testing import check_solver
 
 
@@ -43,6 +43,11 @@ def short_segments(monkeypatch):
     monkeypatch.setattr(kalman, "segment_rows", lambda states: 7)
 
 
+@pytest.fixture(params=["rows", "blocks"])
+def either_filter(request, monkeypatch, short_segments):
+    monkeypatch.setattr(blocks, "BLOCKS_FROM", 0 if request.param == "blocks" else np.inf)
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
@@ -57,11 +62,11 @@ def short_segments(monkeypatch):
     ],
     ids=repr,
 )
-def test_conforms(kernel, short_segments):
+def test_conforms(kernel, either_filter):
     check_solver(StateSpace(), kernel)
 
 
-def test_derivatives_of_each_part():
+def test_derivatives_of_each_part(either_filter):
     kernel = Trend(0.1, 5, 0.2) + Periodic(1, 0.8, 6) * Matern32(1, 20) + Oscillator(0.5, 3, 0.2)
     models = both(kernel + Linear(0.1), Gaussian(0.3))
     (ours, dense), grid = (model.fit(*series(60)) for model in models), np.linspace(-5, 40, 9)
@@ -73,7 +78,7 @@ def test_derivatives_of_each_part():
         close(found.mean, (above - below) / 2e-5, 1e-6)
 
 
-def test_counts_on_dates_are_saved_and_loaded(tmp_path):
+def test_counts_on_dates_are_saved_and_loaded(tmp_path, either_filter):
     rng, days = np.random.default_rng(0), pd.date_range("2024", periods=100).delete(range(40, 60))
     y = rng.poisson(np.exp(1 + np.sin(2 * np.pi * days.day_of_year / 7)))
     week, later = timedelta(weeks=1), days + timedelta(days=30)
@@ -94,7 +99,7 @@ def test_far_points_get_the_prior_and_spoil_no_others():
 
 
 def test_what_has_no_small_form_is_refused_with_the_reason():
-    with pytest.raises(ValueError, match=r"Periodic needs 1,600 states.*longer lengthscale"):
+    with pytest.raises(ValueError, match=r"Periodic needs 1,550 states.*longer lengthscale"):
         Model(Periodic(1, 0.01, 1), solver=StateSpace()).fit(*series(20))
     with pytest.raises(ValueError, match=r"Linear \* Matern12, the product's noise would grow"):
         Model(Linear() * Matern12(), solver=StateSpace()).fit(*series(20))
