@@ -102,9 +102,9 @@ class Trend(Elementary):
 
     def _covariance(self, pairs: Pairs, order: int) -> Array:
         """k(x, z); or its derivative in z, of `order` 1; or in x and z, of `order` 2."""
-        (variance, *rates), (x, z) = self._drift, pairs.column(self.active[0])
+        (variance, frequency, damping), (x, z) = self._drift, pairs.column(self.active[0])
         steady = (x - self.centre[0] if order < 2 else 1) * (z - self.centre[0] if order < 1 else 1)
-        return variance * correlation(x - z, *rates, order=order) + self.growth**2 * steady
+        return variance * correlation(x - z, frequency, damping, order) + self.growth**2 * steady
 
     def formula(self, pairs: Pairs) -> Array:
         return self.evaluate(pairs) / self.amplitude**2

@@ -23,7 +23,7 @@ class Curves:
 
     @lazy
     def guess(self) -> Array:
-        return sum(self.functional.apply(mean.offset, self.X) for mean in self.means)
+        return np.sum([self.functional.apply(mean.offset, self.X) for mean in self.means], axis=0)
 
     def __call__(self, values: Array) -> Array:
         if values.ndim > 1:

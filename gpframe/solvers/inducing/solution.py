@@ -10,7 +10,7 @@ import numpy as np
 
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, mirror
-from gpframe.kernels.functional import VALUE, Functional
+from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Grid, Pairs
 from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory
 from gpframe.solvers.inducing.basis import Chunk, Features, cpu

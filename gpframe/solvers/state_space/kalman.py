@@ -143,7 +143,8 @@ class Kalman:
             crosses,
             np.empty_like(crosses) if len(self.reader) else crosses,
             np.empty(length),
-            *np.empty((2, count, length)),
+            np.empty((count, length)),
+            np.empty((count, length)),
             np.empty((kept, count, size)),
             np.empty((kept, size, size)),
         )

@@ -40,17 +40,11 @@ def filter_rows(
     P, half = (near[0], near[1]) if small(shape) else (covariance, spare)
     cross, mean = zeros((size,)), zeros((size,))
     copy(shape, covariance, P)
-    log_det, product = 0.0, 1.0
+    log_det, product, keeps = 0.0, 1.0, len(record.moved) > 0
     for row in range(len(noise)):
-        keeps = len(record.moved) > 0
-        transform(
-            shape,
-            record.A,
-            row,
-            False,
-            P,
-            record.moved[row] if keeps and not small(shape) else half,
-        )
+        if keeps and not small(shape):
+            half = record.moved[row]
+        transform(shape, record.A, row, False, P, half)
         for i in range(size):
             for k in range(len(shape.above) + 1):
                 if linked(shape, i, i + k):

@@ -9,7 +9,7 @@ import numpy as np
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, mirror
 from gpframe.kernels import Kernel
-from gpframe.kernels.functional import VALUE, Functional
+from gpframe.kernels.functional import Functional
 from gpframe.kernels.markov import (
     FEWER_STATES,
     MOST_STATES,

@@ -25,12 +25,13 @@ OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True}
+SUMMING: dict[str, Any] = INNER | {"fastmath": {"contract", "reassoc"}}
 SOURCES = [Path(__file__), Path(__file__).with_name("chain.py")]
 
-inlined = numba.njit(**OPTIONS, **INLINED)
-summing = numba.njit(**OPTIONS | {"fastmath": {"contract", "reassoc"}}, **INLINED)
-apart = numba.njit(**OPTIONS, no_cpython_wrapper=True)
+inlined = numba.njit(**INNER, forceinline=True)
+summing = numba.njit(**SUMMING, forceinline=True)
+apart = numba.njit(**INNER)
 
 
 def compiled(loop: Callable[..., Any]) -> Any:

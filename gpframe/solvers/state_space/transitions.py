@@ -7,12 +7,12 @@ is carried, and Q is never a difference, so both are accurate for any gap and an
 Gaps are taken a tile at a time. They are the last axis of each matrix, and so fill vector lanes.
 """
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.np.unsafe import ndarray
 
 from gpframe.foundation.compiling import compile_once
 from gpframe.foundation.linalg import Array
@@ -25,9 +25,14 @@ OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+INNER: dict[str, Any] = {"no_cpython_wrapper": True}
 
-helper = numba.njit(**OPTIONS, no_cpython_wrapper=True)
-compiled = partial(compile_once, nogil=True, **OPTIONS)
+helper = numba.njit(**OPTIONS, **INNER)
+to_fixed_tuple: Any = ndarray.to_fixed_tuple
+
+
+def compiled(loop: Callable[..., Any]) -> Any:
+    return compile_once(loop, nogil=True, **OPTIONS)
 
 
 def room(size: int, reach: float) -> tuple[Array, Array, Array, Array]:
@@ -95,11 +100,9 @@ def shorten(rate: float, gaps: Array, longest: float, lanes: Array) -> int:
     total = 0
     for lane in range(len(gaps)):
         bits = np.float64(min(rate * gaps[lane], longest)).view(np.int64)
-        exponent = max((bits >> 52) - 1022, 0)
-        lanes[0, lane], lanes[1, lane] = (
-            np.int64(bits - (exponent << 52)).view(np.float64),
-            exponent,
-        )
+        exponent = max(int(bits >> 52) - 1022, 0)
+        lanes[0, lane] = np.int64(bits - (exponent << 52)).view(np.float64)
+        lanes[1, lane] = exponent
         total += exponent
     for lane in range(len(gaps), TILE):
         lanes[0, lane] = lanes[1, lane] = 0.0

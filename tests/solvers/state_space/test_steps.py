@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gpframe.solvers.state_space import loops, steps
+from gpframe.solvers.state_space import loops, steps, transitions
 from gpframe.solvers.vecchia import loops as vecchia_loops
 
 
@@ -20,7 +20,8 @@ def test_a_change_to_the_steps_changes_the_cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "watched"), [(loops, steps.SOURCES), (steps, steps.SOURCES), (vecchia_loops, [])]
+    ("module", "watched"),
+    [(loops, steps.SOURCES), (steps, steps.SOURCES), (transitions, []), (vecchia_loops, [])],
 )
 def test_compiled_code_uses_only_files_that_its_cache_watches(module, watched):
     allowed = {f"gpframe.solvers.state_space.{path.stem}" for path in watched}
