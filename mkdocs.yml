@@ -41,6 +41,7 @@ nav:
   - groups.md
   - additive.md
   - saving.md
+  - series.md
   - large-data.md
   - gpu.md
   - mixtures.md

@@ -11,6 +11,7 @@ from gpframe.foundation.linalg import Seed
 from gpframe.foundation.parallel import one_thread
 from gpframe.foundation.report import Report
 from gpframe.inference import EP, MCMC, Inference, Laplace
+from gpframe.inference.checking import checked
 from gpframe.inference.deterministic import serving
 from gpframe.inference.latent.ep import EPLatent
 from gpframe.inference.objective import Objective
@@ -129,7 +130,8 @@ class Model(Specification):
             may_change = self.inference is None and self._allows(EP())
             if may_change and isinstance(inference, Laplace) and inference.is_poor(fit):
                 inference, fit = EP(), EP().fit(problem, generator)
-        return Posterior(model.replace(inference=inference), fit)
+            fit, solver = checked(inference, fit, self.solver, generator)
+        return Posterior(model.replace(inference=inference, solver=solver), fit)
 
     def objective(self, X: Any, y: Any, **known: Any) -> Objective:
         """What `average=False` maximises: the log marginal likelihood plus your log priors."""

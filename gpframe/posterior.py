@@ -18,6 +18,7 @@ from gpframe.foundation.parallel import one_thread
 from gpframe.foundation.report import Report, plural
 from gpframe.inference import Inference, printout
 from gpframe.inference.averaging import average
+from gpframe.inference.checking import checked
 from gpframe.inference.fit import Fit
 from gpframe.inference.loo import leave_one_out
 from gpframe.inference.mcmc import chains
@@ -192,7 +193,9 @@ class Posterior(Generic[AnyModel]):
         joined = model.observe(schema, problem.given.join(more), problem.y_name)
         assert model.inference is not None
         with one_thread:
-            return Posterior(model, model.inference.update(self._fit, joined))
+            fit = model.inference.update(self._fit, joined)
+            fit, solver = checked(model.inference, fit, model.solver)
+        return Posterior(model.replace(solver=solver), fit)
 
     @property
     def training(self) -> Training:

@@ -19,8 +19,9 @@ def _transform(x: Array, values: Array, cycles: float) -> tuple[Array, Array]:
     """
     span, bins = float(np.ptp(x)), fft.next_fast_len(int(OVERSAMPLING * cycles) + 64, real=True)
     binned = np.bincount(np.round((x - x.min()) * (bins / span)).astype(int), values)
+    binned = binned.astype(np.float32)
     sums = fft.rfft(binned, OVERSAMPLING * bins)[: int(OVERSAMPLING * cycles) + 2]
-    return np.arange(len(sums)) / (OVERSAMPLING * span), sums
+    return np.arange(len(sums)) / (OVERSAMPLING * span), sums.astype(complex)
 
 
 def shortest_period(times: Array) -> float:
@@ -38,7 +39,8 @@ def periodogram_peaks(
 ) -> tuple[Array, Array]:
     """The periods at the peaks, the highest first, and each one's gain in nats (Scargle, 1982)."""
     signal, count = signal - signal.mean(), len(x)
-    cycles = min(np.ptp(x) / shortest, MOST_CYCLES)
+    cycles = min(np.ptp(x) / shortest, MOST_CYCLES, max(CYCLES_A_ROW * count, LEAST_CYCLES))
+    signal /= np.abs(signal).max() or 1.0  # so that single precision serves
     frequencies, sums = _transform(x, signal, cycles)
     explained = 2 * np.abs(sums) ** 2 / (count * (signal @ signal or 1.0))
     is_peak = (explained[1:-1] > explained[:-2]) & (explained[1:-1] >= explained[2:])

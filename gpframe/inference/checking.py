@@ -19,8 +19,9 @@ def checked(
         gps, heaviest = fit.gps, fit.gps.weights.argmax()
         if not fit.problem.plan.checks_itself:
             return fit, solver
-        gp = gps.conditioned(next(run for run in gps.runs if heaviest < run.stop))
-        if (better := gp.predictor.better_solver(named)) is None:
+        run = next(run for run in gps.runs if heaviest < run.stop)
+        each = (f.conditioned(run).predictor.better_solver(named) for f in gps.functions)
+        if (better := next(filter(None, each), None)) is None:
             return fit, solver
         solver = better
         problem = replace(fit.problem, solver=solver, planned=None)

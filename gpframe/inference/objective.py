@@ -1,6 +1,7 @@
 """What the optimiser maximises: the log marginal likelihood plus the log priors."""
 
 import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,10 @@ from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalis
 from gpframe.inference.problem import Problem
 from gpframe.parameters import Role
 from gpframe.parameters.log_prior import LogPrior
+from gpframe.solvers import StateSpace
+from gpframe.solvers.state_space.chain import has_states
+
+FEW_ROWS = 120  # a filter that beats dense algebra on so few serves every subset
 
 
 class Point(NamedTuple):
@@ -90,7 +95,10 @@ class Objective:
         return Objective(self.latent.on(problem), self.bayesian)
 
     def on_rows(self, rows: Array) -> "Objective":
-        return self.on(self.problem.with_data(self.problem.data.take(rows)))
+        problem = self.problem
+        if problem.plan.solver == StateSpace() and has_states(problem.kernel, FEW_ROWS):
+            problem = replace(problem, solver=StateSpace())  # it is loaded anyway
+        return self.on(problem.with_data(problem.data.take(rows)))
 
     def planned_at(self, vector: Array, draft: bool = False) -> "Objective":
         precision = self.latest[0][0] if self.latest else None

@@ -236,7 +236,7 @@ def _least_squares(
 ) -> tuple[dict[int, float], Array]:
     """Estimates of the coefficients that were left out, by place, and what the mean leaves of y."""
     trend = Trend.of(mean, layout, X)
-    residual = y - trend(layout.start_values)
+    residual = y - trend.linear(layout.start_values)
     free = np.array([layout.entries[place].is_unconstrained for place in trend.places], dtype=bool)
     if free.sum() < 2 or len(y) < free.sum() + SPARE_ROWS:  # a lone constant starts at its estimate
         return {}, residual

@@ -6,6 +6,8 @@ from gpframe.kernels.centred import Interaction
 from gpframe.kernels.elementary import Constant, Elementary, Linear, White
 from gpframe.kernels.geographic import Geographic
 from gpframe.kernels.groups import RandomEffect
+from gpframe.kernels.markov import Markov
+from gpframe.kernels.oscillator import Oscillator
 from gpframe.kernels.periodic import Periodic
 from gpframe.kernels.stationary import (
     Matern12,
@@ -15,6 +17,7 @@ from gpframe.kernels.stationary import (
     SquaredExponential,
     Stationary,
 )
+from gpframe.kernels.trend import Trend
 
 __all__ = [
     "Categorical",
@@ -24,9 +27,11 @@ __all__ = [
     "Interaction",
     "Kernel",
     "Linear",
+    "Markov",
     "Matern12",
     "Matern32",
     "Matern52",
+    "Oscillator",
     "Periodic",
     "Product",
     "RandomEffect",
@@ -34,5 +39,6 @@ __all__ = [
     "SquaredExponential",
     "Stationary",
     "Sum",
+    "Trend",
     "White",
 ]

@@ -11,6 +11,7 @@ from gpframe.data import Claim, Column, Key, as_keys
 from gpframe.foundation.linalg import EPSILON, Array
 from gpframe.kernels.algebra import Freedom, Kernel, as_name
 from gpframe.kernels.base import PullBack
+from gpframe.kernels.markov import Markov, line, matern
 from gpframe.kernels.pairs import Columns, Pairs, total
 from gpframe.parameters import (
     WEAK_SIGMA,
@@ -159,6 +160,9 @@ class Constant(Elementary):
     def formula(self, pairs: Pairs) -> Array:
         return pairs.full(1.0)
 
+    def state_space(self, start: float) -> Markov:
+        return matern(1, self.amplitude, math.inf)
+
     def used_columns(self) -> tuple[Key, ...]:
         return ()
 
@@ -202,6 +206,9 @@ class White(Elementary):
         for index in self.groups[1:]:
             same &= np.equal(*pairs.column(index))
         return same.astype(float)
+
+    def state_space(self, start: float) -> Markov:
+        return matern(1, self.amplitude, 1e-100)  # it forgets within any gap
 
 
 class Linear(Elementary):
@@ -254,6 +261,9 @@ class Linear(Elementary):
 
     def curvature(self, pairs: Pairs, index: int) -> Array:
         return pairs.full(np.sum(np.equal(self.active, index) * self.amplitude**2))
+
+    def state_space(self, start: float) -> Markov:
+        return line(self.amplitude, start - self.centre[0])
 
     def amplitude_default(self, scales: Scales, others: Defaults) -> Default | list[Default]:
         squares = np.mean((scales.X[:, self.active] - self.centre) ** 2, axis=0)

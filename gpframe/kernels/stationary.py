@@ -11,6 +11,7 @@ from gpframe.data import Column
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import STEP, Elementary
+from gpframe.kernels.markov import Markov, matern
 from gpframe.kernels.pairs import Pairs, total
 from gpframe.kernels.rotation import DEGREE, ROTATION, longest_first, turned
 from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Role, Scales, as_setting, is_constant
@@ -279,6 +280,9 @@ class Matern12(Stationary):
         r = np.sqrt(r2)
         return -0.5 * decay(-r) / r
 
+    def state_space(self, start: float) -> Markov:
+        return matern(1, self.amplitude, self.lengthscale)
+
 
 class Matern32(Stationary):
     """k(r) = amplitude² (1 + s) exp(−s), with s = √3 r. Its draws have one derivative."""
@@ -293,6 +297,9 @@ class Matern32(Stationary):
     def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
         s, tail = _scaled(r2, 3)
         return (1 + s) * tail, -1.5 * tail
+
+    def state_space(self, start: float) -> Markov:
+        return matern(2, self.amplitude, self.lengthscale)
 
 
 class Matern52(Stationary):
@@ -310,6 +317,9 @@ class Matern52(Stationary):
         s, tail = _scaled(r2, 5)
         shared = (1 + s) * tail
         return shared + s * s * (1 / 3) * tail, -5 / 6 * shared
+
+    def state_space(self, start: float) -> Markov:
+        return matern(3, self.amplitude, self.lengthscale)
 
 
 class RationalQuadratic(Stationary):

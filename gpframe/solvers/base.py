@@ -55,6 +55,7 @@ class Plan(ABC):
     X: Array
     has_cheap_mean = True  # whether a predicted mean costs much less than its variance
     is_refinable = False  # whether `revised` makes it finer, until it serves and stays as it is
+    checks_itself = False  # whether its solutions have a `better_solver` to suggest
 
     @abstractmethod
     def solve(
@@ -163,11 +164,15 @@ class Solution(ABC):
             variance[self._vague] = self.moments(self.plan.X[self._vague], VALUE)[1]
         return np.maximum(variance, 0.0)
 
-    def unmodelled_variance(self, observed: bool = False) -> Array:
-        """The share of `fitted_variance` that C leaves out, and so no row can reduce.
+    def better_solver(self, named: Solver | None) -> Solver | None:
+        """After a fit, the solver to fit again with if this one does not serve; or a ValueError.
 
-        If the first target is of `observed` values, it may also count what they show C to miss.
+        `named` is the one that the user asked for.
         """
+        return None
+
+    def unmodelled_variance(self) -> Array:
+        """The share of `fitted_variance` that C leaves out, and so no row can reduce."""
         return np.zeros(len(self.noise))
 
     def with_targets(self, targets: Array) -> Self:

@@ -8,7 +8,7 @@ from gpframe.solvers.basis.terms import Roles
 from gpframe.solvers.cpu import Cpu
 from gpframe.solvers.dense import Dense
 from gpframe.solvers.state_space import StateSpace
-from gpframe.solvers.state_space.chain import input_columns, summands, without_states
+from gpframe.solvers.state_space.chain import has_states
 
 # Loading numba and the compiled filter takes a fifth of a second. These are the rows from which a
 # dense fit takes longer than that, for a kernel with 0, 1, 2, and 3 or more learned parameters.
@@ -17,20 +17,15 @@ BASIS_FROM = 500  # rows, for the same reason, unless the model has a RandomEffe
 LONG_FIT = 3  # minutes
 
 
-def has_states(kernel: Kernel) -> bool:
-    """Whether StateSpace() can take this resolved kernel."""
-    return not without_states(kernel) and len(input_columns(kernel)) <= 1
-
-
 def fastest_exact(kernel: Kernel, X: Array) -> Solver:
     """For a resolved kernel. It never depends on what this process has already loaded."""
     has_groups = any(isinstance(leaf, RandomEffect) for leaf, _ in kernel.leaves())
     suits = (has_groups or len(X) >= BASIS_FROM) and is_exact(kernel)
     if suits and BasisPlan.of(Basis(), kernel, X).seconds < max(len(X) ** 3 / 3 / Cpu.flops, 1e-3):
         return Basis()
-    if len(X) < min(STATE_SPACE_FROM) or not has_states(kernel):
+    if len(X) < min(STATE_SPACE_FROM) or not has_states(kernel, len(X)):
         return Dense()
-    learned = sum(len(term.free) for term in summands(kernel))
+    learned = sum(len(leaf.free) for leaf, _ in kernel.leaves())
     return StateSpace() if len(X) >= STATE_SPACE_FROM[min(learned, 3)] else Dense()
 
 

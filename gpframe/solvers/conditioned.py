@@ -138,6 +138,10 @@ class Conditioned:
 
         `left`, if given, combines the rows of locations to replace one r in the quadratic.
         """
+        if self.trend.curves is not None:
+            own = self.weights[0]
+            pull = own if left is None else (left @ self.weights + left.sum() * own) / 2
+            self.trend.curves.pull_back(self.values, pull, out)
         first = right = self._combinations
         if self.count > 1:
             first = right = np.delete(right, np.s_[1 : self.count], axis=0)

@@ -8,6 +8,7 @@ from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.linalg import Array
 from gpframe.inference.averaging.coordinates import Coordinates, coordinates_for
 from gpframe.inference.averaging.evaluator import Evaluator
+from gpframe.inference.averaging.extension import extended
 from gpframe.inference.averaging.importance import Sample, importance_sample, weighed
 from gpframe.inference.averaging.normal import normal_draws, sigma_points
 from gpframe.inference.averaging.reduction import divergence, reduce
@@ -78,6 +79,10 @@ def update(old: Fit, latent: Marginalised) -> Fit:
         return _coefficients_alone(latent, latent.extend(old.gps.conditioned(old.gps.runs[0])))
     if rows > GROWTH * records.get("searched", 0) or not records.get("reliable", True):
         return fit(latent)
+    if (found := extended(old, latent)) is not None:
+        result = restore(latent, found[0])
+        result.gps.kept.update(enumerate(found[1]))
+        return result
     if old.problem.planned is not None:
         latent = latent.on(latent.problem.planned_at(old.problem.planned))
     layout, weights = latent.problem.layout, old.points.weights

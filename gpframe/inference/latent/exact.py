@@ -87,9 +87,9 @@ class ExactLatent(Marginalised):
         values, sites = problem.layout.start_values, Sites(self.merged.noise, self.merged.y)
         if not np.array_equal(sites.noise[: len(old)], old):  # a new row repeats an old one
             return self.evaluate(values)
-        few = problem.distinct[:8]
+        few = np.vstack([problem.distinct[:8], self.widest])
         if not np.array_equal(problem.kernel.variance(few), gp.solution.kernel.variance(few)):
-            return self.evaluate(values)  # the kernel is centred on the rows, and so has moved
+            return self.evaluate(values)  # the kernel took a centre or a horizon from the rows
         gp = gp.with_more_rows(problem.plan, problem.trend, values, sites)
         return Evaluation(float(self.log_evidences(values, gp.quadratic, gp.log_det)), gp)
 
@@ -230,7 +230,7 @@ class ExactLatent(Marginalised):
         """The mean and variance of each y given the others, and its noise."""
         merged = self._merge(self.problem.likelihood.bind(gp.values))
         mean, variance = merged.leave_one_out(gp.weights[0], gp.inverse_diagonal())
-        unmodelled = gp.predictor.unmodelled_variance(observed=True)[merged.repeats.group]
+        unmodelled = gp.solution.unmodelled_variance()[merged.repeats.group]
         return mean, variance + unmodelled, merged.row_noise
 
     def notes(self, gp: Conditioned, state: Array) -> list[str]:

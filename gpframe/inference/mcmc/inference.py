@@ -20,7 +20,7 @@ from gpframe.samplers import NUTS, FittedProposal, Sampler
 from gpframe.samplers.driver import Schedule
 from gpframe.solvers import Dense, Solver, StateSpace
 from gpframe.solvers.base import Ability
-from gpframe.solvers.choice import has_states
+from gpframe.solvers.state_space.chain import has_states
 
 STATE_SPACE_FROM = 200  # rows: with thousands of factorisations to do, it pays early
 NUTS_FROM = 50  # parameters, among which a gradient repays its cost
@@ -107,6 +107,6 @@ class MCMC(Inference):
         if self.samples_f(problem.likelihood):
             return replace(problem, solver=Dense())
         many = problem.layout.learned and len(problem.distinct) >= STATE_SPACE_FROM
-        if problem.solver is None and many and has_states(problem.kernel):
+        if problem.solver is None and many and has_states(problem.kernel, len(problem.distinct)):
             return replace(problem, solver=StateSpace())
         return problem

@@ -93,6 +93,8 @@ class _Stage:
 
     def refine(self) -> None:
         """Follow what the best fit leaves unexplained, for as long as that leads higher."""
+        if len(self.suggestions.curved):
+            self.ascend(self.screen(self.suggestions.curves(self.found[0].vector), 2))
         for _ in range(MOST_ROUNDS):
             best = self.found[0]
             if not (self.suggestions.groups or self.suggestions.periods):

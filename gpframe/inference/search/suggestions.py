@@ -12,13 +12,16 @@ from itertools import islice
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.sequences import halton
 from gpframe.foundation.spectra import RankSpectra, periodogram_peaks
 from gpframe.inference.problem import Problem
+from gpframe.inference.search.starts import start_ranges
 from gpframe.parameters import Role
 
 EVIDENT = 3.0  # nats, beyond the log of the number of places that were looked at
 MOST_COLUMNS = 8  # that one suggestion brings in
 PEAKS = 4
+CURVE_STARTS = 64
 HARMONICS = (1 / 2, 2, 3)  # a sharp pattern shows in its harmonics, and repeats at its multiples
 SHORTER = 0.7  # in logs, that a suggested lengthscale must be
 FAINT = 0.1  # of the typical amplitude
@@ -33,6 +36,8 @@ class Suggestions:
         self.evident = EVIDENT * (4 if problem.plan.is_refinable else 1)
         self.groups: dict[str, list[int]] = defaultdict(list)
         self.periods: list[int] = []
+        curved = [slot for mean in problem.mean.curves() for slot in mean.free.values()]
+        self.curved = np.flatnonzero(np.isin(self.layout.free, curved))
         for index, entry in enumerate(self.layout.learned):
             if entry.role is Role.LENGTHSCALE and entry.default.along and len(self.X) >= 12:
                 self.groups[entry.parameter].append(index)
@@ -64,6 +69,14 @@ class Suggestions:
                 start = np.where(scales, self.layout.start + math.log(FAINT), vector)
                 start[index] = log
                 yield start
+
+    def curves(self, vector: Array) -> Array:
+        """A parametric mean's starts again: fewer rows, or another kernel, may have hidden it."""
+        starts = np.tile(vector, (CURVE_STARTS + 1, 1))
+        low, high = start_ranges(self.layout)[:, self.curved]
+        shares = halton(CURVE_STARTS, len(self.curved))
+        starts[:, self.curved] = [self.layout.start[self.curved], *(low + shares * (high - low))]
+        return np.unique(starts, axis=0)
 
     def _columns(
         self, members: list[int], residual: Array, least: float
