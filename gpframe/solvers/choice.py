@@ -12,7 +12,7 @@ from gpframe.solvers.state_space.chain import has_states
 
 # Loading numba and the compiled filter takes a fifth of a second. These are the rows from which a
 # dense fit takes longer than that, for a kernel with 0, 1, 2, and 3 or more learned parameters.
-STATE_SPACE_FROM = (3000, 1200, 900, 500)
+STATE_SPACE_FROM = (3000, 800, 500, 400)
 BASIS_FROM = 500  # rows, for the same reason, unless the model has a RandomEffect
 LONG_FIT = 3  # minutes
 
@@ -42,7 +42,7 @@ def long_fit_notice(plan: Plan, kernel: Kernel, learned: int, is_gaussian: bool)
         return f"{what} {FEWER}" if plan.border**3 > Cpu.flops * plan.seconds else None
     widest = max(len(Roles(term).curves) for term in kernel.summands())
     is_one_field = len(kernel.summands()) == 1 and widest > 1
-    if has_states(kernel):
+    if has_states(kernel, len(plan.X)):
         better = "StateSpace()"
     elif widest <= 2 and not (is_gaussian and is_one_field):
         better = "Basis()"
