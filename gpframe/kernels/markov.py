@@ -9,7 +9,7 @@ import numpy as np
 from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.kernels.algebra import Kernel, Product, Sum
 
-MOST_STATES = 512  # a step of the filter costs their square
+MOST_STATES = 1024  # a step of the filter costs their square
 FEWER_STATES = (
     "Periodic needs about 16 / lengthscale states, and a product multiplies those of its factors. "
     "Give it a longer lengthscale, or a lower bound with Learned(lower=), or use solver=Dense()."

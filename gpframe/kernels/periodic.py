@@ -17,6 +17,9 @@ from gpframe.kernels.stationary import UNUSED, decay, require_same_units
 from gpframe.parameters import Default, Defaults, Role, Scales, as_setting, is_constant
 
 ROUNDING = 1e-14  # of the variance: less than a dense factorisation loses
+# The default's least lengthscale; and that on a series too long for dense algebra, where each
+# halving of it doubles the states. That still resolves a twenty-fifth of the period.
+SHARPEST, SHARPEST_IF_LONG, LONG = 0.01, 0.1, 10_000
 FEWEST_HARMONICS = 5  # the constant included; the filter is compiled anew for each smaller number
 
 
@@ -111,8 +114,9 @@ class Periodic(Elementary):
 
     def defaults(self, scales: Scales) -> Defaults:
         lengthscales, periods = [], []
+        least = SHARPEST_IF_LONG if len(scales.X) > LONG else SHARPEST
         for index, column in zip(self.active, self.own_columns(scales), strict=True):
-            lengthscales.append(Default.around(1.0, (1e-2, 1e3)).but(column=column.label))
+            lengthscales.append(Default.around(1.0, (least, 1e3)).but(column=column.label))
             period = (
                 UNUSED if isinstance(self.period, float) else period_default(scales.X[:, index])
             )

@@ -220,7 +220,7 @@ class StateSpaceSolution(Solution):
 
     def better_solver(self, named: Solver | None) -> Solver | None:
         """A search that ended near the most states may have been held back by that limit."""
-        if self.chain.size < 0.9 * MOST_STATES:
+        if self.chain.size < 0.95 * MOST_STATES:
             return None
         if named is None:
             return Dense()
