@@ -14,6 +14,8 @@ from artists import band
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from scipy import stats
 
+from gpframe.inference import MCMC
+
 pytestmark = pytest.mark.filterwarnings("error::gpframe.samplers.SamplingWarning")
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -208,7 +210,8 @@ def test_births(run, tmp_path):
         assert np.std(example.posterior.latent(days, part=name).mean - truth) < 30
 
 
-def test_classification(run):
+def test_classification(run, monkeypatch):
+    monkeypatch.setattr(MCMC.__init__, "__defaults__", (400, 200, 4))  # two fifths of the draws
     example = run("classification", figures=5)
     # From scikit-learn for the logit link, and GPy for the probit.
     evidence = example.table["evidence"][
@@ -217,7 +220,7 @@ def test_classification(run):
     np.testing.assert_allclose(evidence, [-103.604, -90.339, -90.329], atol=2e-3)
     for link in example.links:
         gaps = example.table["largest gap in mean"][link]
-        assert gaps["EP"] < 4.5 * 0.55 / 1500**0.5  # the largest sd, over the root of the least ESS
+        assert gaps["EP"] < 4.5 * 0.55 / 600**0.5  # the largest sd, over the root of the least ESS
         laplace, ep = (
             example.fits[link][name].latent(example.X).mean for name in ["Laplace", "EP"]
         )

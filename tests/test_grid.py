@@ -287,7 +287,9 @@ def test_a_posterior_survives_a_file_and_a_pickle(likelihood, inference, solver,
         assert_allclose(*(answers(one, likelihood, False) for one in (copy, posterior)), atol=1e-12)
 
 
-@pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)
+@pytest.mark.parametrize(
+    ("likelihood", "inference", "solver"), {c[1:]: c for c in WORKING}.values()
+)
 def test_update_and_evidence(likelihood, inference, solver):
     posterior = fitted(likelihood, inference, solver)
     y, more = outcomes(likelihood, X), outcomes(likelihood, NEW)

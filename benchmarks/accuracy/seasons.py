@@ -14,6 +14,7 @@ from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 from gpframe import Model
 from gpframe.kernels import Matern12, Periodic, Trend
+from gpframe.likelihoods import Gaussian
 
 SERIES = {
     "AER": "ArgentinaCPI DutchSales UKNonDurables",
@@ -30,14 +31,15 @@ def scores(package, name):
     t, y = table.time.to_numpy(float), table.value.to_numpy(float)
     season = round(1 / np.median(np.diff(t)))
     past, future = slice(-2 * season), slice(-2 * season, None)
-    model = Model(Trend() + Periodic(period=1) * Matern12())
-    ours = model.fit(t[past], np.log(y[past])).predictive(t[future])
+    model = Model(Trend() + Periodic(period=1) * Matern12(), Gaussian(transform="log"))
+    ours = model.fit(t[past], y[past]).predictive(t[future])
     with warnings.catch_warnings(action="ignore"):
         settings = {"trend": "add", "damped_trend": True, "seasonal": "add"}
         ets = ETSModel(pd.Series(np.log(y[past])), seasonal_periods=season, **settings)
         theirs = ets.fit(disp=False).forecast(2 * season).to_numpy()
-    errors = [np.sqrt(np.mean((np.exp(mean) - y[future]) ** 2)) for mean in (ours.mean, theirs)]
-    lower, upper = np.exp(ours.interval(0.95))
+    medians = ours.quantile(0.5), np.exp(theirs)
+    errors = [np.sqrt(np.mean((median - y[future]) ** 2)) for median in medians]
+    lower, upper = ours.interval(0.95)
     return errors[0] / errors[1], np.mean((lower < y[future]) & (y[future] < upper))
 
 

@@ -17,7 +17,7 @@ from gpframe.likelihoods import Gaussian, Likelihood, Softmax
 from gpframe.likelihoods.base import CENSORED
 from gpframe.likelihoods.wrappers import observation
 from gpframe.means import Mean
-from gpframe.means.trend import Trend
+from gpframe.means.at_rows import MeanAtRows
 from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout
 from gpframe.solvers import Solver
@@ -204,8 +204,8 @@ class Problem:
         return average - self.trend(self.layout.start_values)
 
     @lazy
-    def trend(self) -> Trend:
-        return Trend.of(self.mean, self.layout, self.distinct)
+    def trend(self) -> MeanAtRows:
+        return MeanAtRows.of(self.mean, self.layout, self.distinct)
 
     def read_known(self, known: dict[str, Any], rows: int) -> dict[str, Array]:
         """Values per row for new rows. One that was given to `fit` is needed again."""
@@ -235,7 +235,7 @@ def _least_squares(
     mean: Mean, layout: Layout, X: Array, y: Array
 ) -> tuple[dict[int, float], Array]:
     """Estimates of the coefficients that were left out, by place, and what the mean leaves of y."""
-    trend = Trend.of(mean, layout, X)
+    trend = MeanAtRows.of(mean, layout, X)
     residual = y - trend.linear(layout.start_values)
     free = np.array([layout.entries[place].is_unconstrained for place in trend.places], dtype=bool)
     if free.sum() < 2 or len(y) < free.sum() + SPARE_ROWS:  # a lone constant starts at its estimate

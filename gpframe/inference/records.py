@@ -6,7 +6,7 @@ from gpframe.data import Data
 from gpframe.foundation.linalg import Array, read_only
 from gpframe.inference.fit import Fit
 from gpframe.inference.problem import Problem
-from gpframe.means.trend import Trend
+from gpframe.means.at_rows import MeanAtRows
 
 KNOWN, PLAN = "known.", "plan"
 
@@ -53,7 +53,9 @@ def fingerprint(fit: Fit) -> Array:
     few = problem.data.take(np.linspace(0, len(problem.data) - 1, 8).astype(int))
     layout = problem.layout.integrating(False)
     K = problem.stack([one.kernel.bind(values).matrix(few.X, few.X) for one in problem.functions])
-    mean = problem.stack([Trend.of(one.mean, layout, few.X)(values) for one in problem.functions])
+    mean = problem.stack(
+        [MeanAtRows.of(one.mean, layout, few.X)(values) for one in problem.functions]
+    )
     with np.errstate(all="ignore"):
         f = mean + np.sqrt(K.diagonal(0, -2, -1))
         density = problem.likelihood.on(few.X).bind(values).log_density(few.y, f, **few.known)

@@ -20,7 +20,7 @@ from gpframe.foundation.progress import tracked
 from gpframe.inference.latent.base import Evaluation, Latent
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.likelihoods import Likelihood
-from gpframe.means.trend import Trend
+from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.base import require_joint_memory
 from gpframe.solvers.conditioned import Conditioned
 
@@ -31,7 +31,7 @@ SEVERAL = 16  # times as many numbers, for the nodes or the classes of several l
 MOST_KEPT = 2**24  # numbers in the factors that are kept between calls, unless there is just one
 LONGEST_RUN = 256  # draws of f that are conditioned on together
 
-Query = tuple[Array, Functional, Trend]  # rows, what is asked of f there, and of its mean
+Query = tuple[Array, Functional, MeanAtRows]  # rows, what is asked of f there, and of its mean
 
 
 class WeightedGPs:
@@ -234,7 +234,7 @@ class WeightedGPs:
         return rng.choice(len(self.weights), count, p=self.weights)
 
     def _query(self, X: Array, of: Functional) -> Query:
-        return X, of, Trend.of(self.problem.mean, self.problem.layout, X, of)
+        return X, of, MeanAtRows.of(self.problem.mean, self.problem.layout, X, of)
 
     def _each(
         self, compute: Callable[..., Any], runs: list[slice], points: int, room: int, *shared: Any

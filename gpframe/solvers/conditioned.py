@@ -8,7 +8,7 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import Functional
-from gpframe.means.trend import Trend
+from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.base import Plan, Solution
 
 LEAST_PRECISION = 1e-60  # stands for 0: Cholesky's accuracy does not depend on a row's scale
@@ -39,7 +39,7 @@ class Coefficients(NamedTuple):
     log_det: Any
 
     @classmethod
-    def given(cls, gram: Array, trend: Trend) -> Self:
+    def given(cls, gram: Array, trend: MeanAtRows) -> Self:
         """From the targets' Gram matrix. Unless b is profiled, that may be a stack of them."""
         prior, count = trend.prior_mean, gram.shape[-1] - len(trend.solved)
         precision, alone = gram[..., count:, count:], gram[..., 0, 0]
@@ -63,7 +63,7 @@ class Coefficients(NamedTuple):
         first = white[..., 0, :]
         return cls(white @ root, root, alone + prior.dot(prior) - np.vecdot(first, first), log_det)
 
-    def estimates(self, trend: Trend) -> tuple[Array, Array]:
+    def estimates(self, trend: MeanAtRows) -> tuple[Array, Array]:
         """The mean and the sd of the coefficients, in their own units."""
         sd = np.sqrt(np.square(self.root).sum(axis=-2))
         return trend.centre + trend.scale * self.mean[..., 0, :], trend.scale * sd
@@ -85,7 +85,7 @@ class Conditioned:
     2.7). Means have a row for each row of locations.
     """
 
-    def __init__(self, solution: Solution, trend: Trend, values: Array) -> None:
+    def __init__(self, solution: Solution, trend: MeanAtRows, values: Array) -> None:
         self.solution, self.trend, self.values = solution, trend, values
         self.count = len(solution.targets) - len(trend.regressors)
 
@@ -94,7 +94,7 @@ class Conditioned:
         cls,
         plan: Plan,
         kernel: Kernel,
-        trend: Trend,
+        trend: MeanAtRows,
         values: Array,
         sites: Sites,
         for_gradient: bool = False,
@@ -111,7 +111,7 @@ class Conditioned:
         return Conditioned(self.solution.with_targets(targets), self.trend, self.values)
 
     def with_more_rows(
-        self, plan: Plan, trend: Trend, values: Array, sites: Sites
+        self, plan: Plan, trend: MeanAtRows, values: Array, sites: Sites
     ) -> "Conditioned":
         """For the same kernel, and rows that begin with these, with the noise that they had."""
         targets = _targets(trend, values, sites.location)
@@ -211,16 +211,16 @@ class Conditioned:
             return self.solution
         return self.solution.with_targets(self._combined(self.solution.targets))
 
-    def mean(self, X: Array, of: Functional, trend: Trend) -> Array:
+    def mean(self, X: Array, of: Functional, trend: MeanAtRows) -> Array:
         return self._mean(trend, self.predictor.means(X, of))
 
-    def moments(self, X: Array, of: Functional, trend: Trend) -> tuple[Array, Array]:
+    def moments(self, X: Array, of: Functional, trend: MeanAtRows) -> tuple[Array, Array]:
         means, variance = self.predictor.moments(X, of)
         if len(trend.solved):
             variance = variance + np.square(self._spread(trend, means)).sum(axis=0)
         return self._mean(trend, means), variance
 
-    def joint(self, X: Array, of: Functional, trend: Trend) -> tuple[Array, Array]:
+    def joint(self, X: Array, of: Functional, trend: MeanAtRows) -> tuple[Array, Array]:
         """The means and the covariance."""
         covariance, means = self.predictor.covariance(X, of), self.predictor.means(X, of)
         if len(trend.solved):
@@ -229,7 +229,7 @@ class Conditioned:
         return self._mean(trend, means), covariance
 
     def sample(
-        self, X: Array, of: Functional, trend: Trend, rows: Array, rng: np.random.Generator
+        self, X: Array, of: Functional, trend: MeanAtRows, rows: Array, rng: np.random.Generator
     ) -> Array:
         """One joint draw for each of these `rows` of locations."""
         draws, means = self.predictor.deviations(X, of, len(rows), rng), self.predictor.means(X, of)
@@ -240,17 +240,17 @@ class Conditioned:
         draws += mean if self.count == 1 else mean[rows]
         return draws
 
-    def _mean(self, trend: Trend, means: Array) -> Array:
+    def _mean(self, trend: MeanAtRows, means: Array) -> Array:
         mean = trend(self.values) + means[: self.count]
         return (
             mean + np.dot(self.coefficients.mean, trend.regressors) if len(trend.solved) else mean
         )
 
-    def _spread(self, trend: Trend, means: Array) -> Array:
+    def _spread(self, trend: MeanAtRows, means: Array) -> Array:
         """A square root of the covariance that the uncertainty in b adds."""
         return np.dot(self.coefficients.root, trend.regressors) - means[self.count :]
 
 
-def _targets(trend: Trend, values: Array, location: Array) -> Array:
+def _targets(trend: MeanAtRows, values: Array, location: Array) -> Array:
     residuals = (location - trend(values)).reshape(-1, location.shape[-1])
     return np.concatenate([residuals, trend.regressors]) if len(trend.solved) else residuals

@@ -12,7 +12,7 @@ from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.objective import Objective
 from gpframe.inference.space import Space
 from gpframe.kernels.functional import VALUE
-from gpframe.means.trend import Trend
+from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.base import Solution
 from gpframe.solvers.conditioned import Coefficients
 
@@ -67,7 +67,9 @@ class Evaluator:
         self.objective, self.start = objective.to_within(ACCURACY), start
         problem = objective.problem
         self.probes = _probes(problem.distinct)
-        self.trends = [Trend.of(one.mean, problem.layout, self.probes) for one in problem.functions]
+        self.trends = [
+            MeanAtRows.of(one.mean, problem.layout, self.probes) for one in problem.functions
+        ]
 
     def __call__(self, vectors: Array, shifts: Array | None = None, share: float = 0.0) -> Findings:
         """At these unconstrained vectors.

@@ -13,7 +13,7 @@ from gpframe.inference.latent.merged import Merged
 from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
-from gpframe.means.trend import Trend
+from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.conditioned import Conditioned, Sites
 
 # While parameters are unknown, noise counts as at least this share of the prior variance. Below
@@ -184,7 +184,7 @@ class ExactLatent(Marginalised):
         return -0.5 * (quadratic / scale + log_det + count * (math.log(scale) + LOG_2PI)), scale
 
     @lazy
-    def profiled_trend(self) -> Trend:
+    def profiled_trend(self) -> MeanAtRows:
         return self.problem.trend.profiling(self.problem.layout)
 
     @lazy

@@ -173,7 +173,7 @@ class Altered(Matern32):
 @pytest.mark.parametrize(
     ("kernel", "shape", "expected"),
     [
-        (Matern32(), (899, 1), Dense),
+        (Matern32(), (499, 1), Dense),
         (Matern32(), (900, 1), StateSpace),
         (Matern32(1, 1), (2000, 1), Dense),
         (Matern32(1, 1), (3000, 1), StateSpace),

@@ -37,7 +37,7 @@ class Curves:
 
 
 @dataclass(frozen=True, eq=False)
-class Trend:
+class MeanAtRows:
     """offset + values[places] · basis + b · regressors, where b ~ N(prior_mean, I).
 
     `places` are the coefficients that an optimiser or a sampler moves. Those `solved` for in closed
