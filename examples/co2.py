@@ -17,8 +17,8 @@ Path("figures").mkdir(exist_ok=True)
 data = datasets.co2()
 year = timedelta(days=365.25)
 
-# The parts could trade places, so starts and a bound say which time scale each is meant for.
-trend = SquaredExponential(lengthscale=Learned(start=50 * year), name="trend")
+# The parts could trade places, so starts and bounds say which time scale each is meant for.
+trend = SquaredExponential(lengthscale=Learned(lower=10 * year), name="trend")
 seasons = Periodic(period=year) * SquaredExponential(lengthscale=Learned(start=100 * year))
 swings = RationalQuadratic(lengthscale=Learned(start=year), name="swings")
 weather = SquaredExponential(lengthscale=Learned(upper=year / 3), name="weather")

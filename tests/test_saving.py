@@ -319,3 +319,10 @@ def test_an_array_larger_than_its_bytes_is_damage(fits, path):
     rewrite(path, lambda members: members.update({"y.npy": member.getvalue()}))
     with pytest.raises(ValueError, match="damaged"):
         load(path)
+
+
+def test_outcomes_groups_and_series_of_version_2_still_open():
+    recorded = json.loads((SAVED / "outcomes-v2.json").read_text())
+    for name, case in recorded["cases"].items():
+        predictive = load(SAVED / f"{name}-v2.gp").predictive(recorded["rows"])
+        assert_allclose(predictive.log_density(case["y"]), case["log_density"], atol=1e-5)
