@@ -29,9 +29,10 @@ oldest: $(OLDEST)/.pinned
 	OPENBLAS_NUM_THREADS=1 $(OLDEST)/bin/python -m pytest -q -k 'not own_checks' \
 		tests/test_tables.py tests/test_ambiguous_tables.py tests/test_columns.py \
 		tests/test_sklearn.py tests/solvers/test_dense.py tests/solvers/test_triangular.py \
-		tests/inference/mcmc/test_export.py tests/plots/test_maps.py tests/test_saving.py
+		tests/inference/mcmc/test_export.py tests/plots/test_maps.py tests/mixtures/test_saving.py
 
-calibration: $(VENV)/.core
+calibration: $(VENV)/.test
+	$(MAKE) test TESTS='-m long'
 	$(BIN)/python tests/calibration.py 1000
 
 lint: $(VENV)/.lint

@@ -16,6 +16,9 @@ MARKER = "<!-- Everything below is written by benchmarks/report.py. -->"
 OURS = "gpframe"
 FIRST = [
     "default_fit",
+    "outcomes",
+    "groups",
+    "series",
     "calls",
     "evidence",
     "fits",

@@ -120,6 +120,7 @@ def test_wages(run):
     assert list(example.table["credible width"].rank()) == [3, 4, 1, 2]
 
 
+@pytest.mark.long
 def test_recovery(run):
     example = run("recovery", "--replicates", 1, "--sizes", 10, 60, figures=2)
     table, x = example.table, np.linspace(-2, 2, 401)

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from gpframe.mixtures import loops
 
 LOOPS = Path(loops.__file__).parent
@@ -21,6 +23,7 @@ def call():
 CALLEE = "from toy import leaf\n\n@leaf\ndef value():\n    return {}\n"
 
 
+@pytest.mark.long
 def test_a_change_to_another_file_compiles_again(tmp_path):
     toy = tmp_path / "toy"
     toy.mkdir()

@@ -53,6 +53,7 @@ def test_table_sizes():
     assert [bar.get_height() for bar in plots.table_sizes(list("abbcbc")).patches] == [3, 2, 1]
 
 
+@pytest.mark.long
 def test_restaurant(run):  # noqa: F811
     example = run("restaurant", figures=2)
     mean, sd, expected = example.table.to_numpy().T

@@ -29,6 +29,7 @@ def draws_of(posterior):
     return {name: v.values for name, v in posterior.inference_data["posterior"].items()}
 
 
+@pytest.mark.long
 def test_wages_match_quadrature_plateau_included():
     wages = datasets.wages()
     age = (wages.age - wages.age.mean()) / wages.age.std()
@@ -100,6 +101,7 @@ def test_the_samplers_gradient_equals_finite_differences():
     assert_allclose(gradient, optimize.approx_fprime(x, target.value, 1e-7), atol=1e-4)
 
 
+@pytest.mark.long
 def test_calibration_holds_and_can_fail():
     inference = MCMC(draws=100, warmup=100, chains=2)
     assert min(calibration.p_values(60, inference).values()) > 0.002
@@ -204,6 +206,7 @@ def test_draws_depend_on_the_seed_alone(small):
     assert not np.array_equal(draws(None, 1), draws(None, 1))
 
 
+@pytest.mark.long
 def test_noiseless_and_pure_noise_data_mix_without_a_warning():
     with warnings.catch_warnings(action="error", category=SamplingWarning):
         line = Model(SquaredExponential(), inference=MCMC()).fit(X, 2 * X + 1, rng=0)

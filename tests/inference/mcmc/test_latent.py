@@ -51,6 +51,7 @@ def test_ripley_matches_stan(shared, link, inference):
     assert_allclose(posterior.latent(X).sd, f.std(axis=(0, 1)), atol=1e-5)
 
 
+@pytest.mark.long
 def test_ripley_with_its_parameters_sampled():
     kernel = SquaredExponential(LogNormal(1, 1), LogNormal(-0.5, 1), isotropic=True)
     posterior = Model(kernel, BernoulliLogit(), MCMC(300, 150), mean=0).fit(*ripley(), rng=0)
@@ -96,6 +97,7 @@ def test_separable_classes_match_rejection_sampling_with_no_tuning(amplitude):
         assert_moments(found[..., row], kept[:, row].mean(), sd, sd / len(kept) ** 0.5)
 
 
+@pytest.mark.long
 def test_separable_classes_with_the_amplitude_sampled_mix_with_no_warning():
     x, prior = np.linspace(-2, 2, 10), LogNormal(2, 1.5)
     with warnings.catch_warnings(action="error", category=SamplingWarning):
@@ -108,6 +110,7 @@ def test_separable_classes_with_the_amplitude_sampled_mix_with_no_warning():
     assert_moments(found, kept.mean(), kept.std(), kept.std() / len(kept) ** 0.5)
 
 
+@pytest.mark.long
 def test_student_t_noise_ignores_an_outlier_with_no_warning():
     x = np.linspace(-3, 3, 40)
     y = np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=40) + 8 * (np.arange(40) == 7)
