@@ -60,7 +60,8 @@ def test_the_bound_rises_to_the_evidence_and_never_above(kind, length, noise, co
     X[-3:] = X[:3]
     model = Model(kind(1, 10**length), Gaussian(10**noise), mean=0)
     solvers = [*map(InducingPoints, (1, 5, 15, 26, 27)), None]
-    values = np.array([model.replace(solver=s).fit(X, y).log_marginal_likelihood for s in solvers])
+    # A fit would add points where these are too few.
+    values = np.array([model.replace(solver=s).objective(X, y).value([]) for s in solvers])
     # The evidence may be near 0, but it is a sum of terms that are not.
     errors = rounding_error(model.kernel(X), 100**noise) * (len(X) + np.abs(values[1:]))
     assert np.all(np.diff(values) >= -errors)
