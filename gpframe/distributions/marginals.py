@@ -185,15 +185,15 @@ class StudentMarginals(NormalMarginals):
         return self.location + special.stdtrit(self.dof, q) * np.sqrt(self.square_scale)
 
 
-class TransformedMarginals(Marginals):
-    """The distribution of y, where transform.forward(y) is `normal`."""
+class IntegratedMarginals(Marginals):
+    """Those whose mean and variance come together, from one integral."""
 
-    def __init__(self, normal: NormalMarginals, transform: Transform) -> None:
-        self.normal, self.transform, self.axis = normal, transform, AXES[transform.support]
+    @abstractmethod
+    def find_moments(self) -> tuple[Array, Array]: ...
 
     @lazy
     def _moments(self) -> tuple[Array, Array]:
-        return self.transform.moments(self.normal.mean, self.normal.variance)
+        return self.find_moments()
 
     @property
     def mean(self) -> Array:
@@ -202,6 +202,16 @@ class TransformedMarginals(Marginals):
     @property
     def variance(self) -> Array:
         return self._moments[1]
+
+
+class TransformedMarginals(IntegratedMarginals):
+    """The distribution of y, where transform.forward(y) is `normal`."""
+
+    def __init__(self, normal: NormalMarginals, transform: Transform) -> None:
+        self.normal, self.transform, self.axis = normal, transform, AXES[transform.support]
+
+    def find_moments(self) -> tuple[Array, Array]:
+        return self.transform.moments(self.normal.mean, self.normal.variance)
 
     def log_density(self, values: Array) -> Array:
         y, transform = self.axis.inside(values), self.transform

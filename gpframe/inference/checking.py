@@ -16,11 +16,9 @@ def checked(
     """A fit that its solver accepts, and the solver that its model must then name."""
     solver = named
     while True:
-        gps, heaviest = fit.gps, fit.gps.weights.argmax()
         if not fit.problem.plan.checks_itself:
             return fit, solver
-        run = next(run for run in gps.runs if heaviest < run.stop)
-        each = (f.conditioned(run).predictor.better_solver(named) for f in gps.functions)
+        each = (f.heaviest().predictor.better_solver(named) for f in fit.gps.functions)
         if (better := next(filter(None, each), None)) is None:
             return fit, solver
         solver = better

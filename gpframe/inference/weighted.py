@@ -117,12 +117,16 @@ class WeightedGPs:
             else one
         )
 
+    def heaviest(self) -> Conditioned:
+        """The run that holds the component of greatest weight, conditioned."""
+        first = self.weights.argmax()
+        return self.conditioned(next(run for run in self.runs if first < run.stop))
+
     def notes(self) -> list[str]:
         """What a printed posterior should say about the heaviest component."""
         first, f = int(self.weights.argmax()), self.functions[0]
         with one_thread:
-            gp = f.conditioned(next(run for run in self.runs if first < run.stop))
-            return f.latent.notes(gp, f.states[first])
+            return f.latent.notes(f.heaviest(), f.states[first])
 
     # The distributions that users hold.
 

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.distributions.marginals import Marginals
+from gpframe.distributions.marginals import IntegratedMarginals
 from gpframe.distributions.transforms import AXES
-from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
 
 
-class Observed(Marginals):
+class Observed(IntegratedMarginals):
     """∫ p(y | f) N(f | mean, variance) df, at each point."""
 
     def __init__(
@@ -21,17 +20,8 @@ class Observed(Marginals):
         self.discrete = likelihood.support == "counts"
         self.axis = AXES.get(likelihood.support, self.axis)
 
-    @lazy
-    def _moments(self) -> tuple[Array, Array]:
+    def find_moments(self) -> tuple[Array, Array]:
         return self.likelihood.predictive_moments(*self.latent, **self.known)
-
-    @property
-    def mean(self) -> Array:
-        return self._moments[0]
-
-    @property
-    def variance(self) -> Array:
-        return self._moments[1]
 
     def rough_location(self) -> tuple[Array, Array]:
         return self.likelihood.rough_location(*self.latent, **self.known)
