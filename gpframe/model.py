@@ -115,10 +115,18 @@ class Model(Specification):
             rows
         )
 
-    def fit(self, X: Any, y: Any, *, rng: Seed = None, **known: Any) -> "Posterior[Model]":
-        """The posterior given y at the rows of X. `known` is values per row, such as error_sd."""
-        model, problem = self._read(X, y, known)
-        inference, generator = model._inference_for(problem), np.random.default_rng(rng)
+    def fit(
+        self, X: Any, y: Any, *, gradients: Any = None, rng: Seed = None, **known: Any
+    ) -> "Posterior[Model]":
+        """The posterior given y at the rows of X. `known` is values per row, such as error_sd.
+
+        `gradients` are observed slopes of f, shaped like X, with NaN where there is none.
+        """
+        model, problem = self.read(X, y, gradients, **known)
+        return model.solve(problem, rng)
+
+    def solve(self, problem: Problem, rng: Seed) -> "Posterior[Self]":
+        inference, generator = self._inference_for(problem), np.random.default_rng(rng)
         learned, is_exact = (
             len(problem.layout.integrating().learned),
             problem.likelihood.is_gaussian,
@@ -131,32 +139,37 @@ class Model(Specification):
             if may_change and isinstance(inference, Laplace) and inference.is_poor(fit):
                 inference, fit = EP(), EP().fit(problem, generator)
             fit, solver = checked(inference, fit, self.solver, generator)
-        return Posterior(model.replace(inference=inference, solver=solver), fit)
+        return Posterior(self.replace(inference=inference, solver=solver), fit)
 
     def objective(self, X: Any, y: Any, **known: Any) -> Objective:
         """What `average=False` maximises: the log marginal likelihood plus your log priors."""
-        model, problem = self._read(X, y, known)
+        model, problem = self.read(X, y, **known)
         if problem.copies is not None:
             problem = model.tie(problem.schema, problem.given, problem.y_name)
         return Objective(model._inference_for(problem).latent(problem))
 
     def _inference_for(self, problem: Problem) -> Inference:
-        """Censored rows change which inferences can serve."""
+        """Censored rows and slopes change which inferences can serve."""
+        chosen = self.inference
+        samples_f = getattr(chosen, "latent_sampler", None) is not None
+        if problem.data.slopes and (samples_f or getattr(chosen, "integrate_scale", False)):
+            raise ValueError(f"gradients= cannot go with {chosen!r}. Use Exact() or MCMC().")
         return self._checked_inference(observation(self.likelihood, problem.data.known))
 
-    def _read(self, X: Any, y: Any, known: dict[str, Any]) -> tuple["Model", Problem]:
+    def read(self, X: Any, y: Any, gradients: Any = None, **known: Any) -> tuple["Model", Problem]:
         """This model once its likelihood has seen the labels, and tied to the data."""
         schema, rows = read_inputs(
             X, self.kernel, self.mean, self.likelihood, *self.likelihood.priors()
         )
-        require_aligned({"X": X, "y": y, **known})
+        require_aligned({"X": X, "y": y, "gradients": gradients, **known})
         likelihood = self.likelihood.adapt(y)
         if (outputs := output_column(self.kernel, schema, rows)) is not None:
             likelihood = likelihood.for_outputs(outputs)
         model = self.replace(likelihood=likelihood)
         if outputs is not None and likelihood.link == "identity" and self.mean == ConstantMean():
             model = model.replace(mean=LevelMeans(columns=outputs))
-        data, y_name = read_data(model.likelihood, rows, y, known), read_column(y, "y")[1]
+        data = read_data(model.likelihood, rows, y, known, schema.read_slopes(gradients, len(rows)))
+        y_name = read_column(y, "y")[1]
         if y_name is not None and schema.width > 1:
             for column, values in zip(schema.columns, rows.T, strict=True):
                 if column.name == y_name and np.array_equal(values, data.y):

@@ -3,30 +3,43 @@
 import os
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from gpframe import archive
-from gpframe.data import Data, Schema, Training, require_aligned
+from gpframe.data import (
+    Data,
+    Encoded,
+    Schema,
+    Training,
+    as_count,
+    column_or_values,
+    require_aligned,
+)
 from gpframe.data.columns import list_some
 from gpframe.data.repeats import Repeats, find_copies
 from gpframe.distributions import Distribution, LatentDistribution
+from gpframe.distributions.distribution import central
+from gpframe.distributions.sums import contrasts
 from gpframe.foundation.immutable import Immutable
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, Seed
 from gpframe.foundation.parallel import one_thread
 from gpframe.foundation.report import Report, plural
 from gpframe.inference import Inference, printout
 from gpframe.inference.averaging import average
 from gpframe.inference.checking import checked
 from gpframe.inference.fit import Fit
+from gpframe.inference.folds import refitted, scored
 from gpframe.inference.loo import leave_one_out
 from gpframe.inference.mcmc import chains
 from gpframe.inference.mcmc.export import inference_data
+from gpframe.inference.pathwise import Functions
 from gpframe.inference.problem import Problem
 from gpframe.inference.records import to_arrays
 from gpframe.inference.residuals import misfit
 from gpframe.inference.several import combination, expected
+from gpframe.inference.slopes import SlopeProblem
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel, Sum
 from gpframe.kernels.functional import Functional, is_additive
@@ -55,7 +68,14 @@ class Specification(Immutable):
         """This model on data that are already encoded, each set of `copies` counting once."""
         parts = (self.kernel, self.likelihood, self.mean, self.solver)
         counted = data if copies is None else data.take(copies.first)
-        return replace(Problem.of(*parts, schema, counted, y_name), copies=copies)
+        return replace(
+            (SlopeProblem if data.slopes else Problem).of(*parts, schema, counted, y_name),
+            copies=copies,
+        )
+
+    def solve(self, problem: Problem, rng: Seed) -> "Posterior[Self]":
+        """The posterior of a problem that this model made."""
+        raise NotImplementedError
 
     def observe(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
         """`tie`, with the copies found, unless the noise is known or the fit is to be plain."""
@@ -109,22 +129,80 @@ class Posterior(Generic[AnyModel]):
         problem, of = self._problem, Functional.parts(part, without)
         return self._distribution(X, of.along(problem.schema, problem.data.X, column))
 
-    def _distribution(self, X: Any, of: Functional) -> LatentDistribution:
-        problem, names, index = self._problem, self.latents, 0
+    def contrast(
+        self, A: Any, B: Any, part: str | None = None, *, without: Any = None
+    ) -> LatentDistribution:
+        """The distribution of f(A) − f(B), row by row. Either may be one row, to compare all with.
+
+        Its `average()` is that of the mean difference, such as an average treatment effect.
+        """
+        require_aligned({"A": A, "B": B})
+        of = Functional.parts(part, without)
+        first, second = self._rows({"A": A, "B": B}, of)
+        both = self._distribution(Encoded(np.vstack([first, second])), of)
+        return both.sums(contrasts(len(first), len(second)))
+
+    def average(
+        self,
+        X: Any,
+        by: Any = None,
+        *,
+        weights: Any = None,
+        part: str | None = None,
+        without: Any = None,
+    ) -> LatentDistribution:
+        """The distribution of the mean of f over the rows of X, or over each group in `by`.
+
+        `by` and `weights` each name a column of X, or give a value for each row. Groups come in
+        sorted order, and the result lists them as `groups`.
+        """
+        by, weights = column_or_values(by, X, "by"), column_or_values(weights, X, "weights")
+        return self.latent(X, part, without=without).average(by, weights=weights)
+
+    def functions(self, count: int = 1, rng: Seed = None, *, part: Any = None) -> Functions:
+        """Draws of f that can be called on any X, again and again, to give (count, m) values.
+
+        Each has its own values of the parameters. `part` names one of several `latents`.
+        """
+        if part is not None and not self._is_function(part):
+            raise ValueError(f"part must be one of {list_some(self.latents)}: got {part!r}.")
+        shares = self._shares(self._function(Functional(part))[0])
+        return Functions(
+            self._fit.gps, shares, as_count(count, "count"), np.random.default_rng(rng)
+        )
+
+    def _function(self, of: Functional) -> tuple[int, Functional]:
+        """The place of the latent function that is asked about, and what is asked of it."""
+        names = self.latents
         if self._is_function(of.term):
-            index, of = names.index(of.term), replace(of, term=None)
-        elif problem.likelihood.is_relative:
+            return names.index(of.term), replace(of, term=None)
+        if self._problem.likelihood.is_relative:
             raise ValueError(
                 f"Each class has a latent function. Name one of {list_some(names)}, as in "
                 f"latent(X, {names[0]!r}). For a class's probability, use expected()."
             )
-        function = problem.functions[index]
+        return 0, of
+
+    def _shares(self, index: int) -> Array:
+        """Of each latent function in one of them. A class's counts from their average."""
+        count = len(self.latents)
+        return np.eye(count)[index] - self._problem.likelihood.is_relative / count
+
+    def _rows(self, tables: dict[str, Any], of: Functional) -> list[Array]:
+        """Each table encoded, with a new group numbered alike in them all."""
+        (index, of), problem = self._function(of), self._problem
+        function, schema = problem.functions[index], problem.schema
         of.variance(function.kernel, problem.data.X[:1])  # what the kernel lacks is refused now
-        unread = of.unread(function.kernel, function.mean.used_columns(), problem.schema)
-        gps, rows = self._fit.gps, problem.schema.encode(X, unread=unread)
-        if problem.likelihood.is_relative:
-            return combination(gps, np.eye(len(names))[index] - 1 / len(names), rows, of)
-        return gps.functions[index].of_f(rows, of)
+        unread = of.unread(function.kernel, function.mean.used_columns(), schema)
+        for table in list(tables.values())[:-1]:
+            schema = schema.including(table, unread)
+        return [schema.encode(table, name, unread) for name, table in tables.items()]
+
+    def _distribution(self, X: Any, of: Functional) -> LatentDistribution:
+        (rows,), (index, of) = self._rows({"X": X}, of), self._function(of)
+        if self._problem.likelihood.is_relative:
+            return combination(self._fit.gps, self._shares(index), rows, of)
+        return self._fit.gps.functions[index].of_f(rows, of)
 
     def _is_function(self, name: Any) -> bool:
         return len(self.latents) > 1 and name in self.latents
@@ -160,16 +238,23 @@ class Posterior(Generic[AnyModel]):
 
         The row informs neither coefficients nor parameters, unless `average=False` holds those.
         """
-        can_refit = len(self._problem.data) > 2
+        problem, rows = self._problem, np.arange(len(self._problem.given))
         with one_thread:
-            return leave_one_out(
-                self._inference.for_loo(self._fit), self._without if can_refit else None
-            )
+            if problem.data.slopes:  # a row's slopes must go with its y, so each needs a fit
+                if len(rows) < 2:
+                    raise ValueError("With gradients, loo() needs at least two rows.")
+                folds = [(np.delete(rows, row), rows[[row]]) for row in rows]
+                return refitted(problem, folds, self._on)
+            refit = self._without if len(problem.data) > 2 else None
+            return scored(leave_one_out(self._inference.for_loo(self._fit), refit), problem, rows)
 
     def _without(self, row: int) -> WeightedGPs:
-        problem = self._problem
-        data = problem.data.take(np.delete(np.arange(len(problem.data)), row))
-        return self._averaged(self._source.tie(problem.schema, data, problem.y_name)).gps
+        data = self._problem.data
+        return self._on(data.take(np.delete(np.arange(len(data)), row)))
+
+    def _on(self, data: Data) -> WeightedGPs:
+        model = self._source if self._inference.is_bayesian else self.model
+        return self._averaged(model.tie(self._problem.schema, data, self._problem.y_name)).gps
 
     def _under(self, likelihood: Likelihood, data: Data) -> Problem:
         model = self._source.replace(likelihood=likelihood, inference=None, solver=None)
@@ -178,24 +263,33 @@ class Posterior(Generic[AnyModel]):
     def _averaged(self, problem: Problem) -> Fit:
         return average.fit(self._inference.at_fixed_parameters().latent(problem.integrating()))
 
-    def update(self, X: Any, y: Any, **known: Any) -> "Posterior[AnyModel]":
+    def update(
+        self, X: Any, y: Any, *, gradients: Any = None, **known: Any
+    ) -> "Posterior[AnyModel]":
         """The posterior given these rows too.
 
         The parameters' points are reweighted, and found again when they no longer serve. MCMC
         samples again. With `average=False` the parameters stay as they are.
         """
         problem = self._problem
-        schema, more = problem.read_more(X, y, known)
+        schema, more = problem.read_more(X, y, gradients, known)
         if not len(more):
             return self
         model = self._source if self._inference.is_bayesian else self.model
         model = model.replace(likelihood=model.likelihood.adapt(y))
         joined = model.observe(schema, problem.given.join(more), problem.y_name)
         assert model.inference is not None
+        if joined.data.slopes.keys() != problem.data.slopes.keys():  # their noise is a new unknown
+            return model.solve(joined, 0)
         with one_thread:
             fit = model.inference.update(self._fit, joined)
             fit, solver = checked(model.inference, fit, model.solver)
         return Posterior(model.replace(solver=solver), fit)
+
+    @property
+    def gps(self) -> WeightedGPs:
+        """The weighted list of conditioned GPs that it predicts from."""
+        return self._fit.gps
 
     @property
     def training(self) -> Training:
@@ -226,12 +320,8 @@ class Posterior(Generic[AnyModel]):
         """
         import pandas as pd
 
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
         fit, entries = self._fit, self._problem.layout.entries
-        table = np.column_stack(
-            [*fit.moments(), *fit.quantiles([(1 - level) / 2, (1 + level) / 2])]
-        )
+        table = np.column_stack([*fit.moments(), *fit.quantiles(central(level))])
         if not self._inference.is_bayesian:
             table[:, 1:] = np.nan
         names = pd.Index([entry.name for entry in entries], name="parameter")

@@ -20,9 +20,9 @@ LAYERS = [
     {"solvers", "samplers"},
     {"inference", "mixtures"},
     {"model", "posterior"},
-    {"storage"},
+    {"storage", "validation"},
     {"__init__"},
-    {"plots", "datasets", "sklearn", "testing"},
+    {"plots", "datasets", "experiments", "sklearn", "testing"},
 ]
 GAUSSIAN_PROCESSES = {"kernels", "likelihoods", "means", "solvers", "inference"}
 MODULES = {

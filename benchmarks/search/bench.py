@@ -79,7 +79,7 @@ class Landscape:
     def __init__(self, problem):
         from gpframe.inference.objective import Objective
 
-        tied = problem.model._read(problem.X, problem.y, {})[1].integrating()
+        tied = problem.model.read(problem.X, problem.y)[1].integrating()
         self.objective = Objective(problem.model.chosen_inference().latent(tied), bayesian=True)
         self.layout = tied.layout
 

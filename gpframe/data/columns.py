@@ -10,6 +10,7 @@ import numpy as np
 
 from gpframe.data.tables import EXACT_BELOW, Values, days_between, in_days
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.report import list_some
 
 Key = int | str
 Kind = Literal["number", "time", "duration", "category"]
@@ -103,7 +104,9 @@ class Column:
         return self.kind in ("time", "duration")
 
     def place(self, argument: str = "X") -> str:
-        return f"column {self.label!r} of {argument}" if argument in ("X", "Z") else argument
+        return (
+            f"column {self.label!r} of {argument}" if argument in ("X", "Z", "A", "B") else argument
+        )
 
     def require_numeric(self, user: str) -> None:
         if self.claimed:
@@ -268,8 +271,3 @@ def is_number(item: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
-
-
-def list_some(items: Sequence[Any]) -> str:
-    shown = ", ".join(map(repr, items[:12]))
-    return f"{shown}, …" if len(items) > 12 else shown

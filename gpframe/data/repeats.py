@@ -49,7 +49,8 @@ def find_copies(data: Data, repeats: Repeats) -> Repeats | None:
     """
     if not repeats.any:
         return None
-    copies = Repeats.of(np.column_stack([repeats.group, data.y, *data.known.values()]))
+    slopes = (np.nan_to_num(values, nan=np.inf) for values in data.slopes.values())
+    copies = Repeats.of(np.column_stack([repeats.group, data.y, *data.known.values(), *slopes]))
     spare = len(copies.first) - len(repeats.first)  # replicates that differ
     if not copies.any or not spare:
         return copies if copies.any else None

@@ -3,13 +3,26 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from gpframe.data.columns import Claim, Column, Key, is_number, labels_of, list_some, refuse_missing
-from gpframe.data.tables import EXACT_BELOW, Table, Values, is_row, read_table
+from gpframe.data.arguments import require_rows
+from gpframe.data.columns import (
+    Claim,
+    Column,
+    Key,
+    list_some,
+)
+from gpframe.data.tables import (
+    EXACT_BELOW,
+    Table,
+    Values,
+    is_row,
+    name_or_position,
+    position_of,
+    read_table,
+)
 from gpframe.foundation.linalg import Array, read_only
 from gpframe.foundation.report import plural
 
@@ -35,12 +48,12 @@ class Schema:
         claims, claimed = list(claims), defaultdict[int, list[Claim]](list)
         for claim in claims:
             if claim.key is not None or table.width == 1:
-                claimed[_position(claim.key or 0, table, "X")].append(claim)
+                claimed[position_of(claim.key or 0, table, "X")].append(claim)
             elif claim.holds == "categories":
                 raise ValueError("Say which column of X is categorical: Categorical(columns=).")
             elif claim.holds == "ids":
                 raise ValueError("Say which column of X holds the groups: RandomEffect(columns=).")
-        found = list(dict.fromkeys(_position(key, table, "X") for key in keys))
+        found = list(dict.fromkeys(position_of(key, table, "X") for key in keys))
         positions, mentioned = sorted(found), list(claimed) if used is None else found
         names = [_name(position, table) for position in positions]
         # A model that counts its columns by position reads a whole array as it did the frame.
@@ -70,13 +83,11 @@ class Schema:
         """
         if isinstance(X, Encoded):
             return X.rows
-        if unread and self.columns[0].name and (names := read_table(X, argument).names):
-            kept = [j for j, c in enumerate(self.columns) if j not in unread or c.name in names]
-            if 0 < len(kept) < len(self.columns):
-                some = replace(self, columns=tuple(self.columns[j] for j in kept)).encode(X)
-                filled = np.zeros((len(some), len(self.columns)))
-                filled[:, kept] = some
-                return read_only(filled)
+        if len(kept := self._held(X, argument, unread)) < len(self.columns):
+            some = self._only(kept).encode(X, argument)
+            filled = np.zeros((len(some), len(self.columns)))
+            filled[:, kept] = some
+            return read_only(filled)
         table, positions = self._match(X, argument)
         plain = all(column.kind == "number" and not column.limits for column in self.columns)
         if plain and (rows := _plain_numbers(table, positions)) is not None:
@@ -84,13 +95,49 @@ class Schema:
         places = zip(self.columns, positions, strict=True)
         return read_only(np.column_stack([c.encode(table.column(j), argument) for c, j in places]))
 
-    def including(self, X: Any) -> Self:
+    def including(self, X: Any, unread: Collection[int] = ()) -> Self:
         """This schema, with a level for each group that is new in X."""
         if isinstance(X, Encoded) or not any(column.grouped for column in self.columns):
             return self
-        table, positions = self._match(X, "X")
-        places = zip(self.columns, positions, strict=True)
-        return replace(self, columns=tuple(c.including(table.column(j), "X") for c, j in places))
+        columns, kept = list(self.columns), self._held(X, "X", unread)
+        table, positions = self._only(kept)._match(X, "X")
+        for index, position in zip(kept, positions, strict=True):
+            columns[index] = columns[index].including(table.column(position), "X")
+        return replace(self, columns=tuple(columns))
+
+    def _held(self, X: Any, argument: str, unread: Collection[int]) -> list[int]:
+        """The encoded columns to take from X: all but the `unread` ones that a frame lacks."""
+        every = list(range(len(self.columns)))
+        if not (unread and self.columns[0].name and (names := read_table(X, argument).names)):
+            return every
+        return [j for j in every if j not in unread or self.columns[j].name in names] or every
+
+    def _only(self, kept: list[int]) -> Self:
+        return replace(self, columns=tuple(self.columns[j] for j in kept))
+
+    def read_slopes(self, gradients: Any, rows: int) -> dict[int, Array]:
+        """Slopes that are shaped like X, as `Data` holds them. A frame may lack some columns."""
+        if gradients is None:
+            return {}
+        table, kept = read_table(gradients, "gradients"), list(range(len(self.columns)))
+        if self.width == table.width == 1:
+            positions: Sequence[int] = [0]
+        else:
+            named = self._held(gradients, "gradients", kept)
+            (table, positions), kept = self._only(named)._match(gradients, "gradients"), named
+        slopes = {}
+        for index, position in zip(kept, positions, strict=True):
+            column, values = self.columns[index], table.column(position).array
+            require_rows(values, "gradients", rows)
+            if values.dtype != float or np.isinf(values).any():
+                raise ValueError(
+                    f"The gradients along {column.place()} must be finite numbers, or else NaN."
+                )
+            if not np.isnan(values).all():
+                if column.kind == "category" or column.grouped:
+                    raise ValueError(f"There is no slope along {column.place()}. Give NaN for it.")
+                slopes[index] = read_only(values)
+        return slopes
 
     def locate(self, keys: Sequence[Key] | None) -> tuple[int, ...]:
         """Where the user's columns lie in the encoded matrix."""
@@ -102,7 +149,7 @@ class Schema:
                 places[key] = index
         for key in keys:
             if self.numbered and places.get(str(key), places.get(key)) != places.get(key):
-                raise _name_or_position(key)
+                raise name_or_position(key)
         if unknown := [key for key in keys if key not in places]:
             labels = list_some([column.label for column in self.columns])
             raise ValueError(f"The model uses no column {unknown[0]!r}. It uses {labels}.")
@@ -124,7 +171,7 @@ class Schema:
             X = X.to_dict()
         table, named = read_table(X, argument), self.columns[0].name is not None
         if named and table.names is not None:
-            return table, [_position(column.label, table, argument) for column in self.columns]
+            return table, [position_of(column.label, table, argument) for column in self.columns]
         if named and table.width == len(self.columns):
             if self.reordered:
                 labels = list_some([column.label for column in self.columns])
@@ -144,21 +191,30 @@ class Schema:
 
 @dataclass(frozen=True)
 class Data:
-    """Encoded rows, with the values known for each (`error_sd`, `exposure`, `trials`)."""
+    """Encoded rows, with the values known for each (`error_sd`, `exposure`, `trials`).
+
+    `slopes` holds those observed along each encoded column that has any, with NaN for none.
+    """
 
     X: Array
     y: Array
     known: dict[str, Array] = field(default_factory=dict)
+    slopes: dict[int, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> "Data":
-        return Data(self.X[rows], self.y[rows], take_known(self.known, rows))
+        known, slopes = take_known(self.known, rows), take_known(self.slopes, rows)
+        return Data(self.X[rows], self.y[rows], known, slopes)
 
     def join(self, other: "Data") -> "Data":
         known = {name: np.append(self.known[name], other.known[name]) for name in self.known}
-        return Data(np.vstack([self.X, other.X]), np.append(self.y, other.y), known)
+        slopes = {
+            index: np.hstack([d.slopes.get(index, np.full(len(d), np.nan)) for d in (self, other)])
+            for index in sorted({*self.slopes, *other.slopes})
+        }
+        return Data(np.vstack([self.X, other.X]), np.append(self.y, other.y), known, slopes)
 
 
 @dataclass(frozen=True)
@@ -177,68 +233,8 @@ class Training:
     y_name: str | None
 
 
-def take_known(known: dict[str, Array], rows: Array | slice) -> dict[str, Array]:
+def take_known(known: dict[Any, Array], rows: Array | slice) -> dict[Any, Array]:
     return {name: values[rows] for name, values in known.items()}
-
-
-def read_column(values: Any, argument: str) -> tuple[Values, str | None]:
-    """A single column, such as y, and its name if it has one."""
-    table = read_table(values, argument)
-    if table.width != 1:
-        raise ValueError(f"{argument} must be one column, of shape (n,): it has {table.width}.")
-    return table.column(0), table.names[0] if table.names else None
-
-
-def read_numbers(values: Any, argument: str, rows: int) -> Array:
-    """One finite number for each of `rows` rows. A single number stands for all of them."""
-    column, _ = read_column(values, argument)
-    array = np.repeat(column.array, rows) if np.ndim(values) == 0 else column.array
-    require_rows(array, argument, rows)
-    refuse_missing(array, argument)
-    if array.dtype != float:
-        row = next((i for i, item in enumerate(array) if not is_number(item)), 0)
-        raise ValueError(f"{argument} must hold numbers, but row {row} is {array[row]!r}.")
-    return read_only(array)
-
-
-def require_rows(values: Array, argument: str, rows: int) -> None:
-    if len(values) != rows:
-        raise ValueError(f"{argument} has {len(values)} rows, but X has {rows}. They must match.")
-
-
-def require_all(valid: Array, values: Array, argument: str, rule: str) -> None:
-    """Raise an error that shows the first value that is not valid, and its row."""
-    if not np.all(valid):
-        row = int(np.argmin(valid))
-        raise ValueError(f"{argument} must be {rule}, but row {row} is {values[row]:g}.")
-
-
-def as_count(value: Any, argument: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{argument} must be a whole number, at least {least}: got {value!r}.")
-    return int(value)
-
-
-def as_keys(columns: Any) -> tuple[Key, ...] | None:
-    """A `columns=` argument as a tuple of names and positions."""
-    if columns is None:
-        return None
-    keys = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
-    valid = all(isinstance(key, str | Integral) and not isinstance(key, bool) for key in keys)
-    if not keys or not valid or len(set(keys)) < len(keys):
-        raise ValueError(f"columns must be distinct names or positions: got {columns!r}.")
-    return tuple(str(key) if isinstance(key, str) else int(key) for key in keys)
-
-
-def as_levels(levels: Any) -> Any:
-    """A `levels=` argument as a tuple, unless it was left out."""
-    if levels is None:
-        return None
-    array = read_column(levels, "levels")[0].exact
-    refuse_missing(array, "levels")
-    if np.ndim(levels) != 1 or len(set(labels := labels_of(array))) < max(len(array), 1):
-        raise ValueError(f"levels must be a list of distinct labels: got {levels!r}.")
-    return tuple(labels)
 
 
 def _plain_numbers(table: Table, positions: Sequence[int]) -> Array | None:
@@ -267,7 +263,7 @@ def _group_columns(
             return True
         if len(values) == 1 or np.any(column.array != column.array.round()):
             return False
-        keys = [values[_position(key, table, "X")].exact.tolist() for key in claim.together]
+        keys = [values[position_of(key, table, "X")].exact.tolist() for key in claim.together]
         return len(set(zip(*keys, strict=True))) < len(column.array)
 
     text, ids, spare = set(), set(), not shared
@@ -287,37 +283,5 @@ def _name(position: int, table: Table) -> str | None:
     """The name of a column that is used, by which it must be possible to find it again."""
     if table.names is None:
         return None
-    _position(table.names[position], table, "X")
+    position_of(table.names[position], table, "X")
     return table.names[position]
-
-
-def _position(key: Key, table: Table, argument: str) -> int:
-    names, width = table.names, table.width
-    if isinstance(key, int):
-        if table.numbered and names and str(key) in names and names.index(str(key)) != key:
-            raise _name_or_position(key)
-        if -width <= key < width:
-            return key % width
-        raise ValueError(
-            f"columns asks for column {key}, but {argument} has only {width}. "
-            "A number is a position; write a name as text."
-        )
-    if names is None:
-        raise ValueError(
-            f"columns asks for {key!r}, but {argument} has no names. Use a frame or positions."
-        )
-    if key not in names:
-        cure = "" if table.is_frame else " If that is the same quantity, rename the series."
-        raise ValueError(f"{argument} has no column {key!r}. It has {list_some(names)}.{cure}")
-    if names.count(key) > 1:
-        raise ValueError(
-            f"{argument} has several columns named {key!r}. Rename or drop the others."
-        )
-    return names.index(key)
-
-
-def _name_or_position(key: Key) -> ValueError:
-    return ValueError(
-        f"Column {key} is ambiguous: a number is a position, but the column that is named {key} "
-        f"lies elsewhere. Write the name of the one that you mean as text, such as '{key}'."
-    )

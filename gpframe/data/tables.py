@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.report import list_some
 
 DAY = np.timedelta64(1, "D")
 EXACT_BELOW = 2**53  # float64 holds every whole number up to here
@@ -47,6 +48,8 @@ class Table:
 
 
 def read_table(data: Any, argument: str) -> Table:
+    if isinstance(data, Values):
+        return _single(None, lambda: data)
     if isinstance(data, Mapping):
         return _from_mapping(data, argument)
     plain = isinstance(data, np.ndarray | list | tuple | range)
@@ -70,6 +73,39 @@ def require_aligned(arguments: Mapping[str, Any]) -> None:
                 f"{first} and {second} have the same index in different orders. To pair their rows "
                 f"by label, give {second}.loc[{first}.index]; by position, {second}.to_numpy()."
             )
+
+
+def position_of(key: int | str, table: Table, argument: str) -> int:
+    """Where the column of this name or position lies."""
+    names, width = table.names, table.width
+    if isinstance(key, int):
+        if table.numbered and names and str(key) in names and names.index(str(key)) != key:
+            raise name_or_position(key)
+        if -width <= key < width:
+            return key % width
+        raise ValueError(
+            f"columns asks for column {key}, but {argument} has only {width}. "
+            "A number is a position; write a name as text."
+        )
+    if names is None:
+        raise ValueError(
+            f"columns asks for {key!r}, but {argument} has no names. Use a frame or positions."
+        )
+    if key not in names:
+        cure = "" if table.is_frame else " If that is the same quantity, rename the series."
+        raise ValueError(f"{argument} has no column {key!r}. It has {list_some(names)}.{cure}")
+    if names.count(key) > 1:
+        raise ValueError(
+            f"{argument} has several columns named {key!r}. Rename or drop the others."
+        )
+    return names.index(key)
+
+
+def name_or_position(key: int | str) -> ValueError:
+    return ValueError(
+        f"Column {key} is ambiguous: a number is a position, but the column that is named {key} "
+        f"lies elsewhere. Write the name of the one that you mean as text, such as '{key}'."
+    )
 
 
 def is_row(data: Any, names: Iterable[str | None]) -> bool:

@@ -1,18 +1,30 @@
 """What predictions are: distributions over a set of points, computed only when asked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpframe.data import as_count, read_numbers
+from gpframe.distributions.held_out import HeldOut
 from gpframe.distributions.marginals import Marginals
+from gpframe.distributions.sums import averages
 from gpframe.foundation.linalg import Array, Seed, chunks
 from gpframe.foundation.memory import require_memory
 from gpframe.foundation.progress import tracked
 
 Sample = Callable[[int, np.random.Generator], Array]
+
+BAND_DRAWS = 10_000  # which fix a 95% band's probability to within 0.2%
+MOST_DRAWN = 2**25  # numbers at once, for a band
+
+
+def central(level: float) -> list[float]:
+    """The probabilities at the ends of a central interval."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
+    return [(1 - level) / 2, (1 + level) / 2]
 
 
 class Distribution:
@@ -21,6 +33,9 @@ class Distribution:
     `marginals(rows)` gives the points' own distributions, for at most `most_rows` at once.
     `mean` is a shortcut for when nothing else is wanted. Without `sample`, points are independent.
     """
+
+    rows: Array | None = None  # which training rows it predicts, if each was held out
+    held_out: HeldOut | None = None
 
     def __init__(
         self,
@@ -75,10 +90,33 @@ class Distribution:
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """(lower, upper): the central interval of each point that has this probability."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
-        lower, upper = self.quantile([(1 - level) / 2, (1 + level) / 2])
+        lower, upper = self.quantile(central(level))
         return lower, upper
+
+    def band(self, level: float = 0.95, rng: Seed = 0) -> tuple[Array, Array]:
+        """(lower, upper), which hold at all the points at once with this probability.
+
+        They lie the same share of the way from each point's own interval to Bonferroni's. That
+        share is read from joint draws, so a normal's band is its mean ± c sd, as in Ruppert, Wand
+        and Carroll (2003, section 6.5).
+        """
+        self._require_numbers()
+        size, generator = self._size, np.random.default_rng(rng)
+        if size < 2:
+            return self.interval(level)
+        levels = np.array([*central(level), *central(1 - (1 - level) / size)])
+        found = self._each(lambda m, _: np.broadcast_arrays(*m.quantiles(levels), m.discrete), 5)
+        inner, outer, is_discrete = found[:2], found[2:4], found[4].all()
+        # Where a value is certain, the draws still differ from it by rounding error.
+        room = np.maximum(np.abs(outer - inner), 1e-13 * np.abs(inner) + 1e-100)
+        needed = []
+        for some in chunks(max(BAND_DRAWS, round(100 / (1 - level))), MOST_DRAWN // size):
+            draws = Distribution.sample(self, some.stop - some.start, generator)
+            below = ((inner[0] - draws) / room[0]).max(axis=1)
+            needed.append(np.maximum(below, ((draws - inner[1]) / room[1]).max(axis=1)))
+        share = np.clip(np.quantile(np.concatenate(needed), level, method="higher"), 0, 1)
+        lower, upper = inner + share * (outer - inner)
+        return (np.ceil(lower - 1e-9), np.floor(upper + 1e-9)) if is_discrete else (lower, upper)
 
     def log_density(self, values: Any) -> Array:
         """(m,): each point's log density (or log probability) at its own value."""
@@ -103,6 +141,14 @@ class Distribution:
         levels = generator.random((count, self._size))
         return self._each(lambda m, rows: m.quantiles(levels[:, rows]), count)
 
+    def pieces(self) -> Iterator[tuple[slice, Marginals]]:
+        """Each chunk of the points, with its marginals. A lone chunk is kept."""
+        for rows in tracked(self._chunks, "predicting", "batches", len(self._chunks)):
+            marginals = self._held or self._marginals(rows)
+            if len(self._chunks) == 1:
+                self._held = marginals
+            yield rows, marginals
+
     def _require_numbers(self) -> None:
         """Raise an error if the values have no order."""
 
@@ -111,12 +157,9 @@ class Distribution:
         return self._each(lambda m, _: [m.mean, m.variance], 2)
 
     def _each(self, compute: Callable[[Any, slice], Any], count: int = 1) -> Array:
-        """`count` results for every point, a chunk at a time. A lone chunk is kept."""
+        """`count` results for every point, a chunk at a time."""
         results = np.empty((count, self._size))
-        for rows in tracked(self._chunks, "predicting", "batches", len(self._chunks)):
-            marginals = self._held or self._marginals(rows)
-            if len(self._chunks) == 1:
-                self._held = marginals
+        for rows, marginals in self.pieces():
             results[:, rows] = compute(marginals, rows)
         return results
 
@@ -124,9 +167,29 @@ class Distribution:
 class LatentDistribution(Distribution):
     """The distribution of f, which also has a covariance matrix."""
 
-    def __init__(self, *arguments: Any, covariance: Callable[[], Array], **options: Any) -> None:
+    groups: Array | None = None  # the labels of the points, if they are averages of groups
+
+    def __init__(
+        self,
+        *arguments: Any,
+        covariance: Callable[[], Array],
+        sums: Callable[[Any], "LatentDistribution"],
+        **options: Any,
+    ) -> None:
+        """`sums(weights)` gives the distribution of a sparse matrix times these points."""
         super().__init__(*arguments, **options)
-        self._covariance = covariance
+        self._covariance, self.sums = covariance, sums
+
+    def average(self, by: Any = None, *, weights: Any = None) -> "LatentDistribution":
+        """The distribution of the mean over the points, or over each group of labels in `by`.
+
+        Groups come in sorted order, and the result lists them as `groups`. `weights` are each
+        point's share, such as its area or its population.
+        """
+        matrix, labels = averages(self._size, by, weights)
+        result = self.sums(matrix)
+        result.groups = labels
+        return result
 
     @cached_property
     def covariance(self) -> Array:

@@ -1,7 +1,14 @@
 """A titled table with notes, as text or as HTML."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import Any
+
+
+def list_some(items: Sequence[Any]) -> str:
+    shown = ", ".join(map(repr, items[:12]))
+    return f"{shown}, …" if len(items) > 12 else shown
 
 
 def plural(count: int, noun: str) -> str:

@@ -56,7 +56,7 @@ def _result(latent: Marginalised, values: Array, found: Evaluation) -> Fit:
 
 def restore(latent: Marginalised, records: dict[str, Array]) -> Fit:
     values, one = records["values"][None], np.ones(1)
-    names = () if isinstance(latent, ExactLatent) else ("site_precision", "site_shift")
+    names = [name for name in ("site_precision", "site_shift") if name in records]
     states = np.array([[records[name] for name in names]])
     gps = WeightedGPs(latent.at_best_value(), values, one, states)
     return Fit(

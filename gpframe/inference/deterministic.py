@@ -15,6 +15,7 @@ from gpframe.inference.latent.exact import SCALE_FREE_NEEDS, ExactLatent, ScaleF
 from gpframe.inference.latent.laplace import LaplaceLatent
 from gpframe.inference.latent.variational import VariationalLatent
 from gpframe.inference.problem import Problem
+from gpframe.inference.slopes import SlopeLatent
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
@@ -39,7 +40,7 @@ class Deterministic(Inference):
         return self.average
 
     def latent(self, problem: Problem) -> Marginalised:
-        return self.method(problem)
+        return SlopeLatent(problem) if problem.data.slopes else self.method(problem)
 
     def _averages(self, problem: Problem) -> bool:
         return self.is_bayesian and bool(problem.layout.learned)
@@ -197,4 +198,4 @@ def _others(likelihood: Likelihood) -> str:
 def best_approximation(problem: Problem) -> Marginalised:
     """That of the best inference, or EP's if any row may be one-sided and EP can serve."""
     kinds = serving(problem.likelihood)
-    return (EP if problem.likelihood.one_sided and EP in kinds else kinds[0]).method(problem)
+    return (EP if problem.likelihood.one_sided and EP in kinds else kinds[0])().latent(problem)

@@ -18,7 +18,7 @@ from gpframe.likelihoods.base import CENSORED
 from gpframe.likelihoods.wrappers import observation
 from gpframe.means import Mean
 from gpframe.means.at_rows import MeanAtRows
-from gpframe.parameters import Scales
+from gpframe.parameters import Scales, spread_of
 from gpframe.parameters.layout import Layout
 from gpframe.solvers import Solver
 from gpframe.solvers.base import Plan
@@ -54,10 +54,10 @@ class Problem:
         y_name: str | None,
     ) -> Self:
         rough = observation(likelihood, data.known).rough_latent(data.y, **data.known)
-        level = _scales(likelihood, schema, data.X, rough)
+        level = _scales(likelihood, schema, data, rough)
         reach, trial = likelihood.latent_reach(level.size), Layout()
         estimates, signal = _least_squares(mean.resolve(trial, level, reach), trial, data.X, rough)
-        scales, layout = _scales(likelihood, schema, data.X, signal, level.size), Layout()
+        scales, layout = _scales(likelihood, schema, data, signal, level.size), Layout()
         scales = replace(scales, rough=rough, has_constant=mean.learns_constant())
         kernel, likelihood = kernel.resolve(layout, scales), likelihood.resolve(layout, scales)
         if isinstance(likelihood, Softmax):
@@ -201,7 +201,7 @@ class Problem:
         """A rough value of f less its mean, at each distinct input."""
         rough = self.likelihood.rough_latent(self.data.y, **self.data.known)
         average = self.repeats.total(rough) / self.repeats.total(np.ones(len(rough)))
-        return average - self.trend(self.layout.start_values)
+        return average - self.trend(self.layout.start_values)[: len(average)]
 
     @lazy
     def trend(self) -> MeanAtRows:
@@ -219,16 +219,20 @@ class Problem:
             )
         return arrays
 
-    def read_more(self, X: Any, y: Any, known: dict[str, Any]) -> tuple[Schema, Data]:
+    def read_more(
+        self, X: Any, y: Any, gradients: Any, known: dict[str, Any]
+    ) -> tuple[Schema, Data]:
         """Further rows, and the schema once it knows their groups."""
-        require_aligned({"X": X, "y": y, **known})
+        require_aligned({"X": X, "y": y, "gradients": gradients, **known})
         schema = self.schema.including(X)
         rows = schema.encode(X)
         for name in self.read_known(known, len(rows)).keys() - self.data.known.keys():
             raise ValueError(f"{name}= was not given to fit. Refit with it for all the rows.")
         if CENSORED in self.data.known and known.get(CENSORED) is None:
             known = known | {CENSORED: 0}
-        return schema, read_data(self.likelihood, rows, y, known)
+        return schema, read_data(
+            self.likelihood, rows, y, known, schema.read_slopes(gradients, len(rows))
+        )
 
 
 def _least_squares(
@@ -248,13 +252,18 @@ def _least_squares(
 
 
 def _scales(
-    likelihood: Likelihood, schema: Schema, X: Array, signal: Array, fallback: float = 0.0
+    likelihood: Likelihood, schema: Schema, data: Data, signal: Array, fallback: float = 0.0
 ) -> Scales:
     spread, offset = likelihood.latent_spread(signal), abs(float(np.mean(signal)))
+    for index, slopes in data.slopes.items():  # f changes by about this much between rows
+        gap = spread_of(data.X[:, index]) / len(data)
+        spread = max(spread, gap * float(np.nanmax(np.abs(slopes), initial=0.0)))
     size = float(np.hypot(spread, offset))
     if size < 1e-14 * fallback or size == 0:  # y equals its mean, to rounding
         size, spread = fallback or 1.0, 0.0
     outputs = schema.locate(keys) if (keys := likelihood.used_columns()) else ()
     # A continuous y shows the scale of f as plainly under any link.
     link = likelihood.link if likelihood.support in ("counts", "classes") else "identity"
-    return Scales(schema, X, signal, size, spread or size, link=link, outputs=outputs)
+    return Scales(
+        schema, data.X, signal, size, spread or size, link=link, outputs=outputs, slopes=data.slopes
+    )

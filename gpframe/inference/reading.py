@@ -28,11 +28,16 @@ def output_column(kernel: Kernel, schema: Schema, X: Array) -> Key | None:
     return keys.pop() if len(counts) <= FEW_OUTPUTS or np.median(counts) >= OUTPUT_ROWS else None
 
 
-def read_data(likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any]) -> Data:
+def read_data(
+    likelihood: Likelihood, X: Array, y: Any, known: dict[str, Any], slopes: dict[int, Array]
+) -> Data:
     if np.ndim(y) == 0 and len(X) > 1:
         raise ValueError(f"y must have one value for each of the {len(X)} rows of X: got {y!r}.")
     data = Data(
-        X, read_numbers(likelihood.encode(y), "y", len(X)), likelihood.read_known(known, len(X))
+        X,
+        read_numbers(likelihood.encode(y), "y", len(X)),
+        likelihood.read_known(known, len(X)),
+        slopes,
     )
     likelihood.check(data.y, **{n: values for n, values in data.known.items() if n != CENSORED})
     if likelihood.support in ("counts", "classes"):

@@ -8,13 +8,14 @@ from gpframe.inference.fit import Fit
 from gpframe.inference.problem import Problem
 from gpframe.means.at_rows import MeanAtRows
 
-KNOWN, PLAN = "known.", "plan"
+KNOWN, SLOPES, PLAN = "known.", "slopes.", "plan"
 
 
 def to_arrays(fit: Fit) -> dict[str, Array]:
     problem, given = fit.problem, fit.problem.given
     arrays = {"X": given.X, "y": given.y, "check": fingerprint(fit), **fit.records}
     arrays |= {KNOWN + name: values for name, values in given.known.items()}
+    arrays |= {f"{SLOPES}{index}": values for index, values in given.slopes.items()}
     arrays |= {} if problem.copies is None else {"copies": problem.copies.group}
     for index, plan in enumerate(problem.plans):
         arrays |= {_prefix(index) + name: values for name, values in plan.choices().items()}
@@ -42,9 +43,11 @@ def from_arrays(arrays: dict[str, Array]) -> tuple[Data, dict[str, Array]]:
         name: values
         for name, values in arrays.items()
         if name not in ("X", "y", "check", "planned", "copies")
-        and not name.startswith((KNOWN, PLAN))
+        and not name.startswith((KNOWN, SLOPES, PLAN))
     }
-    return Data(read_only(arrays["X"]), read_only(arrays["y"]), _named(arrays, KNOWN)), records
+    slopes = dict(sorted((int(index), one) for index, one in _named(arrays, SLOPES).items()))
+    X, y = read_only(arrays["X"]), read_only(arrays["y"])
+    return Data(X, y, _named(arrays, KNOWN), slopes), records
 
 
 def fingerprint(fit: Fit) -> Array:

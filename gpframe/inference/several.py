@@ -10,6 +10,7 @@ from scipy import special
 from gpframe.data import take_known
 from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.distributions.marginals import Marginals, NormalMarginals
+from gpframe.distributions.sums import Asked, Sums
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.sequences import halton
@@ -19,7 +20,7 @@ from gpframe.kernels.functional import VALUE, Functional
 DRAWS = 4096  # quasi-random ones, from which the distribution of E[y | f] is read
 
 
-def combination(gps: WeightedGPs, shares: Array, X: Array, of: Functional) -> LatentDistribution:
+def combination(gps: WeightedGPs, shares: Array, X: Asked, of: Functional) -> LatentDistribution:
     """The distribution of Σⱼ shares[j] fⱼ. Within a component, the functions are independent."""
 
     def marginals(rows: slice) -> Marginals:
@@ -42,8 +43,11 @@ def combination(gps: WeightedGPs, shares: Array, X: Array, of: Functional) -> La
         )
         return sum(within, between(np.tensordot(shares, means, 1)))
 
+    def sums(weights: Any) -> LatentDistribution:
+        return combination(gps, shares, Sums.of(X, weights), of)
+
     return LatentDistribution(
-        len(X), marginals, sample, covariance=covariance, most_rows=gps.most_rows
+        len(X), marginals, sample, covariance=covariance, sums=sums, most_rows=gps.most_rows
     )
 
 

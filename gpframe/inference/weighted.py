@@ -12,6 +12,7 @@ from gpframe.distributions.marginals import (
     NormalMarginals,
     StudentMarginals,
 )
+from gpframe.distributions.sums import Asked, Sums
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.memory import how_many_fit, require_memory
@@ -31,7 +32,7 @@ SEVERAL = 16  # times as many numbers, for the nodes or the classes of several l
 MOST_KEPT = 2**24  # numbers in the factors that are kept between calls, unless there is just one
 LONGEST_RUN = 256  # draws of f that are conditioned on together
 
-Query = tuple[Array, Functional, MeanAtRows]  # rows, what is asked of f there, and of its mean
+Query = tuple[Asked, Functional, MeanAtRows]  # rows, what is asked of f there, and of its mean
 
 
 class WeightedGPs:
@@ -130,13 +131,14 @@ class WeightedGPs:
 
     # The distributions that users hold.
 
-    def of_f(self, X: Array, of: Functional = VALUE) -> LatentDistribution:
+    def of_f(self, X: Asked, of: Functional = VALUE) -> LatentDistribution:
         return LatentDistribution(
             len(X),
             lambda rows: self.mixed(NormalMarginals, *self.moments(X[rows], of)),
             lambda count, rng: self.sample(self.choose(count, rng), X, of, None, rng),
             mean=(lambda: self.mean(X, of)) if self.problem.plan.has_cheap_mean else None,
             covariance=lambda: self.covariance(X, of),
+            sums=lambda weights: self.of_f(Sums.of(X, weights), of),
             most_rows=self.most_rows,
         )
 
@@ -159,11 +161,11 @@ class WeightedGPs:
 
     # Their ingredients.
 
-    def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
+    def moments(self, X: Asked, of: Functional) -> tuple[Array, Array]:
         """(components, m): the mean and the variance under each."""
         return _stacked(self._each(self._moments, self.runs, len(X), 0, self._query(X, of)))
 
-    def joint_moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
+    def joint_moments(self, X: Asked, of: Functional) -> tuple[Array, Array]:
         """`moments`, with a first axis of latent functions if there are several."""
         return self._joined(function.moments(X, of) for function in self.functions)
 
@@ -180,11 +182,11 @@ class WeightedGPs:
             _stacked(f._each(f._left_out, f.runs, 3 * rows, 0)) for f in self.functions
         )
 
-    def mean(self, X: Array, of: Functional) -> Array:
+    def mean(self, X: Asked, of: Functional) -> Array:
         queries = (self._query(X[rows], of) for rows in chunks(len(X), self.most_rows or len(X)))
         return np.hstack([sum(self._each(self._mean, self.runs, len(q[0]), 0, q)) for q in queries])
 
-    def covariance(self, X: Array, of: Functional) -> Array:
+    def covariance(self, X: Asked, of: Functional) -> Array:
         """The mean of the covariances, plus the covariance of the means."""
         size, dof, means, covariance = len(X), self.latent.dof, [], None
         if dof and dof <= 2:
@@ -207,7 +209,7 @@ class WeightedGPs:
     def sample(
         self,
         components: Array,
-        X: Array,
+        X: Any,
         of: Functional,
         known: dict[str, Array] | None,
         rng: np.random.Generator,
@@ -223,7 +225,7 @@ class WeightedGPs:
         return draws
 
     def joint_sample(
-        self, components: Array, X: Array, of: Functional, rng: np.random.Generator
+        self, components: Array, X: Asked, of: Functional, rng: np.random.Generator
     ) -> Array:
         """Draws of f, with a first axis of latent functions if there are several."""
         order, counts = np.argsort(components), np.bincount(components, minlength=len(self.values))
@@ -237,7 +239,7 @@ class WeightedGPs:
     def choose(self, count: int, rng: np.random.Generator) -> Array:
         return rng.choice(len(self.weights), count, p=self.weights)
 
-    def _query(self, X: Array, of: Functional) -> Query:
+    def _query(self, X: Asked, of: Functional) -> Query:
         return X, of, MeanAtRows.of(self.problem.mean, self.problem.layout, X, of)
 
     def _each(

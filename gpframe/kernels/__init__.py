@@ -9,14 +9,14 @@ from gpframe.kernels.groups import RandomEffect
 from gpframe.kernels.markov import Markov
 from gpframe.kernels.oscillator import Oscillator
 from gpframe.kernels.periodic import Periodic
-from gpframe.kernels.stationary import (
+from gpframe.kernels.profiles import (
     Matern12,
     Matern32,
     Matern52,
     RationalQuadratic,
     SquaredExponential,
-    Stationary,
 )
+from gpframe.kernels.stationary import Stationary
 from gpframe.kernels.trend import Trend
 
 __all__ = [

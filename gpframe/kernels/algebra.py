@@ -246,8 +246,8 @@ class Sum(Composite):
     def slope(self, pairs: Pairs, index: int) -> Array:
         return reduce(np.add, (part.slope(pairs, index) for part in self.parts))
 
-    def curvature(self, pairs: Pairs, index: int) -> Array:
-        return reduce(np.add, (part.curvature(pairs, index) for part in self.parts))
+    def curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        return reduce(np.add, (part.curvatures(pairs, left, right) for part in self.parts))
 
     def terms(self) -> Iterator[Kernel]:
         yield self
@@ -315,13 +315,12 @@ class Product(Composite):
         a, b = self._halves()
         return a.slope(pairs, index) * b.evaluate(pairs) + a.evaluate(pairs) * b.slope(pairs, index)
 
-    def curvature(self, pairs: Pairs, index: int) -> Array:
-        (a, b), swapped = self._halves(), pairs.swapped()
-        return (
-            a.curvature(pairs, index) * b.evaluate(pairs)
-            + a.slope(swapped, index) * b.slope(pairs, index)
-            + b.slope(swapped, index) * a.slope(pairs, index)
-            + b.curvature(pairs, index) * a.evaluate(pairs)
+    def curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        a, b = self._halves()
+        return sum(  # type: ignore[return-value]
+            one.curvatures(pairs, left, right) * other.evaluate(pairs)
+            + one.slopes_along(pairs.swapped(), left)[:, None] * other.slopes_along(pairs, right)
+            for one, other in ((a, b), (b, a))
         )
 
     def output_columns(self) -> set[Key]:

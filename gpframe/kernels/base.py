@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +34,12 @@ class Covariance(Component, ABC):
         """∂k(x, z) / ∂z[index] at each pair, as a new array."""
 
     @abstractmethod
-    def curvature(self, pairs: Pairs, index: int) -> Array:
-        """∂²k(x, z) / ∂x[index] ∂z[index] at each pair, as a new array."""
+    def curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        """(left, right, pairs): ∂²k(x, z) / ∂x[i] ∂z[j] for these columns, as a new array."""
+
+    def slopes_along(self, pairs: Pairs, columns: Any) -> Array:
+        """(columns, pairs): `slope` along each."""
+        return np.stack([self.slope(pairs, index) for index in columns])
 
     def variance(self, X: Array) -> Array:
         return self.evaluate(Pairs(X, X))

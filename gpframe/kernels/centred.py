@@ -104,8 +104,8 @@ class Centred(Covariance):
         of_average = self.average.with_f(self.kernel, pairs.Z, index)[pairs.right]
         return self.kernel.slope(pairs, index) - of_average
 
-    def curvature(self, pairs: Pairs, index: int) -> Array:
-        return self.kernel.curvature(pairs, index)
+    def curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        return self.kernel.curvatures(pairs, left, right)
 
 
 class Interaction(Product):

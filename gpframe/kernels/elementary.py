@@ -87,7 +87,23 @@ class Elementary(Kernel):
         return pairs.full(0.0)
 
     def curvature(self, pairs: Pairs, index: int) -> Array:
+        """∂²k(x, z) / ∂x[index] ∂z[index]."""
         return Elementary.slope(self, pairs, index)
+
+    def curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        def entry(i: int, j: int) -> Array:
+            if i == j:
+                return self.curvature(pairs, j)
+            if i not in self.active or j not in self.active:
+                return pairs.full(0.0)
+            # Across two of its columns, a five-point difference of the slope.
+            step = 1e-3 * (np.ptp(pairs.X[:, i]) or 1.0)
+            shifts = step * np.outer([1, -1, 2, -2], np.eye(pairs.X.shape[1])[i])
+            moved = (Pairs(pairs.X + shift, pairs.Z, pairs.left, pairs.right) for shift in shifts)
+            up, down, far_up, far_down = (self.slope(one, j) for one in moved)
+            return (8 * (up - down) - (far_up - far_down)) / (12 * step)
+
+        return np.array([[entry(i, j) for j in right] for i in left])
 
     def refuse_derivative(self) -> NoReturn:
         raise ValueError(

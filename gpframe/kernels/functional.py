@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpframe.data import Key, Schema, as_keys
+from gpframe.distributions.sums import Asked, Sums
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.algebra import Kernel, Sum
 from gpframe.kernels.base import fill
@@ -53,8 +54,7 @@ class Functional:
             raise ValueError(f"column must be one of {numeric}: got {column!r}.")
         (index,) = schema.locate(keys)
         schema.columns[index].require_numeric("A derivative")
-        step = 1e-5 * (float(np.std(X[:, index] - X[0, index])) or 1.0)
-        return replace(self, column=index, step=step)
+        return replace(self, column=index, step=difference_step(X[:, index]))
 
     def centred(self, kernel: Kernel, X: Array) -> Self:
         """With each part that it names less its average over the rows of X.
@@ -108,10 +108,21 @@ class Functional:
             K += sign * average.with_f(term, pairs.X)[pairs.left]
         return K
 
+    def with_slopes(self, kernel: Kernel, pairs: Pairs, columns: Any) -> Array:
+        """(columns, pairs): cov(∂f(x), Lf(z)), for the slope along each."""
+        if self.column is not None:
+            return self.part(kernel).curvatures(pairs, columns, [self.column])[:, 0]
+        K = self.part(kernel).slopes_along(pairs.swapped(), columns)
+        for _, term, average, sign in self.shifts(kernel):
+            K += sign * np.array([average.with_f(term, pairs.X, j)[pairs.left] for j in columns])
+        return K
+
     def with_itself(self, kernel: Kernel, pairs: Pairs) -> Array:
         """cov(Lf(x), Lf(z)) at each pair."""
         part = self.part(kernel)
-        K = part.evaluate(pairs) if self.column is None else part.curvature(pairs, self.column)
+        if self.column is not None:
+            return part.curvatures(pairs, [self.column], [self.column])[0, 0]
+        K = part.evaluate(pairs)
         for _, term, average, sign in self.shifts(kernel):
             if sign < 0:
                 K = Centred(term, average).centre(K, pairs)
@@ -132,8 +143,10 @@ class Functional:
             return self.part(kernel).variance(X)
         return np.maximum(self.with_itself(kernel, Pairs(X, X)), 0.0)
 
-    def apply(self, function: Any, X: Array) -> Array:
+    def apply(self, function: Any, X: Asked) -> Array:
         """L of a function of the rows, such as the mean, which belongs to no term of the kernel."""
+        if isinstance(X, Sums):
+            return X.weights @ self.apply(function, X.X)
         if self.term is not None:
             return np.zeros_like(function(X))
         if self.column is None:
@@ -142,6 +155,11 @@ class Functional:
         above[:, self.column] += self.step
         below[:, self.column] -= self.step
         return ((function(above) - function(below)).T / (above - below)[:, self.column]).T
+
+
+def difference_step(values: Array) -> float:
+    """That of a central difference along a column."""
+    return 1e-5 * (float(np.std(values - values[0])) or 1.0)
 
 
 def is_additive(kernel: Kernel) -> bool:

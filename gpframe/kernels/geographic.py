@@ -55,6 +55,9 @@ class Geographic(Stationary):
     def profile_slope(self, r2: Array) -> Array:
         return self._inner().profile_slope(r2)
 
+    def _bend(self, r2: Array) -> Array:
+        return self._inner()._bend(r2)
+
     def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
         return self._inner().shape_slope(name, r2, K)
 
@@ -63,12 +66,15 @@ class Geographic(Stationary):
         squares = [np.square(left[..., axis] - right[..., axis]) for axis in range(3)]
         return (squares[0] + squares[1] + squares[2]) * self.lengthscale**-2.0
 
-    def distance_slopes(self, pairs: Pairs, index: int) -> tuple[Array, Array, Any]:
-        x, z = pairs.sides(self.place)
-        dx, dz = pairs.sides(lambda X: self._velocity(X, index))
-        gap, weight = x - z, 2 * self.lengthscale**-2.0
-        by_left, by_right = weight * (gap * dx).sum(axis=-1), -weight * (gap * dz).sum(axis=-1)
-        return by_left, by_right, -weight * (dx * dz).sum(axis=-1)
+    def distance_slopes(self, pairs: Pairs, columns: Any) -> Array:
+        dz = np.stack([self._velocity(pairs.Z, index)[pairs.right] for index in columns])
+        gap = np.subtract(*pairs.sides(self.place))
+        return -2 * self.lengthscale**-2.0 * (gap * dz).sum(axis=-1)
+
+    def distance_curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        dx = np.stack([self._velocity(pairs.X, index)[pairs.left] for index in left])
+        dz = np.stack([self._velocity(pairs.Z, index)[pairs.right] for index in right])
+        return -2 * self.lengthscale**-2.0 * (dx[:, None] * dz).sum(axis=-1)
 
     def defaults(self, scales: Scales) -> Defaults:
         places = self.place(scales.X)
@@ -102,6 +108,8 @@ class Geographic(Stationary):
 
     def _velocity(self, X: Array, index: int) -> Array:
         """d place / d degree. A quarter turn differentiates a sine or a cosine."""
+        if index not in self.active:
+            return np.zeros((len(X), 3))
         turned = X.copy()
         turned[:, index] += 90
         velocity = self.place(turned) * DEGREE

@@ -88,8 +88,8 @@ class RandomEffect(White):
     def evaluate(self, pairs: Pairs) -> Array:
         if not self.sloped:
             return super().evaluate(pairs)
-        left = (self._features(pairs.X) @ self.covariance())[pairs.left]
-        right = self._features(pairs.Z)[pairs.right]
+        left = (self.design(pairs.X) @ self.covariance())[pairs.left]
+        right = self.design(pairs.Z)[pairs.right]
         return self.formula(pairs) * sum(
             left[..., j] * right[..., j] for j in range(left.shape[-1])
         )
@@ -102,7 +102,7 @@ class RandomEffect(White):
             within = np.nonzero(self.formula(pairs))
             left, right = (
                 np.broadcast_to(side, (*pairs.shape, side.shape[-1]))[within]
-                for side in pairs.sides(self._features)
+                for side in pairs.sides(self.design)
             )
             in_covariance = (left.T * G[within]) @ right
             for name, slot in self.free.items():
@@ -121,14 +121,15 @@ class RandomEffect(White):
             above, below = (self.replace(**{name: one}).covariance() for one in moved)
             yield (above - below) / (2 * STEP)
 
-    def _features(self, X: Array) -> Array:
+    def design(self, X: Array) -> Array:
+        """φ at each row."""
         return np.column_stack([np.ones(len(X)), X[:, self.sloped] - self.centre])
 
     def slope(self, pairs: Pairs, index: int) -> Array:
         if index not in self.sloped:
             return super().slope(pairs, index)
         with_slope = self.covariance()[1 + self.sloped.index(index)]
-        return self.formula(pairs) * (self._features(pairs.X) @ with_slope)[pairs.left]
+        return self.formula(pairs) * (self.design(pairs.X) @ with_slope)[pairs.left]
 
     def curvature(self, pairs: Pairs, index: int) -> Array:
         if index not in self.sloped:
@@ -164,7 +165,7 @@ class RandomEffect(White):
         if not self.sloped:
             return {}
         names = [column.label for column in self.own_columns(scales)[len(self.groups) :]]
-        sizes = np.sqrt(np.mean(self._features(scales.X)[:, 1:] ** 2, axis=0))
+        sizes = np.sqrt(np.mean(self.design(scales.X)[:, 1:] ** 2, axis=0))
         effects, pairs = ["offset", *names], zip(*np.tril_indices(len(names) + 1, -1), strict=True)
         return {
             "slope_sd": [

@@ -10,7 +10,8 @@ from gpframe.kernels.elementary import Elementary
 from gpframe.kernels.markov import Markov
 from gpframe.kernels.pairs import Pairs, total
 from gpframe.kernels.periodic import period_default
-from gpframe.kernels.stationary import UNUSED, decay
+from gpframe.kernels.profiles import decay
+from gpframe.kernels.stationary import UNUSED
 from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Scales, as_setting
 
 
@@ -52,12 +53,13 @@ class Oscillator(Elementary):
         }
 
     @property
-    def _rates(self) -> tuple[float, float]:
+    def rates(self) -> tuple[float, float]:
+        """ω and γ."""
         frequency = 2 * math.pi / self.period
         return frequency, frequency / (2 * self.quality)
 
     def formula(self, pairs: Pairs) -> Array:
-        return correlation(np.subtract(*pairs.column(self.active[0])), *self._rates)
+        return correlation(np.subtract(*pairs.column(self.active[0])), *self.rates)
 
     def variance(self, X: Array) -> Array:
         return np.full(len(X), self.amplitude**2)
@@ -78,10 +80,10 @@ class Oscillator(Elementary):
         if index not in self.active:
             return pairs.full(0.0)
         lag = np.subtract(*pairs.column(index))
-        return self.amplitude**2 * correlation(lag, *self._rates, order)
+        return self.amplitude**2 * correlation(lag, *self.rates, order)
 
     def state_space(self, start: float) -> Markov:
-        return oscillation(self.amplitude**2, *self._rates)
+        return oscillation(self.amplitude**2, *self.rates)
 
 
 def require_one_column(kernel: Elementary) -> None:

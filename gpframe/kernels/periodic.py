@@ -13,7 +13,8 @@ from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import Elementary
 from gpframe.kernels.markov import Markov, require_few_states
 from gpframe.kernels.pairs import Pairs, total
-from gpframe.kernels.stationary import UNUSED, decay, require_same_units
+from gpframe.kernels.profiles import decay
+from gpframe.kernels.stationary import UNUSED, require_same_units
 from gpframe.parameters import Default, Defaults, Role, Scales, as_setting, is_constant
 
 ROUNDING = 1e-14  # of the variance: less than a dense factorisation loses
@@ -77,9 +78,11 @@ class Periodic(Elementary):
     def slope(self, pairs: Pairs, index: int) -> Array:
         return self.evaluate(pairs) * self._exponent_slopes(pairs, index)[0]
 
-    def curvature(self, pairs: Pairs, index: int) -> Array:
-        first, second = self._exponent_slopes(pairs, index)
-        return -self.evaluate(pairs) * (first**2 + second)
+    def curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        K, by = self.evaluate(pairs), {j: self._exponent_slopes(pairs, j) for j in {*left, *right}}
+        return -np.array(
+            [[K * (by[i][0] * by[j][0] + (i == j) * by[j][1]) for j in right] for i in left]
+        )
 
     def state_space(self, start: float) -> Markov:
         """An undamped oscillator for each harmonic, until the rest are lost in rounding.

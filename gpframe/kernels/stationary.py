@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from gpframe.data import Column
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.elementary import STEP, Elementary
-from gpframe.kernels.markov import Markov, matern
 from gpframe.kernels.pairs import Pairs, total
 from gpframe.kernels.rotation import DEGREE, ROTATION, longest_first, turned
 from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Role, Scales, as_setting, is_constant
@@ -69,8 +68,8 @@ class Stationary(Elementary):
         """d profile / d r². It may be infinite at 0."""
 
     def __init_subclass__(cls) -> None:
-        if "profile" in vars(cls) and "_profile_and_slope" not in vars(cls):
-            cls._profile_and_slope = Stationary._profile_and_slope  # type: ignore[method-assign]
+        for name in ("_profile_and_slope", "_bend") if "profile" in vars(cls) else ():
+            setattr(cls, name, vars(cls).get(name, getattr(Stationary, name)))
 
     def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
         """Both, the slope finite. Built-in kernels share work here; a new profile undoes that."""
@@ -136,42 +135,59 @@ class Stationary(Elementary):
 
         return K, pull_back
 
-    def distance_slopes(self, pairs: Pairs, index: int) -> tuple[Array, Array, Any]:
-        """∂r²/∂x, ∂r²/∂z and ∂²r²/∂x∂z, along one of its columns."""
+    def distance_slopes(self, pairs: Pairs, columns: Any) -> Array:
+        """(columns, pairs): ∂r²/∂z along each."""
+        rates = self._rates(columns)
         if self.rotation is not None:
-            first, second = np.equal(self.active, index)
-            rates = np.divide(turned(first, second, self.rotation), self.lengthscale)
-            by_left = 2 * np.tensordot(rates, self._offsets(pairs), 1)
-            return by_left, -by_left, -2 * rates @ rates
-        weight = 2 * float(np.sum(np.equal(self.active, index) * self.lengthscale**-2.0))
-        by_left = np.clip(weight * np.subtract(*pairs.column(index)), -FAR, FAR)
-        return by_left, -by_left, -weight
+            return -2 * np.tensordot(rates, self._offsets(pairs), 1)
+        each = zip(columns, -2 * np.square(rates).sum(axis=1), strict=True)
+        slopes = np.stack([weight * np.subtract(*pairs.column(index)) for index, weight in each])
+        return np.clip(slopes, -FAR, FAR, out=slopes)
+
+    def distance_curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        """(left, right), and then the pairs if it depends on them: ∂²r²/∂x∂z."""
+        return -2 * self._rates(left) @ self._rates(right).T
+
+    def _rates(self, columns: Any) -> Array:
+        """(columns, axes): the lengthscales that a point moves, for a unit along a column."""
+        units = np.equal.outer(columns, self.active)
+        if self.rotation is not None:
+            units = np.column_stack(turned(units[:, 0], units[:, 1], self.rotation))
+        return units / self.lengthscale
 
     def slope(self, pairs: Pairs, index: int) -> Array:
-        if index not in self.active:
-            return pairs.full(0.0)
-        by_right = self.distance_slopes(pairs, index)[1]
-        return self.amplitude**2 * by_right * self.profile_slope(self.squared_distance(pairs))
+        return self.slopes_along(pairs, [index])[0]
 
-    def curvature(self, pairs: Pairs, index: int) -> Array:
-        if index not in self.active:
-            return pairs.full(0.0)
+    def slopes_along(self, pairs: Pairs, columns: Any) -> Array:
+        if set(columns).isdisjoint(self.active):
+            return np.stack([pairs.full(0.0)] * len(columns))
+        scale = self.amplitude**2 * self.profile_slope(self.squared_distance(pairs))
+        return scale * self.distance_slopes(pairs, columns)
+
+    def curvatures(self, pairs: Pairs, left: Any, right: Any) -> Array:
+        if set(left).isdisjoint(self.active) or set(right).isdisjoint(self.active):
+            return np.zeros((len(left), len(right), *pairs.shape))
         with np.errstate(divide="ignore", invalid="ignore"):
             if not np.isfinite(self.profile_slope(np.zeros(1))).all():
                 self.refuse_derivative()
-        r2 = self.squared_distance(pairs)
-        by_left, by_right, by_both = self.distance_slopes(pairs, index)
-        straight = self.amplitude**2 * self.profile_slope(r2) * by_both
-        if not r2.any():
-            return straight
-        # r² profile″ is the slope's derivative in log r², which stays finite where profile″ does
-        # not. Five-point differences give it to about 1e-13.
+        r2, both = self.squared_distance(pairs), self.distance_curvatures(pairs, left, right)
+        slope, bend = (self.amplitude**2 * one(r2) for one in (self.profile_slope, self._bend))
+        by_left = bend / np.maximum(r2, 1e-300) * self.distance_slopes(pairs.swapped(), left)
+        found = by_left[:, None] * self.distance_slopes(pairs, right)
+        for place in zip(*np.nonzero(both.reshape(*both.shape[:2], -1).any(axis=2)), strict=True):
+            found[place] += slope * both[place]
+        return found
+
+    def _bend(self, r2: Array) -> Array:
+        """r² profile″, which stays finite where profile″ does not.
+
+        It is the slope's derivative in log r², which five-point differences give to about 1e-13.
+        """
         near, far = (
             self.profile_slope(r2 * np.exp(step)) - self.profile_slope(r2 * np.exp(-step))
             for step in (1e-3, 2e-3)
         )
-        bend = (8 * near - far) / 12e-3 * (by_left * by_right / np.maximum(r2, 1e-300))
-        return self.amplitude**2 * bend + straight
+        return (8 * near - far) / 12e-3
 
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
         kernel = super().attach(layout, scales, labels, prefixed)
@@ -239,105 +255,3 @@ def lengthscale_default(values: Array, spread: float, dimensions: int) -> Defaul
     bounds = (min(gap / 10, apart / 100), 1e4 * max(apart, float(np.ptp(values)) / 10))
     default = Default.around(typical, bounds, sigma=WEAK_SIGMA)
     return default.but(starts=(min(spacing, apart / 3), 6 * apart), role=Role.LENGTHSCALE)
-
-
-def decay(x: Array) -> Array:
-    """exp(x), in place, held above 1e-150: underflow slows exp, and LAPACK after it, tenfold."""
-    if x.size < 2000 or x.min() < -345:  # on few numbers, looking costs more than doing
-        np.maximum(x, -345.0, out=x)
-    return np.exp(x, out=x)
-
-
-def _scaled(r2: Array, factor: float) -> tuple[Array, Array]:
-    """s = √(factor r²) and exp(−s), with s held where `decay` stops, so that s² exp(−s) is tiny."""
-    s = np.sqrt(factor * r2)
-    if s.size < 2000 or s.max() > 345:
-        np.minimum(s, 345.0, out=s)
-    return s, np.exp(-s)
-
-
-class SquaredExponential(Stationary):
-    """k(r) = amplitude² exp(−r² / 2), with r in lengthscales. Its draws are infinitely smooth."""
-
-    def profile(self, r2: Array) -> Array:
-        return decay(-0.5 * r2)
-
-    def profile_slope(self, r2: Array) -> Array:
-        return -0.5 * decay(-0.5 * r2)
-
-    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        profile = decay(-0.5 * r2)
-        return profile, -0.5 * profile
-
-
-class Matern12(Stationary):
-    """k(r) = amplitude² exp(−r), with r in lengthscales. Its draws are continuous but rough."""
-
-    def profile(self, r2: Array) -> Array:
-        return decay(-np.sqrt(r2))
-
-    def profile_slope(self, r2: Array) -> Array:
-        r = np.sqrt(r2)
-        return -0.5 * decay(-r) / r
-
-    def state_space(self, start: float) -> Markov:
-        return matern(1, self.amplitude, self.lengthscale)
-
-
-class Matern32(Stationary):
-    """k(r) = amplitude² (1 + s) exp(−s), with s = √3 r. Its draws have one derivative."""
-
-    def profile(self, r2: Array) -> Array:
-        s, tail = _scaled(r2, 3)
-        return (1 + s) * tail
-
-    def profile_slope(self, r2: Array) -> Array:
-        return -1.5 * _scaled(r2, 3)[1]
-
-    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        s, tail = _scaled(r2, 3)
-        return (1 + s) * tail, -1.5 * tail
-
-    def state_space(self, start: float) -> Markov:
-        return matern(2, self.amplitude, self.lengthscale)
-
-
-class Matern52(Stationary):
-    """k(r) = amplitude² (1 + s + s²/3) exp(−s), with s = √5 r. Its draws have two derivatives."""
-
-    def profile(self, r2: Array) -> Array:
-        s, tail = _scaled(r2, 5)
-        return (1 + s + s * s * (1 / 3)) * tail
-
-    def profile_slope(self, r2: Array) -> Array:
-        s, tail = _scaled(r2, 5)
-        return -5 / 6 * (1 + s) * tail
-
-    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        s, tail = _scaled(r2, 5)
-        shared = (1 + s) * tail
-        return shared + s * s * (1 / 3) * tail, -5 / 6 * shared
-
-    def state_space(self, start: float) -> Markov:
-        return matern(3, self.amplitude, self.lengthscale)
-
-
-class RationalQuadratic(Stationary):
-    """k(r) = amplitude² (1 + r² / (2 shape))^(−shape): a mixture of squared exponentials."""
-
-    shapes: ClassVar = {"shape": 1.0}
-    shape: float
-
-    def profile(self, r2: Array) -> Array:
-        return decay(-self.shape * np.log1p(r2 * (0.5 / self.shape)))
-
-    def profile_slope(self, r2: Array) -> Array:
-        return self.profile(r2) / (-2 - r2 / self.shape)
-
-    def _profile_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        profile = self.profile(r2)
-        return profile, profile / (-2 - r2 / self.shape)
-
-    def shape_slope(self, name: str, r2: Array, K: Array) -> Array:
-        u = r2 * (0.5 / self.shape)
-        return self.shape * K * (u / (1 + u) - np.log1p(u))

@@ -94,7 +94,7 @@ class Trend(Elementary):
         return steady.amplitude_default(scales, others)
 
     @property
-    def _drift(self) -> tuple[float, float, float]:
+    def drift(self) -> tuple[float, float, float]:
         """The drifting part is an overdamped oscillator: its variance, frequency and damping."""
         product = self.horizon * self.lengthscale
         damping = (1 / self.horizon + 1 / self.lengthscale) / 2
@@ -102,7 +102,7 @@ class Trend(Elementary):
 
     def _covariance(self, pairs: Pairs, order: int) -> Array:
         """k(x, z); or its derivative in z, of `order` 1; or in x and z, of `order` 2."""
-        (variance, frequency, damping), (x, z) = self._drift, pairs.column(self.active[0])
+        (variance, frequency, damping), (x, z) = self.drift, pairs.column(self.active[0])
         steady = (x - self.centre[0] if order < 2 else 1) * (z - self.centre[0] if order < 1 else 1)
         return variance * correlation(x - z, frequency, damping, order) + self.growth**2 * steady
 
@@ -113,7 +113,7 @@ class Trend(Elementary):
         return self._covariance(pairs, 0)
 
     def variance(self, X: Array) -> Array:
-        return self._drift[0] + (self.growth * (X[:, self.active[0]] - self.centre[0])) ** 2
+        return self.drift[0] + (self.growth * (X[:, self.active[0]] - self.centre[0])) ** 2
 
     def log_slope(self, name: str, pairs: Pairs, G: Array, K: Array) -> Any:
         if name == "lengthscale":
@@ -128,7 +128,7 @@ class Trend(Elementary):
         return self._covariance(pairs, 2) if index in self.active else pairs.full(0.0)
 
     def state_space(self, start: float) -> list[Markov]:
-        return [oscillation(*self._drift), line(self.growth, start - self.centre[0])]
+        return [oscillation(*self.drift), line(self.growth, start - self.centre[0])]
 
     def freedom(self) -> Freedom:
         return Freedom.HARD_TO_PIN if self.amplitude is None else super().freedom()

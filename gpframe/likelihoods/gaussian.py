@@ -10,9 +10,11 @@ from gpframe.distributions.marginals import Marginals, NormalMarginals, Transfor
 from gpframe.distributions.transforms import AXES, BoxCox, Transform
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.links import Probit
-from gpframe.likelihoods.noise import AdditiveNoise
+from gpframe.likelihoods.noise import NOISE_FLOOR, AdditiveNoise
 from gpframe.likelihoods.varying import as_parameter
-from gpframe.parameters import Default, Defaults, Scales, as_setting
+from gpframe.parameters import WEAK_SIGMA, Default, Defaults, Scales, as_setting
+from gpframe.parameters.layout import Layout
+from gpframe.priors import HalfNormal
 
 SUPPORTS = {None: "real", "log": "positive", "logit": "proportion", "boxcox": "positive"}
 POWER = Default.real(0.0, 0.5, 3.0)
@@ -28,6 +30,9 @@ class Gaussian(AdditiveNoise):
     With a `transform`, which is "log", "logit" or "boxcox", that of y is f + noise. Box and Cox's
     `power` is a parameter like any other. Their transform is scaled to agree with log y at
     `centre`, which is the geometric mean of y unless it is given.
+
+    `gradient_sd` is the noise in the slopes that `fit` gets as `gradients`, along each column that
+    has any. Left out, it is 0 if `noise_sd` is, and otherwise unknown.
     """
 
     takes = ("error_sd",)
@@ -44,6 +49,7 @@ class Gaussian(AdditiveNoise):
         centre: float | None = None,
         by: Any = None,
         levels: Any = None,
+        gradient_sd: Any = None,
     ) -> None:
         if not isinstance(transform, str | None) or transform not in SUPPORTS:
             raise ValueError(f'transform must be "log", "logit" or "boxcox": got {transform!r}.')
@@ -52,6 +58,7 @@ class Gaussian(AdditiveNoise):
         if centre is not None and not centre > 0:
             raise ValueError(f"centre must be positive: got {centre!r}.")
         self.noise_sd = as_parameter(noise_sd, "noise_sd", zero=True)
+        self.gradient_sd = as_setting(gradient_sd, "gradient_sd", zero=True)
         self.transform, self.centre = transform, centre
         self.power = as_setting(power, "power", positive=False)
         self.support, self.centred = SUPPORTS[transform], transform is None
@@ -129,7 +136,29 @@ class Gaussian(AdditiveNoise):
         return self.replace(centre=float(np.exp(np.log(usable).mean())) if len(usable) else None)
 
     def defaults(self, scales: Scales) -> Defaults:
-        return super().defaults(scales) | ({"power": POWER} if self.transform == "boxcox" else {})
+        defaults = super().defaults(scales)
+        if scales.slopes:
+            defaults["gradient_sd"] = [self._slope_noise(scales, index) for index in scales.slopes]
+        return defaults | ({"power": POWER} if self.transform == "boxcox" else {})
+
+    def _slope_noise(self, scales: Scales, index: int) -> Default:
+        """Like y's noise beside y's spread. If that is known, it says what to expect of slopes."""
+        slopes = scales.slopes[index][~np.isnan(scales.slopes[index])]
+        size = max(
+            np.sum(slopes**2 / len(slopes)) ** 0.5, scales.spread / scales.column_spread(index)
+        )
+        bounds = (NOISE_FLOOR * size, 100 * size)
+        default = Default(size / 4, (size / 1000, size), bounds, HalfNormal(size))
+        if isinstance(self.noise_sd, float) and self.noise_sd:
+            typical = self.noise_sd * size / scales.spread
+            bounds = (min(bounds[0], typical / 100), max(bounds[1], 100 * typical))
+            default = Default.around(typical, bounds, sigma=WEAK_SIGMA)
+        return default.but(column=scales.schema.columns[index].label)
+
+    def resolve(self, layout: Layout, scales: Scales) -> Self:
+        if scales.slopes and self.gradient_sd is None and self.noise_sd == 0:
+            return self.replace(gradient_sd=0.0).resolve(layout, scales)
+        return super().resolve(layout, scales)
 
     def outline(self) -> str:
         return super().outline() + (f" on {self.transform} y" if self.transform else "")

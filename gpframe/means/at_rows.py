@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpframe.distributions.sums import Asked, Sums
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.functional import VALUE, Functional
@@ -18,7 +19,7 @@ class Curves:
     """How far the parametric means at some rows have moved from the guess that the offset holds."""
 
     means: list[Any]
-    X: Array
+    X: Asked
     functional: Functional
 
     @lazy
@@ -32,8 +33,11 @@ class Curves:
         return sum(self.functional.apply(at, self.X) for at in each) - self.guess
 
     def pull_back(self, values: Array, weights: Array, out: Array) -> None:
+        X = self.X
+        if isinstance(X, Sums):
+            weights, X = weights @ X.weights, X.X
         for mean in self.means:
-            mean.pull_back(self.X, values, weights, out)
+            mean.pull_back(X, values, weights, out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class MeanAtRows:
     profiled: bool = False
 
     @classmethod
-    def of(cls, mean: Mean, layout: Layout, X: Array, functional: Functional = VALUE) -> Self:
+    def of(cls, mean: Mean, layout: Layout, X: Asked, functional: Functional = VALUE) -> Self:
         order = np.argsort(every := np.array(mean.places(), dtype=int))  # as in the layout
         every, basis = every[order], functional.apply(mean.basis, X).T[order]
         entries, starts = [layout.entries[place] for place in every], layout.start_values[every]

@@ -92,6 +92,7 @@ class Scales:
     rough: Array = field(default_factory=lambda: np.zeros(0))  # f at each row, mean included
     outputs: tuple[int, ...] = ()  # the column, if any, whose levels each have their own units
     has_constant: bool = False  # whether the mean learns the overall level of f
+    slopes: dict[int, Array] = field(default_factory=dict)  # those observed along some columns
 
     def within(self, index: int, code: int) -> "Scales":
         """For the rows at one level of a column, though very few can only raise them."""

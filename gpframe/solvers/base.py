@@ -11,13 +11,15 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import Flag, auto
-from typing import ClassVar, Self, TypeVar
+from itertools import combinations
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from gpframe.data import Schema
+from gpframe.distributions.sums import Sums
 from gpframe.foundation.immutable import Immutable, lazy
-from gpframe.foundation.linalg import Array, NotPositiveDefinite, normal_draws
+from gpframe.foundation.linalg import Array, NotPositiveDefinite, chunks, normal_draws
 from gpframe.foundation.memory import require_memory
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import VALUE, Functional
@@ -25,6 +27,7 @@ from gpframe.kernels.functional import VALUE, Functional
 Factor = TypeVar("Factor")
 
 VAGUE = 1e4  # noise this many times the prior variance makes the short formulas below cancel
+BLOCK = 2048  # rows of a long sum that are taken at once
 JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))
 
 
@@ -79,6 +82,10 @@ class Plan(ABC):
         A `draft` only guides the search.
         """
         return self.solver.plan(kernel, self.X)
+
+    def observed(self, function: Callable[[Array], Array]) -> Array:
+        """What the rows observe of a function: its values, unless some observe slopes."""
+        return function(self.X)
 
     def notes(self, schema: Schema) -> list[str]:
         """What a printed posterior should say about it."""
@@ -145,10 +152,26 @@ class Solution(ABC):
     @abstractmethod
     def covariance(self, X: Array, of: Functional) -> Array: ...
 
+    def summed_covariance(self, sums: Sums, of: Functional) -> Array:
+        """The covariance of weighted sums over rows, in memory that does not grow as rows²."""
+        blocks = chunks(len(sums.X), BLOCK)
+        weights = [sums.weights[:, block] for block in blocks]
+        pairs = zip(weights, blocks, strict=True)
+        total: Any = sum(w @ (w @ self.covariance(sums.X[block], of)).T for w, block in pairs)
+        for (one, first), (other, second) in combinations(zip(weights, blocks, strict=True), 2):
+            joint = self.covariance(np.vstack([sums.X[first], sums.X[second]]), of)
+            between = other @ (one @ joint[: one.shape[1], one.shape[1] :]).T
+            total += between + between.T
+        return total
+
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
         """(count, m) joint draws, less their mean."""
         require_joint_memory(len(X), 3)
         return normal_draws(self.covariance(X, of), of.variance(self.kernel, X), count, rng)
+
+    def mean_function(self) -> Callable[[Array, Functional], Array]:
+        """`means`, as a function that holds no more than it needs."""
+        return self.means
 
     def fitted_means(self) -> Array:
         """The means of f at the rows themselves."""

@@ -4,12 +4,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpframe.distributions.sums import Asked, Sums
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import Functional
 from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.base import Plan, Solution
+from gpframe.solvers.summed import Summed
 
 LEAST_PRECISION = 1e-60  # stands for 0: Cholesky's accuracy does not depend on a row's scale
 
@@ -211,28 +213,31 @@ class Conditioned:
             return self.solution
         return self.solution.with_targets(self._combined(self.solution.targets))
 
-    def mean(self, X: Array, of: Functional, trend: MeanAtRows) -> Array:
-        return self._mean(trend, self.predictor.means(X, of))
+    def _for(self, X: Asked) -> Any:
+        return Summed(self.predictor) if isinstance(X, Sums) else self.predictor
 
-    def moments(self, X: Array, of: Functional, trend: MeanAtRows) -> tuple[Array, Array]:
-        means, variance = self.predictor.moments(X, of)
+    def mean(self, X: Asked, of: Functional, trend: MeanAtRows) -> Array:
+        return self._mean(trend, self._for(X).means(X, of))
+
+    def moments(self, X: Asked, of: Functional, trend: MeanAtRows) -> tuple[Array, Array]:
+        means, variance = self._for(X).moments(X, of)
         if len(trend.solved):
             variance = variance + np.square(self._spread(trend, means)).sum(axis=0)
         return self._mean(trend, means), variance
 
-    def joint(self, X: Array, of: Functional, trend: MeanAtRows) -> tuple[Array, Array]:
+    def joint(self, X: Asked, of: Functional, trend: MeanAtRows) -> tuple[Array, Array]:
         """The means and the covariance."""
-        covariance, means = self.predictor.covariance(X, of), self.predictor.means(X, of)
+        covariance, means = self._for(X).covariance(X, of), self._for(X).means(X, of)
         if len(trend.solved):
             spread = self._spread(trend, means)
             covariance += spread.T @ spread
         return self._mean(trend, means), covariance
 
     def sample(
-        self, X: Array, of: Functional, trend: MeanAtRows, rows: Array, rng: np.random.Generator
+        self, X: Asked, of: Functional, trend: MeanAtRows, rows: Array, rng: np.random.Generator
     ) -> Array:
         """One joint draw for each of these `rows` of locations."""
-        draws, means = self.predictor.deviations(X, of, len(rows), rng), self.predictor.means(X, of)
+        draws, means = self._for(X).deviations(X, of, len(rows), rng), self._for(X).means(X, of)
         if len(trend.solved):
             spread = self._spread(trend, means)
             draws += np.dot(rng.standard_normal((len(rows), len(spread))), spread)

@@ -1,13 +1,16 @@
 """The dense solver: one n × n array, filled, factored and inverted in place."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from gpframe.distributions.sums import Sums
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, chunks, mirror
+from gpframe.foundation.parallel import in_threads
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.functional import VALUE, Functional
@@ -15,6 +18,7 @@ from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
 from gpframe.solvers.cpu import Cpu
 
+SUMMED = 180  # rows of a sum that are taken at once: their pairs then stay in the cache
 CURE = (
     "Use solver=Basis() for groups, additive terms and maps, Vecchia() for a few columns, or "
     "InducingPoints(500) for many, which approximate. For one column, a Matérn kernel is "
@@ -129,6 +133,20 @@ class DensePlan(Plan):
 
         self.over_tiles(write, points)
         return K
+
+    def expand(self, kernel: Kernel, weights: Any, X: Array, of: Functional) -> Array:
+        """Σᵢ weightsᵢ cov(f(xᵢ), Lf(x)), for each row of weights and each row x of X."""
+
+        def at(points: Array) -> Array:
+            return self.device.host(weights @ self.cross(kernel, points, of))
+
+        return self.in_blocks(at, X, max(32, self.device.tile // len(self.X)))
+
+    def in_blocks(self, function: Callable[[Array], Array], X: Array, most: int) -> Array:
+        if len(X) <= most:
+            return function(X)
+        blocks = [X[rows] for rows in chunks(len(X), most)]
+        return np.hstack(self.device.each(function, blocks, 2 * most * len(self.X)))
 
     def factor(self, K: Array, noise: Array, jitter: float, explained: Any = None) -> Array | None:
         """In place, the U with Uᵀ U = K + diag(noise) − explained. None if there is none."""
@@ -246,12 +264,10 @@ class DenseSolution(Solution):
         return noise_gradient
 
     def means(self, X: Array, of: Functional) -> Array:
-        device, solved = self.plan.device, self.solved
+        return self.mean_function()(X, of)
 
-        def at(points: Array) -> Array:
-            return device.host(solved @ self.plan.cross(self.kernel, points, of))
-
-        return self._in_blocks(at, X, max(32, device.tile // len(self.noise)))
+    def mean_function(self) -> Callable[[Array, Functional], Array]:
+        return partial(self.plan.expand, self.kernel, self.solved)
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
         device, solved, U = self.plan.device, self.solved, self.cholesky.U
@@ -264,7 +280,7 @@ class DenseSolution(Solution):
             variance = np.maximum(prior - explained, ROUNDING * prior)
             return np.concatenate([means, variance[None]])
 
-        found = self._in_blocks(at, X, max(512, device.block // max(len(U), 4096)))
+        found = self.plan.in_blocks(at, X, max(512, device.block // max(len(U), 4096)))
         return found[:-1], found[-1]
 
     def covariance(self, X: Array, of: Functional) -> Array:
@@ -275,6 +291,23 @@ class DenseSolution(Solution):
         covariance -= device.host(white.T @ white)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), least))
         return mirror(covariance)
+
+    def summed_covariance(self, sums: Sums, of: Functional) -> Array:
+        """The kernel is summed first, which leaves one solve for each sum."""
+        device, X, blocks = self.plan.device, sums.X, chunks(len(sums.X), SUMMED)
+        weights = [sums.weights[:, block].toarray() for block in blocks]
+
+        def prior(i: int) -> Array:
+            """Block i with the later ones, and half of it with itself."""
+            each = zip(blocks[i:], [weights[i] / 2, *weights[i + 1 :]], strict=True)
+            later = (of.covariance(self.kernel, X[blocks[i]], X[b]) @ w.T for b, w in each)
+            return weights[i] @ sum(later)
+
+        half: Any = sum(in_threads(prior, range(len(blocks))))
+        each = zip(blocks, weights, strict=True)
+        cross = sum(self.plan.cross(self.kernel, X[b], of) @ device.array(w.T) for b, w in each)
+        white = device.whiten(self.cholesky.U, cross)
+        return half + half.T - device.host(white.T @ white)
 
     def with_noise(self, noise: Array, targets: Array) -> "DenseSolution":
         plan, other = self.plan, self.plan.solve(self.kernel, noise, targets)
@@ -300,9 +333,3 @@ class DenseSolution(Solution):
                 U[:size, :size], U[:size, size:], U[size:, size:] = old, border, corner
                 other.cholesky.jitter = self.jitter
         return other
-
-    def _in_blocks(self, function: Callable[[Array], Array], X: Array, most: int) -> Array:
-        if len(X) <= most:
-            return function(X)
-        blocks = [X[rows] for rows in chunks(len(X), most)]
-        return np.hstack(self.plan.device.each(function, blocks, 2 * most * len(self.noise)))
