@@ -7,7 +7,17 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["co2", "coal", "faithful", "galaxies", "motorcycle", "ripley", "wages"]
+__all__ = [
+    "chicks",
+    "co2",
+    "coal",
+    "faithful",
+    "galaxies",
+    "motorcycle",
+    "ripley",
+    "sleep",
+    "wages",
+]
 
 
 def wages() -> pd.DataFrame:
@@ -69,6 +79,22 @@ def motorcycle() -> pd.DataFrame:
     Silverman (1985), Journal of the Royal Statistical Society B 47; `mcycle` in the R package MASS.
     """
     return _read("motorcycle")
+
+
+def chicks() -> pd.DataFrame:
+    """The `weight`, in grams, of each `chick` of 50, from `day` 0 to 21, on a `diet` from 1 to 4.
+
+    Crowder and Hand (1990), Analysis of Repeated Measures; `ChickWeight` in R's datasets.
+    """
+    return _read("chicks")
+
+
+def sleep() -> pd.DataFrame:
+    """The mean `reaction` time, in ms, of each `subject` of 18, on `day` 0 to 9 of a sleep study.
+
+    Belenky and others (2003), Journal of Sleep Research 12; `sleepstudy` in the R package lme4.
+    """
+    return _read("sleep")
 
 
 def _read(name: str, dates: list[str] | None = None) -> pd.DataFrame:
