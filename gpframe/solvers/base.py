@@ -169,6 +169,15 @@ class Solution(ABC):
         require_joint_memory(len(X), 3)
         return normal_draws(self.covariance(X, of), of.variance(self.kernel, X), count, rng)
 
+    def outline(self, X: Array) -> tuple[float, Array, Array, Array, float]:
+        """`log_det`, `gram`, f's `moments` at a few points, and its prior variance at the first.
+
+        Averaging asks for no more than this, at the same points for each value of the parameters.
+        """
+        if not np.isfinite(gram := self.gram).all():
+            raise NotPositiveDefinite("The solution is not finite.")
+        return self.log_det, gram, *self.moments(X, VALUE), self.kernel.variance(X[:1])[0]
+
     def mean_function(self) -> Callable[[Array, Functional], Array]:
         """`means`, as a function that holds no more than it needs."""
         return self.means

@@ -9,13 +9,14 @@ from scipy.linalg import lapack
 
 from gpframe.distributions.sums import Sums
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, chunks, mirror
+from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, NotPositiveDefinite, chunks, mirror
 from gpframe.foundation.parallel import in_threads
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Pairs
-from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
+from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory
+from gpframe.solvers.cholesky import Cholesky
 from gpframe.solvers.cpu import Cpu
 
 SUMMED = 180  # rows of a sum that are taken at once: their pairs then stay in the cache
@@ -79,6 +80,13 @@ class DensePlan(Plan):
     def triangle(self) -> Pairs | None:
         """The upper triangle's pairs, in LAPACK's packed order, if they are kept."""
         return Pairs(self.X, self.X, *np.triu_indices(len(self.X))) if self.keeps_pairs else None
+
+    def bordered(self, X: Array) -> Pairs:
+        """`triangle`, for the rows and then these points. The last one is kept."""
+        if (kept := vars(self).get("_bordered")) is None or kept[0] is not X:
+            rows = np.vstack([self.X, X])
+            kept = self._bordered = X, Pairs(rows, rows, *np.triu_indices(len(rows)))
+        return kept[1]
 
     def over_tiles(self, function: Callable[[slice, slice, Pairs], Any], Z: Any = None) -> list:
         """function(rows, columns, their pairs) for each tile of k(X, Z), or K's upper triangle."""
@@ -169,46 +177,6 @@ class DensePlan(Plan):
         return DenseSolution(self, Cholesky(self, kernel, noise, for_gradient), targets)
 
 
-class Cholesky:
-    """Uᵀ U = C. A gradient turns U into C⁻¹ to save memory, and U is made again if it is needed."""
-
-    K: Array | None = None  # its upper triangle, where several noises share one kernel
-    packed: Array | None = None
-    pull_back: PullBack | None = None
-
-    def __init__(self, plan: DensePlan, kernel: Kernel, noise: Array, for_gradient: bool) -> None:
-        self.plan, self.kernel, self.noise = plan, kernel, noise
-        if for_gradient and plan.triangle:
-            self.packed, self.pull_back = kernel.differentiate(plan.triangle)
-
-    @lazy
-    def U(self) -> Array:
-        U, self.jitter = with_least_jitter(self._attempt, self.kernel)
-        return U
-
-    @lazy
-    def jitter(self) -> float:
-        self.U  # noqa: B018 (factoring sets it)
-        return self.jitter
-
-    @lazy
-    def log_det(self) -> float:
-        return 2 * float(np.log(self.U.diagonal()).dot(self.plan.ones))
-
-    def _attempt(self, jitter: float) -> Array | None:
-        if self.K is None and self.packed is None and self.plan.triangle:
-            self.packed = self.kernel.evaluate(self.plan.triangle)  # the next noise needs it too
-        K = self.plan.fill(self.kernel, self.packed) if self.K is None else self.K.copy()
-        return self.plan.factor(K, self.noise, jitter)
-
-    def take_inverse(self) -> Array:
-        """The upper triangle of C⁻¹."""
-        U, _ = self.U, self.log_det
-        del self.U
-        self.plan.device.invert(U)
-        return U
-
-
 class DenseSolution(Solution):
     """Rasmussen and Williams's algorithm 2.1."""
 
@@ -282,6 +250,22 @@ class DenseSolution(Solution):
 
         found = self.plan.in_blocks(at, X, max(512, device.block // max(len(U), 4096)))
         return found[:-1], found[-1]
+
+    def outline(self, X: Array) -> tuple[float, Array, Array, Array, float]:
+        """On few rows the cost is in the number of calls, so the kernel is evaluated just once."""
+        plan, size, count = self.plan, len(self.noise), len(X)
+        if not plan.triangle or "U" in vars(self.cholesky):
+            return super().outline(X)
+        K = lapack.dtpttr(size + count, self.kernel.evaluate(plan.bordered(X)), uplo="L")[0].T
+        if (U := plan.factor(K[:size, :size].copy(), self.noise, 0.0)) is None:
+            return super().outline(X)
+        white = plan.device.whiten(U, np.concatenate([K[:size, size:], self.targets.T], axis=1))
+        products, prior = white.T @ white, K.diagonal()[size:]
+        if not np.isfinite(products.sum()):
+            raise NotPositiveDefinite("The solution is not finite.")
+        variance = np.maximum(prior - products.diagonal()[:count], ROUNDING * prior)
+        log_det = 2 * np.log(U.diagonal()).dot(plan.ones)
+        return log_det, products[count:, count:], products[count:, :count], variance, prior[0]
 
     def covariance(self, X: Array, of: Functional) -> Array:
         require_joint_memory(len(X), 2, len(self.noise))

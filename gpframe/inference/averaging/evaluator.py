@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpframe.foundation.linalg import Array, NotPositiveDefinite
+from gpframe.foundation.linalg import Array
 from gpframe.foundation.sequences import halton
 from gpframe.inference.latent.base import NOTHING
 from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.objective import Objective
 from gpframe.inference.space import Space
-from gpframe.kernels.functional import VALUE
 from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.base import Solution
 from gpframe.solvers.conditioned import Coefficients
@@ -54,11 +53,9 @@ class _Solved(NamedTuple):
         return cls(np.zeros(count), grams, means, np.zeros((count, PROBES + FAR_PROBES)))
 
     def record(self, index: np.intp, solution: Solution, probes: Array) -> None:
-        if not np.isfinite(gram := solution.gram).all():
-            raise NotPositiveDefinite("The solution is not finite.")
-        self.means[index], self.variances[index, :PROBES] = solution.moments(probes, VALUE)
-        self.variances[index, PROBES:] = solution.kernel.variance(probes[:1])
-        self.log_dets[index], self.grams[index] = solution.log_det, gram
+        log_det, self.grams[index], self.means[index], near, far = solution.outline(probes)
+        self.log_dets[index], variances = log_det, self.variances[index]
+        variances[:PROBES], variances[PROBES:] = near, far
 
 
 class Evaluator:

@@ -1,0 +1,51 @@
+"""The dense solver's factorisation, which solutions for different targets share."""
+
+from typing import Any
+
+import numpy as np
+
+from gpframe.foundation.immutable import lazy
+from gpframe.foundation.linalg import Array
+from gpframe.kernels import Kernel
+from gpframe.kernels.base import PullBack
+from gpframe.solvers.base import with_least_jitter
+
+
+class Cholesky:
+    """Uᵀ U = C. A gradient turns U into C⁻¹ to save memory, and U is made again if it is needed."""
+
+    K: Array | None = None  # its upper triangle, where several noises share one kernel
+    packed: Array | None = None
+    pull_back: PullBack | None = None
+
+    def __init__(self, plan: Any, kernel: Kernel, noise: Array, for_gradient: bool) -> None:
+        self.plan, self.kernel, self.noise = plan, kernel, noise
+        if for_gradient and plan.triangle:
+            self.packed, self.pull_back = kernel.differentiate(plan.triangle)
+
+    @lazy
+    def U(self) -> Array:
+        U, self.jitter = with_least_jitter(self._attempt, self.kernel)
+        return U
+
+    @lazy
+    def jitter(self) -> float:
+        self.U  # noqa: B018 (factoring sets it)
+        return self.jitter
+
+    @lazy
+    def log_det(self) -> float:
+        return 2 * float(np.log(self.U.diagonal()).dot(self.plan.ones))
+
+    def _attempt(self, jitter: float) -> Array | None:
+        if self.K is None and self.packed is None and self.plan.triangle:
+            self.packed = self.kernel.evaluate(self.plan.triangle)  # the next noise needs it too
+        K = self.plan.fill(self.kernel, self.packed) if self.K is None else self.K.copy()
+        return self.plan.factor(K, self.noise, jitter)
+
+    def take_inverse(self) -> Array:
+        """The upper triangle of C⁻¹."""
+        U, _ = self.U, self.log_det
+        del self.U
+        self.plan.device.invert(U)
+        return U
