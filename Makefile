@@ -17,7 +17,8 @@ demo: $(VENV)/.core
 # All but births and satellite, which need the path of their data.
 examples: $(VENV)/.core
 	for name in draws wages recovery classification coal updating temperature co2 \
-			restaurant clustering galaxies long_series longitudinal additive species star; do \
+			restaurant clustering galaxies long_series longitudinal additive species star \
+			growth emulator optimisation; do \
 		$(BIN)/python examples/$$name.py || exit; done
 
 # Each worker keeps to one BLAS thread, since the workers already fill the cores.

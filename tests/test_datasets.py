@@ -14,6 +14,8 @@ from gpframe import datasets
         ("coal", 191, ["year"]),
         ("faithful", 272, ["eruptions", "waiting"]),
         ("galaxies", 82, ["velocity"]),
+        ("chicks", 578, ["chick", "diet", "day", "weight"]),
+        ("sleep", 180, ["subject", "day", "reaction"]),
         ("motorcycle", 133, ["time", "acceleration"]),
     ],
 )

@@ -102,8 +102,9 @@ class Distribution:
         """
         self._require_numbers()
         size, generator = self._size, np.random.default_rng(rng)
-        if size < 2:
-            return self.interval(level)
+        if size < 2 or not self._sample:  # the points are independent
+            central(level)
+            return self.interval(level ** (1 / max(size, 1)))
         levels = np.array([*central(level), *central(1 - (1 - level) / size)])
         found = self._each(lambda m, _: np.broadcast_arrays(*m.quantiles(levels), m.discrete), 5)
         inner, outer, is_discrete = found[:2], found[2:4], found[4].all()

@@ -58,7 +58,7 @@ class Sampler:
             return self.linear(kernel.active, kernel.centre, kernel.amplitude)
         if kind is Constant:
             return self.finite(_ones, np.array([[kernel.amplitude**2]]))
-        if kind is White:
+        if kind is White or (kind is RandomEffect and not kernel.sloped):
             return self.groups(kernel.groups, kernel.amplitude)
         if kind is RandomEffect:
             within = self.finite(kernel.design, kernel.covariance())

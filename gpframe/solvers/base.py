@@ -108,6 +108,8 @@ class Solution(ABC):
     C cannot be factored, that raises NotPositiveDefinite.
     """
 
+    batch = 512  # points whose covariance costs about as much as the call for it does
+
     def __init__(self, plan: Plan, kernel: Kernel, noise: Array, targets: Array) -> None:
         self.plan, self.kernel, self.noise, self.targets = plan, kernel, noise, targets
 

@@ -182,6 +182,7 @@ class DenseSolution(Solution):
 
     plan: DensePlan
     per_target = ("solved",)
+    batch = 160
 
     def __init__(self, plan: DensePlan, cholesky: Cholesky, targets: Array) -> None:
         super().__init__(plan, cholesky.kernel, cholesky.noise, targets)

@@ -9,7 +9,6 @@ from gpframe.foundation.linalg import Array, normal_draws
 from gpframe.kernels.functional import Functional
 from gpframe.solvers.base import Solution
 
-FEWEST_ROWS, MOST_ROWS = 128, 1024  # in a batch of small sums, whose whole covariance is formed
 MOST_DRAWN = 1024  # sums, beyond which they are added up from draws of their rows
 
 
@@ -23,9 +22,8 @@ class Summed:
         return sums.apply(self.solution.means(sums.X, of))
 
     def moments(self, sums: Sums, of: Functional) -> tuple[Array, Array]:
-        # Each call passes over the training rows, so a batch should not be far smaller than they.
-        size = np.clip(len(self.solution.noise), FEWEST_ROWS, MOST_ROWS)
-        starts = np.unique(sums.weights.indptr[:-1] // size, return_index=True)[1]
+        """Small sums are taken a batch at a time, from the covariance of the batch."""
+        starts = np.unique(sums.weights.indptr[:-1] // self.solution.batch, return_index=True)[1]
         batches = (sums[slice(*ends)] for ends in pairwise([*starts, len(sums)]))
         variance = np.concatenate([self.covariance(batch, of).diagonal() for batch in batches])
         return self.means(sums, of), variance

@@ -72,6 +72,7 @@ def assert_same_moments(posterior, rows, part=None):
         Geographic(Matern32(1, 300), longitude="x", latitude="z"),
         Matern32(1, 2, **X) * Categorical(1, 2, 0.8, columns="level"),
         RandomEffect(1, 0.2, 0.5, columns="who", slopes="x"),
+        RandomEffect(1, columns="who") * Matern32(1, 2, **X),
         Interaction(Matern52(1, 2, **X), Matern52(1, 3, columns="z")),
     ],
     ids=lambda kernel: kernel.outline(),

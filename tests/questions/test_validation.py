@@ -28,6 +28,7 @@ def test_a_fold_for_each_row_is_loo():
     assert_allclose(
         [found.mean, found.sd, found.cdf(Y)], [expected.mean, expected.sd, expected.cdf(Y)]
     )
+    assert_allclose(found.cdf(found.band(0.9)[1]), (1 + 0.9 ** (1 / 36)) / 2)
     assert found.sample(3, rng=0).shape == (3, 36)
 
 
