@@ -19,7 +19,9 @@ def test_emulator(run):  # noqa: F811
     example = run("emulator", figures=1)
     ends = [stats.uniform(low, high - low) for low, high in example.BOUNDS.values()]
     truth = stats.sobol_indices(
-        func=lambda x: example.flow(pd.DataFrame(x.T, columns=list(example.BOUNDS))).to_numpy(),
+        func=lambda x: example.flow(pd.DataFrame(x.T, columns=list(example.BOUNDS))).to_numpy(
+            copy=True
+        ),
         n=2**14,
         dists=ends,
         rng=0,
