@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.mixtures import layout as at
 from gpframe.mixtures.columns import spreads
 from gpframe.mixtures.hyperpriors import Hyperpriors
+from gpframe.mixtures.layout import DOF, SAMPLED, TRIANGLE
+from gpframe.mixtures.summary import LEAST_COUNT_ESS, poor_mixing
+from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.driver import Chain, Draws, Schedule
-from gpframe.samplers.slice import SliceWalker
-from gpframe.samplers.target import FunctionTarget
 
 MOST_LABELS = 2**25  # stored over all partitions; a byte each while there are at most 256 clusters
 MANY = 12  # clusters in a chain that starts from many
@@ -20,7 +20,7 @@ MOST_COST = 600_000  # of a draw, over rounds and clusters, in a doubled run: a 
 
 
 class Moves(NamedTuple):
-    """A step is `rounds` of: proposed `splits` and `merges`, Gibbs `sweeps`, and slice updates."""
+    """A step is `rounds` of: proposed `splits` and `merges`, Gibbs `sweeps`, and a new theta."""
 
     rounds: int = 1
     sweeps: int = 1
@@ -32,12 +32,6 @@ class Moves(NamedTuple):
         """For warm-up, when there may be many clusters still to find."""
         return self._replace(splits=3 * self.splits, guided_share=0.6)
 
-    def doubled(self) -> "Moves":
-        """About twice the work. Splits come first, as they are what carry a chain between modes."""
-        if self.splits < 1:
-            return self._replace(splits=8 * self.splits, merges=2 * self.merges)
-        return self._replace(rounds=2 * self.rounds)
-
 
 class MixtureChain(Chain):
     """Its whole state is `labels` and `theta`. Every `thin`-th partition after warm-up is kept.
@@ -45,6 +39,8 @@ class MixtureChain(Chain):
     For its first `loose` steps dof stays at its low start. A high one makes clusters alike, and if
     all of them are then pairs of groups, no single split is accepted.
     """
+
+    threaded = True
 
     def __init__(
         self,
@@ -58,7 +54,7 @@ class MixtureChain(Chain):
     ) -> None:
         self.X, self.hyperpriors, self.moves, self.rng, self.thin = X, hyperpriors, moves, rng, thin
         self.labels, self.theta = labels.astype(np.int32) + 1, hyperpriors.theta.copy()
-        self.drawn, self.loose, self.threaded = 0, loose, not hyperpriors.own
+        self.drawn, self.loose = 0, loose
 
     def step(self, warming: bool) -> dict[str, Any]:
         return {name: values[0] for name, values in self.advance(1, warming).items()}
@@ -66,7 +62,13 @@ class MixtureChain(Chain):
     def advance(self, count: int, warming: bool) -> Draws:
         from gpframe.mixtures.loops.steps import run
 
-        priors, own = self.hyperpriors.priors, self.hyperpriors.own
+        if 0 < self.loose < count:
+            first, rest = (self.advance(part, warming) for part in (self.loose, count - self.loose))
+            return {name: np.concatenate([first[name], rest[name]], axis=1) for name in first}
+        priors, empty = self.hyperpriors.priors, self.hyperpriors.empty
+        if self.loose:
+            priors, self.loose = priors.copy(), self.loose - count
+            priors[DOF, SAMPLED] = 0
         kept = ((self.drawn + np.arange(count)) % self.thin == 0) & (not warming)
         self.drawn += 0 if warming else count
         slots, size = np.where(kept, np.cumsum(kept) - 1, -1), len(priors)
@@ -76,18 +78,7 @@ class MixtureChain(Chain):
         X = np.require(self.X, requirements=["C", "W"])
         self.labels, self.theta = self.labels.copy(), self.theta.copy()
         moves = self.moves.searching() if warming else self.moves
-        loose = min(count, self.loose)
-        self.loose -= loose
-        ends = range(count + 1) if own else sorted({0, loose, count})
-        for steps in map(slice, ends, ends[1:]):
-            moved = priors.copy()
-            if steps.start < loose:
-                moved[at.DOF, at.SAMPLED] = 0
-            outputs = (records[steps], partitions, slots[steps])
-            tally = run(X, self.labels, self.theta, moved, *moves, self.rng, *outputs)
-            if own:
-                records[steps, size + 1] = self._slide_own(tally, moved)
-                records[steps, :size] = self.theta[:size]
+        run(X, self.labels, self.theta, priors, empty, *moves, self.rng, records, partitions, slots)
         return {
             "theta": records[None, :, :size],
             "n_clusters": records[None, :, size].astype(int),
@@ -95,35 +86,6 @@ class MixtureChain(Chain):
             "splits_and_merges": records[None, :, size + 2].astype(int),
             "partitions": partitions[None].astype(np.min_scalar_type(partitions.max(initial=0))),
         }
-
-    def _slide_own(self, tally: Array, priors: Array) -> float:
-        """Slice-sample the settings whose priors are the user's own. Returns the log posterior."""
-        from gpframe.mixtures.loops.steps import log_posterior
-
-        theta, own, d = self.theta, self.hyperpriors.own, self.X.shape[1]
-        places = list(own)
-        lower, upper, unit = priors[places][:, [at.LOWER, at.UPPER, at.UNIT]].T
-        logged = np.array([not at.MEANS <= index < at.MEANS + d for index in own])
-
-        def log_density(position: Array) -> float:
-            x = position * unit
-            x[logged] = np.exp(np.minimum(position[logged], 700))
-            theta[places] = x
-            if not ((lower < x) & (x < upper)).all():
-                return -np.inf
-            value = sum(prior.log_density(theta[index]) for index, prior in own.items())
-            return value + log_posterior(tally, theta, priors) + position[logged].sum()
-
-        position = theta[places] / unit
-        position[logged] = np.log(theta[places][logged])
-        walker = SliceWalker(FunctionTarget(log_density, None, False), position, self.rng)
-        if walker.lp == -np.inf:
-            raise ValueError(
-                f"The density of {list(own.values())} is zero at the start, {theta[places]}. "
-                "Set the prior's support to the interval where it is positive."
-            )
-        position = walker.step(warming=False)["position"]
-        return log_density(position) - position[logged].sum()
 
 
 class Run:
@@ -138,11 +100,14 @@ class Run:
         rng: np.random.Generator,
     ) -> None:
         self.X, self.hyperpriors, self.schedule, self.rng = X, hyperpriors, schedule, rng
-        n, d = X.shape
+        n, d = len(X), hyperpriors.empty.shape[1] - TRIANGLE
         self.thin = -(-schedule.draws // max(1, MOST_LABELS // (n * schedule.chains)))
-        self.cost = (n + 100) * (1 + d**2 / 50) + d**3 / 10  # of a round, for each cluster
-        rounds = rounds or int(np.clip(2000 / self.cost, 1, 6))
-        self.moves = Moves(rounds, splits=0.5, merges=float(np.clip(n**0.5 / 2, 8, 50)))
+        self.cost = (n + 100) * (
+            1 + d**2 / 50 + (X.shape[1] - d) / 4
+        ) + d**3 / 10  # of a round, for each cluster
+        rounds = rounds or int(np.clip(2000 / self.cost, 1, 4))
+        # A merge is refused in about d³ operations, so those cost a fixed share of a sweep's n d².
+        self.moves = Moves(rounds, splits=0.5, merges=float(np.clip(n / (50 * max(d, 1)), 4, 50)))
 
     def sample(self, starts: list[str]) -> Draws:
         """Warm up and draw. The chains take their `starts` in turn."""
@@ -153,15 +118,18 @@ class Run:
             chains.append(self._chain(labels, stream, self.schedule.warmup // 3))
         return self.schedule.run(chains)
 
-    def can_double(self, found: Draws) -> bool:
+    def should_double(self, found: Draws, diagnostics: Diagnostics) -> bool:
+        """Whether the run has not mixed, and one that is still affordable might."""
         counts = found["n_clusters"]
         finished = counts.shape[1] == self.schedule.draws  # and not cut short by Ctrl-C
-        cost = self.moves.doubled().rounds * self.cost * (counts.mean() + 3)
-        return finished and self.schedule.draws >= LEAST_DOUBLED and cost <= MOST_COST
+        longer = max(2, LEAST_COUNT_ESS / diagnostics.ess["n_clusters"])
+        cost = longer * self.moves.rounds * self.cost * (counts.mean() + 3)
+        affordable = finished and self.schedule.draws >= LEAST_DOUBLED and cost <= MOST_COST
+        return affordable and bool(poor_mixing(diagnostics))
 
     def double(self, found: Draws) -> Draws:
         """Go on for as long again from the last stored partitions, and keep every other draw."""
-        self.moves = self.moves.doubled()
+        self.moves = self.moves._replace(rounds=2 * self.moves.rounds)
         earlier = {name: values[:, ::2] for name, values in found.items()}
         labels, thetas = found["partitions"][:, -1], found["theta"][:, :: self.thin][:, -1]
         chains = list(map(self._chain, labels, self.schedule.streams(self.rng)))

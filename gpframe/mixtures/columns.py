@@ -1,4 +1,9 @@
-"""What the data's columns can support: which of them have a density, and how finely."""
+"""How each column is modelled: as Gaussian, as Gaussian but rounded, as categorical, or not at all.
+
+A Gaussian's likelihood is unbounded on tied values, so clusters that each hold one value of a
+column would beat any real ones. Hence columns of few values are categorical, and other ties are
+spread over the width of the rounding.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +14,8 @@ from gpframe.data import Schema
 from gpframe.foundation.linalg import Array
 
 DEPENDENT = 1e-12  # the share of a column's variance below which the others explain all of it
-MOST_FLOOR = 0.01  # of a column's variance
+MOST_LEVELS, LEAST_ROWS_A_LEVEL = 12, 3
+LEAST_ROUNDED = 5  # distinct values, for a column to be taken for a rounded measurement
 
 
 def independent_columns(X: Array) -> Array:
@@ -46,24 +52,55 @@ def only(schema: Schema, places: Sequence[int]) -> Schema:
     return Schema(columns, len(columns))
 
 
-def scale_floors(X: Array) -> Array:
-    """For each column, the least that a learned scale may be: the square of the data's spacing.
+def is_categorical(values: Array) -> bool:
+    """Whether a column has few values, and lacks the two thin tails of a rounded measurement."""
+    counts = np.unique(values, return_counts=True)[1]
+    has_tails = len(counts) >= LEAST_ROUNDED and max(counts[0], counts[-1]) < counts.mean() / 2
+    return len(counts) <= MOST_LEVELS and counts.mean() >= LEAST_ROWS_A_LEVEL and not has_tails
 
-    Tied values have unbounded likelihood as the scale goes to 0, so without a floor there might be
-    no posterior. The spacing is the median gap between a column's distinct values or, if most rows
-    are repeated and this is more, the median distance between neighbouring distinct rows.
+
+def categorical_variables(X: Array, places: Sequence[int]) -> Array:
+    """For each column, the number of its categorical variable, or −1. Only `places` may have one.
+
+    Adjacent 0/1 columns that are never 1 together are the dummies of one variable. Taken singly
+    they would depend on each other, and clusters would form to explain that.
     """
-    sd = spreads(X)
-    gaps = [np.diff(np.unique(column)) for column in X.T]
-    spacing = np.array([np.median(gap) if len(gap) else 0.0 for gap in gaps]) / sd
-    if 0 < max(map(len, gaps)) < 0.75 * len(X):
-        from scipy.spatial import KDTree
+    variables, taken = np.full(X.shape[1], -1), np.ones(len(X))
+    for j in places:
+        if is_categorical(X[:, j]):
+            ones = X[:, j] if np.isin(X[:, j], (0, 1)).all() else np.ones(len(X))
+            joins = variables[j - 1] >= 0 and not taken @ ones
+            variables[j], taken = variables.max() + (not joins), ones + joins * taken
+    return variables
 
-        rows, copies = np.unique(X / sd, axis=0, return_counts=True)
-        if copies[copies > 1].sum() > len(X) / 2:
-            distances = KDTree(rows).query(rows[:: 1 + len(rows) // 200], 2)[0][:, 1]
-            spacing = np.maximum(spacing, np.median(distances))
-    return np.clip(spacing**2, 1e-30, MOST_FLOOR) * sd**2
+
+def spacing(values: Array) -> float:
+    """The median gap between distinct values, which for rounded ones is the rounding's width."""
+    gaps = np.diff(np.unique(values))
+    return float(np.median(gaps)) if len(gaps) else 0.0
+
+
+def jitter(values: Array, rng: np.random.Generator) -> Array:
+    """Offsets that spread tied values evenly over the spacing, in random order. Others get 0."""
+    order = np.lexsort((rng.random(len(values)), values))
+    _, first, group, counts = np.unique(values[order], True, True, True)
+    offsets = np.empty(len(values))
+    offsets[order] = (np.arange(len(values)) - first[group] + 0.5) / counts[group] - 0.5
+    return spacing(values) * offsets * (len(counts) >= LEAST_ROUNDED)
+
+
+def originals(X: Array) -> Array:
+    """For each row, the first that it is a copy of, or else itself.
+
+    Each row's copies would be a cluster. Equal rows are taken for copies if they cannot be put down
+    to rounding: most rows repeat, yet the distinct ones have no ties in some column of several.
+    """
+    rows, first, members, copies = np.unique(X, True, True, True, axis=0)
+    if X.shape[1] > 1 and len(rows) > MOST_LEVELS and copies[copies > 1].sum() > len(X) / 2:
+        untied = (len(np.unique(column)) == len(rows) for column in rows.T)
+        if any(untied):
+            return first[members.ravel()]
+    return np.arange(len(X))
 
 
 def spreads(X: Array) -> Array:

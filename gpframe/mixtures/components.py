@@ -1,6 +1,6 @@
 """Mixtures given a partition: the clusters' posteriors, their densities, and draws from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,6 +11,8 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.parallel import in_threads
 from gpframe.mixtures import layout as at
+from gpframe.mixtures.hyperpriors import empty_tally
+from gpframe.mixtures.levels import Levels
 
 CHUNK = 2**16  # numbers in the largest array of one pass over clusters and points
 
@@ -21,6 +23,8 @@ class Clusters:
 
     A draw's first row is its base, which stands for all the clusters yet to be seen. `seats` is
     the concentration there and the number of rows elsewhere. `excess` is dof − d + 1.
+    `counts` are those of the Dirichlet distributions of the categorical variables, each in
+    one of the `spans`. A point is its Gaussian columns, followed by `Levels.matches`.
     """
 
     draw: Array
@@ -29,14 +33,19 @@ class Clusters:
     excess: Array
     mean: Array
     scale: Array
+    counts: Array
+    spans: Sequence[slice]
 
     @classmethod
-    def given(cls, X: Array, partitions: Array, theta: Array, coupling: Array) -> Self:
+    def given(
+        cls, X: Array, partitions: Array, theta: Array, coupling: Array, levels: Levels
+    ) -> Self:
         """The posterior under each partition and its theta. Clusters go by first appearance."""
         from gpframe.mixtures.loops.clusters import count_up
 
-        X, d = np.array(X, order="C"), X.shape[1]
-        tallies = [count_up(X, labels.astype(np.int32) + 1) for labels in partitions]
+        d, empty = X.shape[1], empty_tally(X.shape[1], levels.counts)
+        X = np.ascontiguousarray(np.hstack([X, levels.codes]))
+        tallies = [count_up(X, labels.astype(np.int32) + 1, empty) for labels in partitions]
         draw = np.repeat(np.arange(len(tallies)), [len(tally) for tally in tallies])
         tally, theta = np.concatenate(tallies), theta[draw]
         count, lower = tally[:, at.NUMBERS, at.COUNT], tally[:, at.TRIANGLE :, :d]
@@ -47,10 +56,12 @@ class Clusters:
         scale += (kappa * share)[:, None, None] * offset[:, :, None] * offset[:, None, :]
         seats = np.where(count > 0, count, theta[:, at.CONCENTRATION])
         excess = theta[:, at.DOF] + count - d + 1
-        return cls(draw, seats, kappa + count, excess, centre + share[:, None] * offset, scale)
+        mean, counts = centre + share[:, None] * offset, tally[:, at.LEVELS, : len(levels.counts)]
+        return cls(draw, seats, kappa + count, excess, mean, scale, counts.copy(), levels.spans)
 
     def take(self, rows: Array) -> Self:
-        return type(self)(*(getattr(self, name)[rows] for name in self.__dataclass_fields__))
+        names = self.__dataclass_fields__.keys() - {"spans"}
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def marginal(self, columns: Array) -> Self:
         scale = self.scale[:, columns][:, :, columns]
@@ -86,11 +97,19 @@ class Clusters:
         return np.log(self.weights) + gammas + self.distances.log_det - d / 2 * np.log(np.pi)
 
     def log_terms(self, X: Array) -> Array:
-        """(clusters, rows): log(weight × Student-t density)."""
+        """(clusters, rows): log(weight × Student-t density × the chance of the row's levels)."""
         terms = self.distances.to(X)
         np.log1p(terms, out=terms)
-        terms *= -(self.excess[:, None] + X.shape[1]) / 2
+        terms *= -(self.excess[:, None] + self.mean.shape[1]) / 2
+        self.add_levels(terms, X)
         return np.add(terms, self.heights[:, None], out=terms)
+
+    def add_levels(self, terms: Array, X: Array) -> None:
+        """Add to (clusters, rows) terms the log chance of each row's levels."""
+        matches = X[:, self.mean.shape[1] :]
+        for span in self.spans:
+            chances = self.counts[:, span] / self.counts[:, span].sum(axis=1, keepdims=True)
+            terms += np.log(chances @ matches[:, span].T + 1e-300)
 
     def log_density(self, X: Array) -> Array:
         """The log of the predictive density, averaged over the draws."""
@@ -133,16 +152,16 @@ class Clusters:
         white = shift[members] + rng.standard_normal((len(members), shift.shape[1]))
         return self._colour(white, np.linalg.inv(whitener), members)
 
-    def draw_predictive(self, count: int, rng: np.random.Generator) -> Array:
-        """Independent rows from the mixture of Student-t distributions."""
+    def draw_predictive(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Independent rows from the mixture of Student-t distributions, and each one's cluster."""
         members = rng.choice(len(self.draw), count, p=self.weights / self.weights.sum())
         white = rng.standard_normal((count, self.mean.shape[1]))
         squares = np.maximum(rng.chisquare(self.excess[members]), 1e-200)
         white *= np.sqrt((1 + 1 / self.mean_count[members]) / squares)[:, None]
-        return self._colour(white, self.root, members)
+        return self._colour(white, self.root, members), members
 
     def _colour(self, white: Array, roots: Array, members: Array) -> Array:
-        for rows in chunks(len(members), CHUNK // roots[0].size):
+        for rows in chunks(len(members), CHUNK // max(roots[0].size, 1)):
             white[rows] = np.einsum("mij,mj->mi", roots[members[rows]], white[rows])
         return self.mean[members] + white
 
@@ -161,7 +180,7 @@ class Distances:
 
     def to(self, X: Array) -> Array:
         """(clusters, rows)."""
-        points = np.vstack([(X - self.origin).T, np.ones(len(X))])
+        points = np.vstack([(X[:, : len(self.origin)] - self.origin).T, np.ones(len(X))])
         squares = np.empty((len(self.maps), len(X)))
         for some in chunks(len(self.maps), CHUNK // max(points.size, 1)):
             maps = self.maps[some]

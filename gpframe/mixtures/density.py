@@ -58,6 +58,7 @@ class RandomDensities:
         weights[clusters.is_base.repeat(copies)] *= broken
         self.starts = np.flatnonzero(atoms.is_base)
         self.distances = Distances(atoms.mean, *atoms.gaussians(rng))
+        self.atoms = replace(atoms, counts=rng.gamma(atoms.counts) + 1e-300)  # Dirichlet draws
         self.heights = np.log(weights + 1e-300) + self.distances.log_det
         self.heights -= atoms.mean.shape[1] * LOG_2PI / 2
 
@@ -65,9 +66,10 @@ class RandomDensities:
         """(draws, m)."""
 
         def values(points: Array) -> Array:
-            terms = np.exp(self.heights[:, None] - self.distances.to(points) / 2)
+            terms = self.heights[:, None] - self.distances.to(points) / 2
+            self.atoms.add_levels(terms, points)
             rest = self.unbroken[:, None] * np.exp(self.bases.log_terms(points))
-            return (np.add.reduceat(terms, self.starts) + rest).T
+            return (np.add.reduceat(np.exp(terms), self.starts) + rest).T
 
         return self.distances.in_chunks(values, X).T
 

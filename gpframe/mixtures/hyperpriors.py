@@ -1,128 +1,122 @@
-"""A mixture's settings, tied to data and laid out for the compiled sampler."""
+"""The concentration and the base as parameters, and their priors as the compiled loops read them.
+
+Compiled code cannot call a `Prior`, so every prior, built in or not, is tabulated once.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
-from gpframe.mixtures.columns import scale_floors, spreads
-from gpframe.parameters import Learned, Setting
-from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal, Prior, Uniform
+from gpframe.mixtures.columns import spacing, spreads
+from gpframe.parameters import Default, Setting
+from gpframe.parameters.entry import Entry
+from gpframe.priors import Gamma, LogNormal, Prior
 
 NAMES = ("concentration", "mean_count", "dof")
 TINY, HUGE = 1e-300, 1e300
+# Within three sds of a normal prior's centre, its log density is interpolated to within 0.001.
+KNOTS = np.sinh(np.linspace(-at.REACH, at.REACH, 4097))
+
+
+class Shifted(Prior):
+    """x − origin has the given prior."""
+
+    def __init__(self, prior: Prior, origin: float) -> None:
+        self.prior, self.origin, self.support = prior, origin, (origin, math.inf)
+
+    def log_density(self, x: Any) -> Any:
+        return self.prior.log_density(x - self.origin)
+
+
+def parameter_names(d: int) -> list[str]:
+    return [*NAMES, *["mean"] * d, *["scale"] * d]
+
+
+def declare(settings: Sequence[Setting], X: Array) -> list[Entry]:
+    """The parameters in theta's order. Their defaults are Rasmussen's (1999), column by column."""
+    d, sds = X.shape[1], spreads(X)
+
+    def positive(typical: float, prior: Prior, lower: float = TINY, upper: float = HUGE) -> Default:
+        return Default(typical, (typical, typical), (lower, upper), prior)
+
+    # Two centres are expected to lie √8 or more of a cluster's sd apart. Without that bound on
+    # mean_count, any number of identical clusters explain one blob, and chains get lost in them.
+    defaults = [
+        positive(1.0, Gamma(1, 1)),
+        positive(0.1, Gamma(0.5, 0.5), upper=d / 4),
+        positive(d + 1, Shifted(LogNormal(math.log(d + 3), 1), d - 1), lower=d - 1),
+    ]
+    for mean, sd in zip(X.mean(axis=0), sds, strict=True):
+        defaults.append(Default.real(mean, sd / 2, 1e6 * sd))
+    for column, sd in zip(X.T, sds, strict=True):  # the prior is that of scale / dof
+        floor = max(spacing(column) ** 2 / 12, 1e-30 * sd**2)  # the variance of the rounding
+        defaults.append(positive(0.1 * (d + 1) * sd**2, Gamma(0.5, 0.5 / sd**2), lower=floor))
+    return list(map(Entry, parameter_names(d), parameter_names(d), settings, defaults))
 
 
 @dataclass(frozen=True)
 class Hyperpriors:
-    """`theta` is where chains start. `own` holds the priors that only Python can evaluate."""
+    """`theta` is where chains start, and `empty` is the tally of no rows. See `layout`."""
 
     theta: Array
     priors: Array
-    own: dict[int, Prior]
+    empty: Array
 
     @classmethod
-    def of(cls, settings: Sequence[Setting], coupling: Array, X: Array | None) -> Self:
+    def of(
+        cls, settings: Sequence[Setting], coupling: Array, X: Array | None, levels: Any = ()
+    ) -> Self:
         """`settings` are in theta's order, and `coupling` is the scale without its diagonal.
 
-        X may be None if nothing is left out.
+        X may be None if nothing is left out. `levels` are the categorical variables' prior counts.
         """
         d = len(coupling)
-        X = np.zeros((1, d)) if X is None else X
-        centre, sd = X.mean(axis=0), spreads(X)
-        floors = scale_floors(X) if any(map(is_left_out, settings[at.MEANS + d :])) else 0 * sd
-        theta = np.r_[1.0, 0.1, d + 1, centre, np.zeros(d)]
-        priors, own = np.zeros((len(theta), at.LOG_SD + 1)), {}
-        priors[:, [at.SD, at.LOG_SD]] = np.inf
-        priors[:, at.UNIT] = np.r_[1, 1, 1, sd, sd]
-        priors[:, at.LOWER] = np.r_[TINY, TINY, d - 1 + 1e-9, [-HUGE] * d, [TINY] * d]
-        for index, (setting, row) in enumerate(zip(settings, priors, strict=True)):
-            if index >= at.MEANS + d:
-                theta[index] = 0.1 * theta[at.DOF] * row[at.UNIT] ** 2
-            if isinstance(setting, float):
-                theta[index] = setting
-                continue
-            if isinstance(setting, Prior):
-                prior, (lower, upper) = setting, setting.support
-            else:
-                prior, lower, upper = _default(index, centre, sd, floors)
-                row[at.ORIGIN] = d - 1 if index == at.DOF else 0
-                row[at.PER_DOF] = index >= at.MEANS + d
-                if setting is not None and (setting.lower, setting.upper) != (None, None):
-                    lower = lower if setting.lower is None else setting.lower
-                    upper = HUGE if setting.upper is None else setting.upper
-            row[at.LOWER], row[at.UPPER] = max(lower, row[at.LOWER]), min(upper, HUGE)
-            if not row[at.LOWER] < row[at.UPPER]:
-                raise ValueError(
-                    f"{name_of(index, d)} must exceed {row[at.LOWER]:.3g} for these data, "
-                    f"which {setting!r} does not allow."
-                )
-            if terms := _terms(prior):
-                row[list(terms)] = list(terms.values())
-            else:
-                own[index] = prior
-            theta[index] = _start(setting, theta[index], row)
-        return cls(np.append(theta, coupling), priors, own)
+        entries = declare(settings, np.zeros((1, d)) if X is None else X[:, :d])
+        theta = np.array([entry.start for entry in entries])
+        priors = np.zeros((len(entries), at.TABLE + len(KNOTS)))
+        priors[:, at.WIDTH], priors[at.DOF, at.ORIGIN] = 1, d - 1
+        if theta[at.DOF] <= d - 1:
+            theta[at.DOF] = min(d, (d - 1 + entries[at.DOF].support[1]) / 2)
+        for index, (entry, row) in enumerate(zip(entries, priors, strict=True)):
+            if entry.is_free:
+                per_dof = index >= at.MEANS + d and not isinstance(entry.setting, Prior)
+                row[[at.SAMPLED, at.POSITIVE, at.PER_DOF]] = True, entry.default.positive, per_dof
+                lower, upper = entry.support
+                least = np.nextafter(row[at.ORIGIN], 1 + d) if entry.default.positive else lower
+                row[[at.LOWER, at.UPPER]] = max(lower, least), upper
+                _tabulate(entry, theta[index] / (theta[at.DOF] if per_dof else 1), row)
+        return cls(np.append(theta, coupling), priors, empty_tally(d, levels))
 
 
-def is_left_out(setting: Setting) -> bool:
-    return setting is None or isinstance(setting, Learned)
+def empty_tally(d: int, levels: Any) -> Array:
+    """The tally of no rows, in which each level has its prior count."""
+    empty = np.zeros((1, at.TRIANGLE + d, max(d, len(levels), at.EXPONENT + 1)))
+    empty[0, at.LEVELS, : len(levels)] = levels
+    empty[0, at.NUMBERS, at.VARIABLES] = round(sum(levels) / at.PRIOR_ROWS)
+    return empty
 
 
-def name_of(index: int, d: int) -> str:
-    return NAMES[index] if index < at.MEANS else ("mean", "scale")[(index - at.MEANS) // d]
-
-
-def _default(index: int, centre: Array, sd: Array, floors: Array) -> tuple[Prior, float, float]:
-    """The prior and bounds of a setting that was left out: Rasmussen's (1999), column by column.
-
-    That of dof is for its excess over d − 1, and that of the scale is for scale / dof.
-    """
-    d, column = len(sd), (index - at.MEANS) % len(sd)
-    if index == at.CONCENTRATION:
-        return Gamma(1, 1), 0, HUGE
-    if index == at.MEAN_COUNT:
-        # Two centres are then expected to lie √8 or more of a cluster's sd apart. Without the
-        # bound, any number of identical clusters explain one blob, and chains get lost in them.
-        return Gamma(0.5, 0.5), 0, d / 4
-    if index == at.DOF:
-        return LogNormal(math.log(d + 3), 1), 0, HUGE
-    if index < at.MEANS + d:
-        return Normal(centre[column], sd[column]), -HUGE, HUGE
-    return Gamma(0.5, 0.5 / sd[column] ** 2), floors[column], HUGE
-
-
-def _terms(prior: Prior) -> dict[int, float]:
-    """A built-in prior's entries in its row. A subclass may have another density, and gets none."""
-    terms: dict[int, float]
-    if type(prior) is Gamma:
-        terms = {at.POWER: prior.shape - 1, at.RATE: prior.rate}
-    elif type(prior) is LogNormal:
-        terms = {at.POWER: -1, at.LOG_CENTRE: prior.mu, at.LOG_SD: prior.sigma}
-    elif type(prior) is Normal:
-        terms = {at.CENTRE: prior.mean, at.SD: prior.sd}
-    elif type(prior) is HalfNormal:
-        terms = {at.SD: prior.sd}
-    elif type(prior) is Uniform:
-        terms = {}
-    else:
-        return {}
-    return {at.SAMPLED: 1, **terms}
-
-
-def _start(setting: Setting, typical: float, row: Array) -> float:
-    """The start that was given, or else the typical value, brought inside the bounds."""
-    start, lower, upper = getattr(setting, "start", None), row[at.LOWER], row[at.UPPER]
-    start = typical if start is None else start
-    if lower < start < upper:
-        return start
-    bound = lower if start <= lower else upper
-    step = 0.1 * abs(bound)
-    if lower <= TINY:
-        step += 0.1 * row[at.UNIT]
-    step = min(step, (upper - lower) / 2)
-    return bound + step if start <= lower else bound - step
+def _tabulate(entry: Entry, start: float, row: Array) -> None:
+    """Fill in a row's table. A first pass about the start finds where the prior's mass lies."""
+    positive, origin = entry.default.positive, row[at.ORIGIN]
+    centre, width = math.log(start - origin) if positive else start, 1e-6 * entry.default.unit
+    for _ in range(2):
+        row[[at.CENTRE, at.WIDTH]] = centre, width
+        u = centre + width * KNOTS
+        with np.errstate(all="ignore"):
+            x = origin + np.exp(u) if positive else u
+            row[at.TABLE :] = entry.prior.log_density(np.clip(x, *entry.prior.support))
+            row[~np.isfinite(row) & (np.arange(len(row)) >= at.TABLE)] = -HUGE
+        inside = (entry.prior.support[0] <= x) & (x <= entry.prior.support[1]) & (x < HUGE)
+        log_mass = np.where(inside, row[at.TABLE :], -HUGE) + np.log(np.gradient(KNOTS))
+        log_mass += u if positive else 0
+        if log_mass.max() < -HUGE / 2:
+            raise ValueError(f"The density of {entry.prior!r} is zero for every {entry.name}.")
+        mass = np.cumsum(np.exp(log_mass - log_mass.max()))
+        low, centre, high = np.interp(mass[-1] * np.array([0.16, 0.5, 0.84]), mass, u)
+        width = (high - low) / 2

@@ -1,22 +1,23 @@
 """The Dirichlet-process mixture of Gaussians."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from gpframe.data import Schema, as_count, as_keys
 from gpframe.foundation.alerts import warn_user
-from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.immutable import Immutable, lazy
 from gpframe.foundation.linalg import Array, Seed
 from gpframe.foundation.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.base import NormalInverseWishart, one_setting
 from gpframe.mixtures.chain import MixtureChain, Moves, Run
-from gpframe.mixtures.columns import independent_columns
+from gpframe.mixtures.columns import categorical_variables, independent_columns, jitter, originals
 from gpframe.mixtures.hyperpriors import Hyperpriors
+from gpframe.mixtures.levels import Levels
 from gpframe.mixtures.posterior import MixturePosterior
 from gpframe.mixtures.prior import MixtureState, require_stated
-from gpframe.mixtures.summary import poor_mixing, troubles
+from gpframe.mixtures.summary import troubles
 from gpframe.parameters import Setting
 from gpframe.samplers.diagnostics import SamplingWarning
 from gpframe.samplers.driver import Schedule
@@ -28,7 +29,8 @@ class DirichletProcessMixture(Immutable):
     """xᵢ ~ N(μᵢ, Σᵢ), (μᵢ, Σᵢ) ~ G, and G ~ DP(concentration, base).
 
     The concentration is a number or a prior, by default Gamma(1, 1). Whatever is left out of the
-    base adapts to the data, in any units. `columns` chooses some of the data's columns.
+    base adapts to the data, in any units. `columns` chooses some of the data's columns. One with
+    only a few values, such as 0 and 1, is categorical within each cluster.
 
     Each draw follows some rounds of split–merge proposals, a collapsed Gibbs sweep (Neal 2000,
     algorithm 3) and slice updates of all that is not fixed.
@@ -74,23 +76,31 @@ class DirichletProcessMixture(Immutable):
         if start not in STARTS:
             raise ValueError(f"start must be one of {list(STARTS)}: got {start!r}.")
         schema, rows = self._read(X)
-        kept = self._modelled(schema, rows)
-        n, d = len(rows), len(kept)
+        kept, variables = self._modelled(schema, rows)
+        source = originals(rows[:, np.union1d(kept, np.flatnonzero(variables >= 0))])
+        counted = rows[np.unique(source)]
+        n, d = len(counted), len(kept)
         require_memory(
-            schedule.chains * (200 * d**2 + 4 * schedule.draws * d + 10 * n),
+            schedule.chains * (200 * d**2 + 4 * schedule.draws * d + n * (10 + 3 * d)),
             f"A mixture of {n:,} rows in {d:,} columns",
             "Use fewer columns or draws.",
         )
         settings, coupling = self._settings(rows.shape[1], kept)
-        modelled = np.ascontiguousarray(rows[:, kept])
-        hyperpriors = Hyperpriors.of(settings, coupling, modelled)
         rounds = None if rounds is None else as_count(rounds, "rounds")
-        run = Run(modelled, hyperpriors, schedule, rounds, np.random.default_rng(rng))
-        given = {"X": rows, "kept": kept, "coupling": coupling, "thin": np.array(run.thin)}
+        generator, offsets = np.random.default_rng(rng), np.zeros((n, d))
+        for j, scale in enumerate(settings[at.MEANS + d :]):
+            if not isinstance(scale, float):
+                offsets[:, j] = jitter(counted[:, kept[j]], generator)
+        levels = Levels(counted, variables)
+        hyperpriors = Hyperpriors.of(settings, coupling, counted[:, kept], levels.counts)
+        modelled = np.ascontiguousarray(np.hstack([counted[:, kept] + offsets, levels.codes]))
+        run = Run(modelled, hyperpriors, schedule, rounds, generator)
+        given = {"X": rows, "kept": kept, "variables": variables, "jitter": offsets}
+        given |= {"originals": source, "coupling": coupling, "thin": np.array(run.thin)}
         given["sampled"] = np.array([not isinstance(setting, float) for setting in settings])
         found = run.sample(STARTS[start])
         posterior = MixturePosterior(self, schema, given | found)
-        while rounds is None and poor_mixing(posterior.diagnostics) and run.can_double(found):
+        while rounds is None and run.should_double(found, posterior.diagnostics):
             found = run.double(found)
             posterior = MixturePosterior(self, schema, given | found)
         if messages := troubles(posterior):
@@ -113,15 +123,22 @@ class DirichletProcessMixture(Immutable):
 
     def step(self, state: MixtureState, X: Any, rng: Seed = None) -> MixtureState:
         """One round of the sampler's moves, as `gpframe.testing.geweke` needs it."""
-        (settings, coupling), rows = self._stated(), self._read(X)[1]
+        coupling, rows = self._stated()[1], self._read(X)[1]
         if rows.shape != (shape := (len(state.labels), len(coupling))):
             raise ValueError(f"For this state X must have the shape {shape}: got {rows.shape}.")
-        hyperpriors = Hyperpriors.of(settings, coupling, None)
         labels = np.unique(state.labels, return_inverse=True)[1]
-        chain = MixtureChain(rows, labels, hyperpriors, Moves(), np.random.default_rng(rng))
+        chain = MixtureChain(rows, labels, self._hyperpriors, Moves(), np.random.default_rng(rng))
         chain.theta[: at.MEANS + 2 * len(coupling)] = state.theta
         chain.step(warming=False)
         return MixtureState.of(chain.labels - 1, chain.theta, coupling)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed."""
+        return type(self)(**self.arguments() | changes)
+
+    @lazy
+    def _hyperpriors(self) -> Hyperpriors:
+        return Hyperpriors.of(*self._stated(), None)
 
     def _read(self, X: Any) -> tuple[Schema, Array]:
         schema, rows = Schema.read(X, self.columns)
@@ -136,8 +153,11 @@ class DirichletProcessMixture(Immutable):
             )
         return schema, rows
 
-    def _modelled(self, schema: Schema, rows: Array) -> Array:
-        """The columns to model. A scale that is free would collapse along any with no density."""
+    def _modelled(self, schema: Schema, rows: Array) -> tuple[Array, Array]:
+        """The Gaussian columns, and each column's categorical variable or −1.
+
+        A column whose scale is fixed is not categorical. If all are fixed, none is set aside.
+        """
         base, width = self.base or NormalInverseWishart(), rows.shape[1]
         base.require_width(width, "X")
         for column, spread in zip(schema.columns, np.ptp(rows, axis=0), strict=True):
@@ -146,21 +166,24 @@ class DirichletProcessMixture(Immutable):
                     f"The values in {column.place()} span {spread:.1e}, and their squares would "
                     "overflow or vanish. Change their unit."
                 )
-        if all(isinstance(setting, float) for setting in base.by_column(width)[1]):
-            return np.arange(width)
+        free = [not isinstance(setting, float) for setting in base.by_column(width)[1]]
+        if not any(free):
+            return np.arange(width), np.full(width, -1)
         if not len(kept := independent_columns(rows)):
             raise ValueError(
                 f"X has {'only one row' if len(rows) == 1 else 'no two rows that differ'}, so a "
                 "cluster's width cannot be learned. Fix it with NormalInverseWishart(scale=...)."
             )
-        return kept
+        # One categorical variable alone says nothing of clusters, but its values' gaps may.
+        variables = categorical_variables(rows, [j for j in kept if free[j] and len(kept) > 1])
+        return kept[variables[kept] < 0], variables
 
     def _settings(self, width: int, kept: Array) -> tuple[list[Setting], Array]:
         """The settings in theta's order, and the scale without its diagonal."""
         base = self.base or NormalInverseWishart()
         base.require_dof(len(kept))
         mean, scale, coupling = base.by_column(width)
-        numbers = [self.concentration, base.mean_count, base.dof]
+        numbers = [self.concentration, *((base.mean_count, base.dof) if len(kept) else (1.0, 1.0))]
         return numbers + [row[j] for row in (mean, scale) for j in kept], coupling[kept][:, kept]
 
     def _stated(self) -> tuple[list[Setting], Array]:

@@ -7,7 +7,7 @@ from gpframe.foundation.parallel import in_threads
 
 LOSS_LABELS, LEAST_LOSS_DRAWS = 1_000_000, 100  # the loss is averaged over this much of the sample
 MOST_OVERLAPS = 2**25
-CANDIDATES, SEARCHES, ROOM = 24, 3, 2
+SEARCHES, ROOM = 4, 2  # starts; places for new clusters in each pass
 
 
 def evenly(size: int, most: int) -> Array:
@@ -61,16 +61,14 @@ def expected_loss(partitions: Array, labels: Array) -> float:
 def least_loss(partitions: Array) -> Array:
     """A partition whose expected variation of information no move or merge can lower.
 
-    The search (after Rastelli and Friel 2018) starts from the best of some sampled partitions.
+    The search (after Rastelli and Friel 2018) starts from each of a few sampled partitions.
     """
     draws, n = partitions.shape
     fitting = MOST_OVERLAPS // (int(partitions.max()) + 1 + ROOM) ** 2
     partitions = partitions[evenly(draws, min(fitting, max(LEAST_LOSS_DRAWS, LOSS_LABELS // n)))]
-    few = partitions[evenly(len(partitions), min(200, 1 + len(partitions) // 4))]
-    candidates = partitions[evenly(len(partitions), CANDIDATES)].astype(np.intp)
-    best = np.argsort([expected_loss(few, labels) for labels in candidates])[:SEARCHES]
+    starts = partitions[evenly(len(partitions), SEARCHES)].astype(np.intp)
     cells = np.ascontiguousarray(cells_of(partitions).T, np.int32)
-    found = in_threads(lambda labels: _descend(partitions, cells, labels), candidates[best])
+    found = in_threads(lambda labels: _descend(partitions, cells, labels), starts)
     found.append(np.zeros(n, np.intp))
     return by_size(min(found, key=lambda labels: expected_loss(partitions, labels)))
 

@@ -1,7 +1,7 @@
 """What a user holds after fitting a mixture."""
 
-from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,12 @@ from gpframe.mixtures.columns import embedding, only
 from gpframe.mixtures.components import Clusters
 from gpframe.mixtures.density import density_distribution
 from gpframe.mixtures.hyperpriors import NAMES
+from gpframe.mixtures.levels import Levels
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.export import Variable, to_arviz
 
 PREDICTION_DRAWS = 1000  # partitions that predictions average over
-MOST_NUMBERS = 2**22  # in those partitions' covariance matrices
+MOST_NUMBERS = 2**20  # in those partitions' covariance matrices
 
 
 class MixturePosterior:
@@ -36,14 +37,22 @@ class MixturePosterior:
         self.model, self.schema = model, schema
         self._arrays = {name: read_only(values) for name, values in arrays.items()}
         self.X, self._kept = self._arrays["X"], self._arrays["kept"]
+        self._modelled = np.union1d(self._kept, np.flatnonzero(self._arrays["variables"] >= 0))
+        self._counted, self._copies = np.unique(self._arrays["originals"], return_inverse=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.schema, self._arrays)
 
-    @property
+    @cached_property
     def partitions(self) -> Array:
         """(stored draws, n), chain after chain. Clusters are numbered by first appearance."""
-        return self._arrays["partitions"].reshape(-1, len(self.X))
+        stored = self._arrays["partitions"].reshape(-1, len(self._counted))
+        return read_only(stored.take(self._copies, 1)) if self.copied_rows else stored
+
+    @property
+    def copied_rows(self) -> int:
+        """How many rows were taken for copies. They share a cluster with their original."""
+        return len(self.X) - len(self._counted)
 
     @cached_property
     def labels(self) -> Array:
@@ -69,26 +78,41 @@ class MixturePosterior:
 
     @property
     def means(self) -> Array:
-        """(k, d): the posterior mean of each cluster's centre."""
-        return self._embed(self._reported.mean)
+        """(k, d): the posterior mean of each cluster's centre. Categorical columns are averaged."""
+        means = np.array([self.X[self.labels == k].mean(axis=0) for k in range(len(self.sizes))])
+        means[:, self._kept] = self._reported.mean
+        return self._embed(means)
 
     @property
     def covariances(self) -> Array:
-        """(k, d, d): the inverse of the posterior mean of each cluster's precision."""
-        dof = self._reported.excess + len(self._kept) - 1
-        return self._embedding.T @ (self._reported.scale / dof[:, None, None]) @ self._embedding
+        """(k, d, d): the inverse of the posterior mean of each cluster's precision.
+
+        A categorical variable has the covariance of the cluster's own rows.
+        """
+        dof, width = self._reported.excess + len(self._kept) - 1, self.X.shape[1]
+        found = np.zeros((len(dof), width, width))
+        found[:, self._kept[:, None], self._kept] = self._reported.scale / dof[:, None, None]
+        for k, columns in product(range(len(dof)), self._levels.columns):
+            rows = self.X[np.ix_(self.labels == k, columns)]
+            found[k, columns[:, None], columns] = np.cov(rows.T, ddof=0)
+        return self._embedding.T @ found[:, self._modelled][:, :, self._modelled] @ self._embedding
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The concentration and the base's numbers: posterior medians, or as they were fixed."""
-        mean, diagonal = self._median[at.MEANS :].reshape(2, -1)
+        mean, diagonal = self._median[at.MEANS :].reshape(2, len(self._kept))
         named = dict(zip(NAMES, self._median.tolist(), strict=False))
         return {**named, "mean": mean, "scale": self._arrays["coupling"] + np.diag(diagonal)}
 
     @property
     def set_aside(self) -> list[Key]:
         """Columns that have no density to fit, being constant or linear in earlier ones."""
-        return [c.label for j, c in enumerate(self.schema.columns) if j not in self._kept]
+        return [c.label for j, c in enumerate(self.schema.columns) if j not in self._modelled]
+
+    @property
+    def categorical(self) -> list[Key]:
+        """Columns that have so few values that they are modelled as categories."""
+        return [self.schema.columns[j].label for j in np.setdiff1d(self._modelled, self._kept)]
 
     def cluster_counts(self, least: int = 1) -> dict[int, float]:
         """The posterior probability of each number of clusters that have at least `least` rows."""
@@ -139,21 +163,25 @@ class MixturePosterior:
         if columns is None:
             points = self._encode(X)
         else:
-            if idle := [self.schema.columns[p] for p in places if p not in self._kept]:
+            if idle := [self.schema.columns[p] for p in places if p not in self._modelled]:
                 raise ValueError(
                     f"There is no density for {idle[0].place()}, which was set aside as constant "
                     "or linear in earlier columns."
                 )
-            reordered = columns is None and self.schema.reordered
-            points = replace(only(self.schema, places), reordered=reordered).encode(X)
-            clusters = clusters.marginal(np.searchsorted(self._kept, places))
+            rows = only(self.schema, places).encode(X)
+            gaussian = np.isin(places, self._kept)
+            points = np.hstack([rows[:, gaussian], self._levels.matches(rows, places)])
+            clusters = clusters.marginal(np.searchsorted(self._kept, np.compress(gaussian, places)))
         return density_distribution(clusters, points, np.random.default_rng(rng))
 
     def sample(self, count: int = 1, rng: Seed = None) -> Array:
         """(count, d): independent new rows from the posterior predictive distribution."""
         count = as_count(count, "count", 0)
         require_memory(4 * count * self.X.shape[1], f"{count:,} rows", "Ask for fewer at a time.")
-        return self._embed(self._clusters.draw_predictive(count, np.random.default_rng(rng)))
+        generator, rows = np.random.default_rng(rng), np.empty((count, self.X.shape[1]))
+        rows[:, self._kept], members = self._clusters.draw_predictive(count, generator)
+        self._levels.fill(rows, self._clusters.counts, members, generator)
+        return self._embed(rows)
 
     @cached_property
     def inference_data(self) -> Any:
@@ -196,12 +224,18 @@ class MixturePosterior:
 
     @cached_property
     def _embedding(self) -> Array:
-        return embedding(self.X, self._kept)
+        return embedding(self.X, self._modelled)
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(self.X[self._counted], self._arrays["variables"])
 
     @cached_property
     def _used(self) -> Array:
         """The stored partitions that predictions average over."""
-        each = (self._arrays["n_clusters"].mean() + 1) * len(self._kept) ** 2
+        each = (self._arrays["n_clusters"].mean() + 1) * (
+            len(self._kept) ** 2 + len(self._levels.counts)
+        )
         most = int(np.clip(MOST_NUMBERS / each, 20, PREDICTION_DRAWS))
         return partitions.evenly(len(self.partitions), most)
 
@@ -209,8 +243,7 @@ class MixturePosterior:
     def _clusters(self) -> Clusters:
         theta = self._arrays["theta"][:, :: int(self._arrays["thin"])]
         theta = theta.reshape(len(self.partitions), -1)[self._used]
-        X, coupling = self.X[:, self._kept], self._arrays["coupling"]
-        return Clusters.given(X, self.partitions[self._used], theta, coupling)
+        return self._given(self.partitions[self._used], theta, self._arrays["jitter"])
 
     @cached_property
     def _shares(self) -> Array:
@@ -223,36 +256,49 @@ class MixturePosterior:
     @cached_property
     def _reported(self) -> Clusters:
         """The clusters of `labels`, under the base's posterior medians."""
-        X, coupling = self.X[:, self._kept], self._arrays["coupling"]
-        clusters = Clusters.given(X, self.labels[None], self._median[None], coupling)
+        clusters = self._given(self.labels[None], self._median[None], 0.0)
         firsts = np.unique(self.labels, return_index=True)[1]
         return clusters.take(1 + np.argsort(np.argsort(firsts)))
 
+    def _given(self, labels: Array, theta: Array, jitter: Array | float) -> Clusters:
+        X, coupling = self.X[np.ix_(self._counted, self._kept)] + jitter, self._arrays["coupling"]
+        return Clusters.given(X, labels[:, self._counted], theta, coupling, self._levels)
+
     def _encode(self, X: Any) -> Array:
-        return self.schema.encode(X)[:, self._kept]
+        rows = self.schema.encode(X)
+        return np.hstack([rows[:, self._kept], self._levels.matches(rows, range(rows.shape[1]))])
 
     def _embed(self, rows: Array) -> Array:
-        """Rows of the modelled columns, with the others filled in."""
-        if len(self._kept) == self.X.shape[1]:
-            return rows.copy()
+        """These rows, with the columns that were set aside filled in from the others."""
+        aside = np.setdiff1d(range(self.X.shape[1]), self._modelled)
         centre = self.X[0] + (self.X - self.X[0]).mean(axis=0)
-        return centre + (rows - centre[self._kept]) @ self._embedding
+        offsets = rows[:, self._modelled] - centre[self._modelled]
+        rows[:, aside] = centre[aside] + offsets @ self._embedding[:, aside]
+        return rows
 
 
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> MixturePosterior:
     """The posterior that `save` wrote. Compiled loops check no index, so the arrays are checked."""
     (n, width), d = arrays["X"].shape, len(arrays["kept"])
+    plain = {"variables": np.full(width, -1), "jitter": np.zeros((n, d)), "originals": np.arange(n)}
+    arrays = plain | arrays  # format 1 has none of those
+    counted = len(np.unique(np.arange(n)[arrays["originals"]]))
     chains, draws = arrays["n_clusters"].shape
     stored, labels = len(range(0, draws, int(arrays["thin"]))), arrays["partitions"]
     shapes = {
         "theta": (chains, draws, at.MEANS + 2 * d),
         "sampled": (at.MEANS + 2 * d,),
         "coupling": (d, d),
-        "partitions": (chains, stored, n),
+        "variables": (width,),
+        "originals": (n,),
+        "jitter": (counted, d),
+        "partitions": (chains, stored, counted),
         **dict.fromkeys(["lp", "splits_and_merges"], (chains, draws)),
     }
     if width != len(header["schema"].columns) or any(arrays[k].shape != shapes[k] for k in shapes):
         raise IndexError("its arrays do not fit together")
+    if not np.isin(arrays["variables"], range(-1, width)).all():
+        raise IndexError("its categorical variables are not among its columns")
     counts = arrays["n_clusters"][:, :: int(arrays["thin"])]
     if labels.dtype.kind != "u" or counts.max() > n or np.any(labels.max(axis=2) != counts - 1):
         raise IndexError("its partitions do not have their numbers of clusters")

@@ -8,7 +8,7 @@ import numpy as np
 from gpframe.foundation.linalg import Array, Seed
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.components import Clusters
-from gpframe.mixtures.hyperpriors import is_left_out, name_of
+from gpframe.mixtures.hyperpriors import parameter_names
 from gpframe.mixtures.restaurant import chinese_restaurant
 from gpframe.parameters import Setting
 from gpframe.priors import Prior
@@ -36,8 +36,7 @@ class MixtureState:
         cls, settings: list[Setting], coupling: Array, rows: int, rng: np.random.Generator
     ) -> Self:
         d = len(coupling)
-        least = [0, 0, d - 1, *[-np.inf] * d, *[0] * d]
-        names = [name_of(index, d) for index in range(len(settings))]
+        names, least = parameter_names(d), [0, 0, d - 1, *[-np.inf] * d, *[0] * d]
         theta = np.array([_draw(*each, rng) for each in zip(settings, names, least, strict=True)])
         return cls.of(chinese_restaurant(rows, theta[at.CONCENTRATION], rng), theta, coupling)
 
@@ -53,15 +52,16 @@ class MixtureState:
     def draw_data(self, rng: Seed = None) -> Array:
         """(n, d): a new Gaussian for each cluster, and each row from its cluster's."""
         excess = self.dof - len(self.mean) + 1
-        base = (0, self.concentration, self.mean_count, excess, self.mean, self.scale)
-        clusters = Clusters(*(np.array([value]) for value in base))
+        draw, seats, count, excesses = np.array([[0], [1], [self.mean_count], [excess]])
+        base = (draw, seats, count, excesses, self.mean[None], self.scale[None])
+        clusters = Clusters(*base, counts=np.zeros((1, 0)), spans=())
         each = clusters.take(np.zeros(self.labels.max() + 1, int))
         return each.draw_rows(self.labels, np.random.default_rng(rng))
 
 
 def require_stated(settings: list[Setting], d: int) -> None:
-    missing = [name_of(index, d) for index, setting in enumerate(settings) if is_left_out(setting)]
-    if names := dict.fromkeys(missing):
+    pairs = zip(parameter_names(d), settings, strict=True)
+    if names := {name: None for name, one in pairs if not isinstance(one, float | Prior)}:
         raise ValueError(
             f"Without data there is no prior for what was left out: {', '.join(names)}. "
             "Give each a number or a prior."

@@ -31,6 +31,10 @@ def report(fit: Any) -> Report:
     if (least := -(-n // 50)) > 1:
         notes.append(f"with {least:,} rows or more: {_likeliest(fit.cluster_counts(least))}")
     notes.append(f"concentration: {fit.parameters['concentration']:.3g}")
+    if fit.copied_rows:
+        notes.append(f"not counted, as copies of others: {plural(fit.copied_rows, 'row')}")
+    if fit.categorical:
+        notes.append(f"categorical, having few values: {', '.join(map(repr, fit.categorical))}")
     if fit.set_aside:
         names_aside = ", ".join(map(repr, fit.set_aside))
         notes.append(f"set aside, as constant or linear in earlier columns: {names_aside}")
@@ -55,16 +59,16 @@ def poor_mixing(found: Diagnostics) -> list[str]:
 
 
 def troubles(fit: Any) -> list[str]:
-    """Poor mixing, and a column in which a sizeable cluster of the last draw has a single value."""
+    """Poor mixing, and a Gaussian column in which a sizeable cluster has a single value."""
     messages, labels = poor_mixing(fit.diagnostics), fit.partitions[-1]
     sizes, firsts = np.bincount(labels), np.unique(labels, return_index=True)[1]
+    exempt = fit.categorical + fit.set_aside
     for column, values in zip(fit.schema.columns, fit.X.T, strict=True):
         tied = np.bincount(labels, values != values[firsts][labels]) == 0
-        if np.ptp(values) and np.any(tied & (sizes >= LEAST_TIED)):
+        if column.label not in exempt and np.ptp(values) and np.any(tied & (sizes >= LEAST_TIED)):
             messages.append(
-                f"Some clusters are just one repeated value of {column.place()}. If its values are "
-                "codes or coarsely rounded, leave it out or add noise as wide as the rounding; if "
-                "rows were copied, drop the copies."
+                f"Some clusters are just one repeated value of {column.place()}. If its values "
+                "are codes, give it as 0/1 columns; if rows were copied, drop the copies."
             )
             break
     return messages

@@ -40,9 +40,10 @@ def table_sizes(labels: Any, *, ax: Axes = None) -> Axes:
 def clusters(
     fit: MixturePosterior, columns: Any = None, *, level: float = 0.95, ax: Axes = None
 ) -> Axes:
-    """The rows in two `columns`, by default the first two, coloured by the partition of least loss.
+    """The rows in two `columns`, coloured by the partition of least loss.
 
-    Each ellipse holds `level` of its cluster's Gaussian. Clusters of one or two rows are grey.
+    By default they are the first two that are not categorical. Each ellipse holds `level` of its
+    cluster's Gaussian. Clusters of one or two rows are grey.
     """
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
@@ -86,26 +87,35 @@ def density(
     """The predictive density and its pointwise credible band, over a histogram of the data.
 
     With several columns it is the marginal density `along` one of them, by default the first.
+    A categorical column gets the probability of each of its values.
     """
     place = (_varying(fit) or [0])[0] if along is None else fit.schema.locate([along])[0]
     column, values = fit.schema.columns[place], fit.X[:, place]
-    if grid is None:
+    discrete, text = column.label in fit.categorical, f"{100 * level:g}% credible"
+    if grid is not None:
+        x = np.sort(only(fit.schema, [place]).encode(grid, "grid")[:, 0])
+    elif discrete:
+        x = np.unique(values)
+    else:
         margin = 0.1 * np.ptp(values) + 2 * np.sqrt(fit.covariances[:, place, place].min())
         x = np.linspace(values.min() - margin, values.max() + margin, 400)
-    else:
-        x = np.sort(only(fit.schema, [place]).encode(grid, "grid")[:, 0])
     found = fit.density(Encoded(x[:, None]), columns=column.label)
     band, x = found.interval(level), style.shown(column, x)
     ax = style.axes_or_new(ax)
-    bins = int(np.clip(3 * len(values) ** 0.5, 10, 80))
-    heights, edges = np.histogram(values, bins, density=True)
-    ax.stairs(heights, style.shown(column, edges), color="0.55", linewidth=0.8, label="data")
-    ax.plot(x, found.mean, color=style.BLUE, label="posterior mean")
-    text = f"{100 * level:g}% credible"
-    ax.fill_between(x, *band, color=style.BLUE, alpha=0.25, linewidth=0, label=text)
+    if discrete:
+        ax.plot(x, found.mean, "o", color=style.BLUE, label="posterior mean")
+        ax.vlines(x, *band, color=style.BLUE, alpha=0.25, linewidth=8, label=text)
+        ax.set(xticks=x, ylim=(0, 1.25 * band[1].max()))  # with room for the legend
+    else:
+        bins = int(np.clip(3 * len(values) ** 0.5, 10, 80))
+        heights, edges = np.histogram(values, bins, density=True)
+        ax.stairs(heights, style.shown(column, edges), color="0.55", linewidth=0.8, label="data")
+        ax.plot(x, found.mean, color=style.BLUE, label="posterior mean")
+        ax.fill_between(x, *band, color=style.BLUE, alpha=0.25, linewidth=0, label=text)
     ax.set_ylim(bottom=0)
     style.label_column(ax.xaxis, column, fit.schema.width)
-    style.label(ax.yaxis, "density per day" if column.in_days else "density")
+    unit = "density per day" if column.in_days else "density"
+    style.label(ax.yaxis, "probability" if discrete else unit)
     style.legend(ax)
     return ax
 
@@ -151,4 +161,7 @@ def geweke(result: "GewekeResult", statistic: str | None = None, *, ax: Axes = N
 
 
 def _varying(fit: MixturePosterior) -> list[int]:
-    return [j for j, column in enumerate(fit.schema.columns) if column.label not in fit.set_aside]
+    """The places of the columns that were modelled, with the Gaussian ones first."""
+    labels = [column.label for column in fit.schema.columns]
+    places = [j for j, label in enumerate(labels) if label not in fit.set_aside]
+    return sorted(places, key=lambda j: labels[j] in fit.categorical)

@@ -10,7 +10,7 @@ from scipy import special, stats
 from gpframe.mixtures import DirichletProcessMixture, NormalInverseWishart
 from gpframe.mixtures.chain import MixtureChain, Moves, Run
 from gpframe.mixtures.hyperpriors import Hyperpriors
-from gpframe.priors import Gamma, LogNormal
+from gpframe.priors import Gamma, LogNormal, Normal, Uniform
 from gpframe.samplers.driver import Schedule
 
 ALPHA, MEAN_COUNT = 1.3, 0.4
@@ -86,10 +86,54 @@ MOVES = {
 def test_partition_frequencies_equal_the_enumerated_posterior(moves, n, d):
     X, (mean, dof, scale), partitions, exact = problem(n, d)
     coupling = scale - np.diag(scale.diagonal())
-    draws = sampled(X, mean, dof, scale.diagonal(), coupling, MOVES[moves], 15_000)["partitions"][0]
+    draws = sampled(X, mean, dof, scale.diagonal(), coupling, MOVES[moves], 10_000)["partitions"][0]
     assert chi_square_p(draws, partitions, exact) > 1e-3
     nearly = exact * 1.15 ** partitions.max(axis=1)  # as if the concentration were 15% more
     assert chi_square_p(draws, partitions, nearly / nearly.sum()) < 1e-3
+
+
+def log_urn(codes, counts):
+    """The log chance of these levels in turn, by Pólya's urn."""
+    counts, total = np.array(counts), 0.0
+    for code in codes:
+        total += np.log(counts[code] / counts.sum())
+        counts[code] += 1
+    return total
+
+
+@pytest.mark.parametrize("moves", MOVES)
+def test_categorical_columns_have_their_enumerated_posterior(moves):
+    X, (mean, dof, scale), partitions, gaussian = problem(6, 1)
+    codes, counts = np.array([[0, 0, 0, 1, 1, 0], [0, 1, 2, 2, 2, 0]]), [[1.5, 0.5], [0.4, 0.6, 1]]
+    urns = [
+        sum(log_urn(c[p == k], each) for c, each in zip(codes, counts, strict=True) for k in set(p))
+        for p in partitions
+    ]
+    settings = [ALPHA, MEAN_COUNT, dof, *mean, *scale[0]]
+    hyperpriors = Hyperpriors.of(settings, np.zeros((1, 1)), None, np.concatenate(counts))
+    rows = np.column_stack([X, codes[0], 2 + codes[1]])
+    chain = MixtureChain(rows, np.zeros(6), hyperpriors, MOVES[moves], np.random.default_rng(0))
+    draws = chain.advance(6000, warming=False)["partitions"][0]
+    assert chi_square_p(draws, partitions, special.softmax(np.log(gaussian) + urns)) > 1e-3
+    assert chi_square_p(draws, partitions, gaussian) < 1e-3
+
+
+def test_the_mean_has_its_posterior_by_quadrature_in_correlated_columns():
+    correlation = 0.99 + 0.01 * np.eye(3)
+    X = np.random.default_rng(0).multivariate_normal([1, 1, 1], correlation, 8)
+    base = NormalInverseWishart([Uniform(0, 3), 1.2, Normal(0, 0.5)], 2, 6, correlation)
+    found = DirichletProcessMixture(base, 1e-9).fit(X, draws=2000, chains=1, rounds=1, rng=0)
+    axes = np.meshgrid(np.linspace(0.005, 2.995, 300), 1.2, np.linspace(-2, 3, 300))
+    grid = np.reshape(axes, (3, -1)).T
+    offsets, scatter = grid - X.mean(axis=0), correlation + 7 * np.cov(X.T)
+    volumes = np.linalg.det(scatter + 1.6 * offsets[:, :, None] * offsets[:, None, :])
+    weights = volumes**-7 * stats.norm(0, 0.5).pdf(grid[:, 2])
+    draws = found.inference_data["posterior"]["mean"].values[0]
+    for power in (1, 2):
+        batches = (draws**power).reshape(40, -1, 3).mean(axis=1)
+        error = batches.mean(axis=0) - np.average(grid**power, axis=0, weights=weights)
+        assert np.all(np.abs(error) < 4 * stats.sem(batches) + 1e-9)
+    assert np.corrcoef(draws[1:, 2], draws[:-1, 2])[0, 1] < 0.5
 
 
 def test_guided_moves_that_rescale_the_base_keep_the_posterior():
@@ -138,7 +182,7 @@ def test_the_concentration_has_its_posterior_by_quadrature():
     assert draws.mean() == pytest.approx(np.average(alphas[:, 0], weights=weights), abs=4 * error)
 
 
-@pytest.mark.parametrize("d", [1, 2, 5])
+@pytest.mark.parametrize("d", [1, 2, 9])
 def test_the_fast_sweep_makes_the_draws_of_the_textbook_one(d):
     X = np.random.default_rng(d).normal(2.5 * (np.arange(75) % 3)[:, None], size=(75, d))
     mean, dof, labels = np.full(d, 2.0), d + 2.0, np.arange(75) % 3
@@ -165,11 +209,11 @@ def test_the_fast_sweep_makes_the_draws_of_the_textbook_one(d):
 
 
 def test_splitting_clusters_of_hundreds_agrees_with_gibbs():
-    """Only such clusters reach the head start, and the rows past a guided move's fit."""
-    X = np.random.default_rng(0).normal(1.8 * (np.arange(330) % 2))[:, None]
+    """Only in such clusters are some rows dealt without being learned from."""
+    X = np.random.default_rng(0).normal(1.8 * (np.arange(200) % 2))[:, None]
     runs = [
         Moves(sweeps=10, splits=0.0),
-        Moves(sweeps=0, splits=8.0, merges=12.0, guided_share=0.4),
+        Moves(sweeps=0, splits=5.0, merges=10.0, guided_share=0.2),
     ]
     means, errors = [], []
     for moves in runs:

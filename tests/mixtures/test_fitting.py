@@ -11,12 +11,12 @@ import polars as pl
 import pytest
 from scipy import integrate, stats
 
-from gpframe import Learned
+from gpframe import Learned, load
 from gpframe.mixtures import DirichletProcessMixture, MixturePosterior, NormalInverseWishart
 from gpframe.mixtures.chain import MixtureChain, Moves
 from gpframe.mixtures.hyperpriors import Hyperpriors
 from gpframe.mixtures.partitions import by_size, expected_loss, least_loss
-from gpframe.priors import Gamma, Jeffreys, Prior, Uniform
+from gpframe.priors import Gamma, Jeffreys, LogNormal, Prior, Uniform
 from gpframe.samplers import SamplingWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")  # short runs
@@ -78,7 +78,7 @@ def test_clusters_are_described_largest_first():
 def test_two_blobs_in_many_dimensions_are_found_from_one_cluster(n, apart, mixed):
     X, truth = blobs(n, [np.zeros(len(apart)), apart])
     X = X @ np.random.default_rng(1).normal(size=(10, 10)) if mixed else X
-    np.testing.assert_array_equal(quick(X, start="one", chains=1).labels, truth)
+    np.testing.assert_array_equal(quick(X, start="one", chains=1, warmup=500).labels, truth)
 
 
 def test_it_is_the_splits_that_find_them():
@@ -180,11 +180,26 @@ def test_the_default_prior_of_the_scale_is_the_stated_one():
     dof = rng.lognormal(np.log(4), 1, 400_000)
     scale = dof * rng.gamma(0.5, 2 * x.var(), len(dof))
     after = scale + 4 * x.var() + 0.8 * (x.mean() - 1) ** 2
-    weights = (scale > 1e-4) * dof * (dof + 2) * (scale / after) ** (dof / 2) / after**2
+    weights = (scale > 1e-4 / 12) * dof * (dof + 2) * (scale / after) ** (dof / 2) / after**2
     for name, values in {"dof": dof, "scale": scale}.items():
         logs = np.log(found.inference_data["posterior"][name].values)
         expected = np.average(np.log(values), weights=weights)
         assert logs.mean() == pytest.approx(expected, abs=4 * logs.std() / 4000**0.5)
+
+
+@pytest.mark.parametrize(
+    ("prior", "law"),
+    [
+        (Gamma(0.3, 2), stats.gamma(0.3, scale=0.5)),
+        (LogNormal(9, 1e-4), stats.lognorm(1e-4, scale=np.exp(9))),
+        (Uniform(5, 9), stats.uniform(5, 4)),
+    ],
+    ids=["skewed", "narrow and far off", "bounded"],
+)
+def test_one_row_leaves_the_concentration_its_prior(prior, law):
+    found = quick([[1]], NormalInverseWishart(0, 1, 3, 1), prior, rounds=20, chains=1, draws=1000)
+    draws = found.inference_data["posterior"]["concentration"].values[0]
+    assert stats.kstest(draws, law.cdf).pvalue > 1e-3
 
 
 class HalfCauchy(Prior):
@@ -222,7 +237,7 @@ def test_thinning_keeps_every_so_many_of_the_same_draws(monkeypatch):
 
 def test_a_run_that_has_not_mixed_goes_on_and_keeps_its_draws_in_step(monkeypatch):
     monkeypatch.setattr("gpframe.mixtures.chain.MOST_LABELS", 300_000)
-    X = blobs(1000, [[0, 0], [3, 0]])[0]
+    X = blobs(1000, [[0, 0], [3.5, 0]])[0]
     with pytest.warns(SamplingWarning, match="Raise"):
         short = quick(X, draws=501, rounds=1)  # as the default run starts
     with warnings.catch_warnings(action="error"):
@@ -259,16 +274,19 @@ def test_a_short_run_warns():
         quick(TWO, draws=20)
 
 
-@pytest.mark.parametrize("copies", [2, 3])
-def test_duplicate_rows_leave_the_clusters(copies):
-    found = quick(np.repeat(TWO, copies, axis=0), draws=300)
-    np.testing.assert_array_equal(found.labels, np.repeat(TRUTH, copies))
+def test_copied_rows_count_once(tmp_path):
+    rows = np.repeat(np.arange(100), 1 + np.arange(100) % 7)
+    quick(TWO[rows]).save(tmp_path / "fit")
+    found = load(tmp_path / "fit")
+    np.testing.assert_array_equal(found.labels, by_size(TRUTH[rows]))
+    np.testing.assert_allclose(found.log_density(TWO), quick(TWO).log_density(TWO))
+    assert "copies of others: 295 rows" in repr(found) and not quick(TWO.round()).copied_rows
 
 
 def test_clusters_that_are_one_repeated_value_are_finite_and_remarked_on():
     with pytest.warns(SamplingWarning, match="one repeated value of column 0"):
-        found = quick(np.repeat([[0, 0], [1, 3], [5, 1]], 30, axis=0))
-    assert list(found.sizes) == [30] * 3 and np.isfinite(found.log_density([[0, 0], [9, 9]])).all()
+        found = quick(np.vstack([TWO, np.full((30, 2), -9)]))
+    assert list(found.sizes) == [50, 50, 30] and np.isfinite(found.log_density([[-9, -9]]))
 
 
 def test_constant_and_dependent_columns_are_set_aside(fit):

@@ -12,7 +12,7 @@ from gpframe.testing import geweke
 
 
 class OwnGamma(Gamma):
-    """Not a built-in prior, so it is sampled from Python."""
+    """Not a built-in prior."""
 
 
 class OwnLaplace(Prior):

@@ -7,6 +7,9 @@ A `tally` holds each cluster's count n, mean x̄ and scatter. A `table` holds it
 
 with L below the diagonal of the triangle and 1 / D as the pivots. With q = (x − m)ᵀ S⁻¹ (x − m),
 the log of n times the predictive density of a row x is JOIN − EXPONENT log(1 + SHRINK q).
+
+Both also count the rows at each level of the categorical variables, beginning from the prior's
+counts. The density above is multiplied by the share of those counts that the row's levels have.
 """
 
 import math
@@ -22,8 +25,12 @@ LOG_PI = math.log(math.pi)
 
 
 @inner
-def blocks(count: int, d: int) -> Array:
-    return np.zeros((count, TRIANGLE + d, max(d, at.EXPONENT + 1)))
+def empties(count: int, tally: Array) -> Array:
+    """Copies of the empty cluster."""
+    blocks = np.empty((count, tally.shape[1], tally.shape[2]))
+    for k in range(count):
+        copy_block(blocks, k, tally, np.intp(0))
+    return blocks
 
 
 @leaf
@@ -34,69 +41,94 @@ def copy_block(target: Array, k: int, source: Array, c: int) -> None:
 
 
 @entry
-def count_up(X: Array, labels: Array) -> Array:
-    """The tally of a partition, whose labels are renumbered in place by first appearance."""
-    n, d = X.shape
+def count_up(X: Array, labels: Array, empty: Array) -> Array:
+    """The tally of a partition, whose labels are renumbered in place by first appearance.
+
+    The empty cluster is taken from the start of `empty`, which may be any tally.
+    """
+    n, d = len(X), empty.shape[1] - TRIANGLE
     most = 0
     for i in range(n):
         most = max(most, labels[i])
-    tally, renamed, used = blocks(most + 1, d), np.zeros(most + 1, np.int32), 0
+    # Unsigned indices save numba's test for negative ones, which is much of the time here.
+    renamed, places, used = np.zeros(most + 1, np.uint32), np.zeros(most + 2, np.uint32), 0
     for i in range(n):
-        k = renamed[labels[i]]
+        k = renamed[np.uint32(labels[i])]
         if k == 0:
-            k = used = used + 1
-            renamed[labels[i]] = k
-            for r in range(d):  # sums are taken about a member, so that they do not cancel
-                tally[k, PIVOTS, r] = X[i, r]
+            used += 1
+            renamed[labels[i]] = k = np.uint32(used)
         labels[i] = k
-        tally[k, NUMBERS, COUNT] += 1
-        if d == 2:  # loops this short cost more than their arithmetic
-            u, v = X[i, 0] - tally[k, PIVOTS, 0], X[i, 1] - tally[k, PIVOTS, 1]
-            tally[k, MEAN, 0] += u
-            tally[k, MEAN, 1] += v
-            tally[k, TRIANGLE, 0] += u * u
-            tally[k, TRIANGLE + 1, 0] += u * v
-            tally[k, TRIANGLE + 1, 1] += v * v
-            continue
-        for r in range(d):
-            u = X[i, r] - tally[k, PIVOTS, r]
-            tally[k, MEAN, r] += u
-            for j in range(r + 1):
-                tally[k, TRIANGLE + r, j] += u * (X[i, j] - tally[k, PIVOTS, j])
-    for k in range(1, used + 1):
-        for r in range(d - 1, -1, -1):
-            shift = tally[k, MEAN, r] / tally[k, NUMBERS, COUNT]
-            for j in range(r + 1):
-                tally[k, TRIANGLE + r, j] -= shift * tally[k, MEAN, j]
-            tally[k, MEAN, r] = tally[k, PIVOTS, r] + shift
-    return tally[: used + 1]
+        places[k + 1] += 1
+    for c in range(used):
+        places[c + 1] += places[c]
+    order, tally, columns = np.empty(n, np.uint32), empties(used + 1, empty), np.empty((d, n))
+    for i in range(n):
+        own = np.uint32(labels[i])
+        order[places[own]] = i
+        places[own] += 1
+    for c in range(1, used + 1):
+        _sum_up(tally, c, X, order[places[c - 1] : places[c]], columns)
+    return tally
+
+
+@leaf
+def _sum_up(tally: Array, k: int, X: Array, rows: Array, columns: Array) -> None:
+    """Tally these rows as cluster k. Copied to `columns`, they are summed as adjacent numbers."""
+    tally[k, NUMBERS, COUNT] = count = len(rows)
+    for r in range(len(columns)):
+        total = 0.0
+        for i in range(count):
+            columns[r, i] = X[rows[i], r]
+            total += columns[r, i]
+        tally[k, MEAN, r] = mean = total / count
+        for i in range(count):
+            columns[r, i] -= mean
+        for j in range(r + 1):
+            total = 0.0
+            for i in range(count):
+                total += columns[r, i] * columns[j, i]
+            tally[k, TRIANGLE + r, j] = total
+    for r in range(len(columns), X.shape[1]):
+        for i in range(count):
+            tally[k, at.LEVELS, int(X[rows[i], r])] += 1
+
+
+@leaf
+def decompose(table: Array, k: int) -> None:
+    """Replace the matrix in a block's triangle by L and D, and note its log determinant."""
+    d, log_det = table.shape[1] - TRIANGLE, 0.0
+    for j in range(d):  # the rows from j on hold L D
+        pivot = diagonal = table[k, TRIANGLE + j, j]
+        for p in range(j):
+            value = table[k, TRIANGLE + j, p]
+            table[k, TRIANGLE + j, p] = value * table[k, PIVOTS, p]
+            pivot -= value * table[k, TRIANGLE + j, p]
+        pivot = max(pivot, 1e-15 * diagonal)  # anything less is rounding error
+        table[k, PIVOTS, j] = 1 / pivot
+        log_det += math.log(pivot)
+        for r in range(j + 1, d):
+            value = table[k, TRIANGLE + r, j]
+            for p in range(j):
+                value -= table[k, TRIANGLE + r, p] * table[k, TRIANGLE + j, p]
+            table[k, TRIANGLE + r, j] = value
+    table[k, NUMBERS, at.LOG_DET] = log_det
 
 
 @leaf
 def factor(table: Array, k: int, tally: Array, c: int, theta: Array, pull: float) -> None:
-    """Put the posterior of cluster c in place k. With `pull` 0, S leaves out its last term."""
+    """Put the Gaussian posterior of cluster c in place k. With `pull` 0, S lacks its last term."""
     d, count = tally.shape[1] - TRIANGLE, tally[c, NUMBERS, COUNT]
     share = count / (theta[MEAN_COUNT] + count)
-    log_det = 0.0
     for r in range(d):
         offset = tally[c, MEAN, r] - theta[MEANS + r]
         table[k, MEAN, r] = theta[MEANS + r] + share * offset
         pulled = pull * theta[MEAN_COUNT] * share * offset
         for j in range(r):
             value = theta[MEANS + (2 + r) * d + j] + tally[c, TRIANGLE + r, j]
-            value += pulled * (tally[c, MEAN, j] - theta[MEANS + j])
-            for p in range(j):
-                value -= table[k, TRIANGLE + r, p] * table[k, TRIANGLE + j, p]
-            table[k, TRIANGLE + r, j] = value
-        pivot = diagonal = theta[MEANS + d + r] + tally[c, TRIANGLE + r, r] + pulled * offset
-        for j in range(r):
-            value = table[k, TRIANGLE + r, j]
-            table[k, TRIANGLE + r, j] = value * table[k, PIVOTS, j]
-            pivot -= value * table[k, TRIANGLE + r, j]
-        pivot = max(pivot, 1e-15 * diagonal)  # anything less is rounding error
-        table[k, PIVOTS, r] = 1 / pivot
-        log_det += math.log(pivot)
-    table[k, NUMBERS, COUNT], table[k, NUMBERS, at.LOG_DET] = count, log_det
+            table[k, TRIANGLE + r, j] = value + pulled * (tally[c, MEAN, j] - theta[MEANS + j])
+        diagonal = theta[MEANS + d + r] + tally[c, TRIANGLE + r, r]
+        table[k, TRIANGLE + r, r] = diagonal + pulled * offset
+    decompose(table, k)
 
 
 @leaf
@@ -113,6 +145,10 @@ def log_evidence(tally: Array, theta: Array, spare: Array) -> float:
         normaliser -= 0.5 * d * (math.log(theta[MEAN_COUNT] + count) + count * LOG_PI)
         for j in range(d):
             normaliser += math.lgamma(0.5 * (theta[DOF] + count - j))
+        normaliser -= tally[c, NUMBERS, at.VARIABLES] * math.lgamma(at.PRIOR_ROWS + count)
+        for level in range(tally.shape[2]):
+            if tally[c, at.LEVELS, level]:
+                normaliser += math.lgamma(tally[c, at.LEVELS, level])
         if c == 0:
             opening = math.log(theta[at.CONCENTRATION]) - normaliser
         else:
@@ -143,14 +179,21 @@ def weigh(table: Array, k: int, theta: Array, known: Array) -> None:
     table[k, NUMBERS, at.STAY] = known[count - 1] + height if count > 1 else -np.inf
     table[k, NUMBERS, at.SHRINK] = kappa / (kappa + 1)
     table[k, NUMBERS, at.EXPONENT] = 0.5 * (theta[DOF] + count + 1)
+    for level in range(table.shape[2]):
+        rows, total = table[k, at.LEVELS, level], at.PRIOR_ROWS + count
+        if rows == 0:  # past the last level
+            break
+        table[k, at.LOG_JOINING, level] = math.log(rows / total)
+        table[k, at.LOG_STAYING, level] = math.log((rows - 1) / (total - 1)) if rows > 1 else 0.0
 
 
 @inner
 def lay_table(tally: Array, size: int, theta: Array, known: Array) -> Array:
     """A table of `size` places. Those that the tally does not fill are empty clusters."""
-    table = blocks(size, tally.shape[1] - TRIANGLE)
+    table = np.empty((size, tally.shape[1], tally.shape[2]))
     for k in range(size):
         if k < len(tally):
+            copy_block(table, k, tally, k)
             factor(table, k, tally, k, theta, 1.0)
             weigh(table, k, theta, known)
         else:
@@ -166,10 +209,10 @@ def seat(
 
     It is method C1 of Gill, Golub, Murray and Saunders (1974), taken by rows.
     """
-    count = table[k, NUMBERS, COUNT]
+    d, count = table.shape[1] - TRIANGLE, table[k, NUMBERS, COUNT]
     step = sign / (theta[MEAN_COUNT] + (count + sign))
     weight, growth = (theta[MEAN_COUNT] + count) * step, 1.0
-    for r in range(X.shape[1]):
+    for r in range(d):
         u = X[i, r] - table[k, MEAN, r]
         table[k, MEAN, r] += step * u
         for j in range(r):
@@ -182,6 +225,8 @@ def seat(
         table[k, PIVOTS, r] = before / ratio
         work[0, r], work[1, r] = u, weight * u * before
         growth *= ratio
+    for r in range(d, X.shape[1]):
+        table[k, at.LEVELS, int(X[i, r])] += sign
     table[k, NUMBERS, COUNT] = count + sign
     table[k, NUMBERS, at.LOG_DET] += math.log(growth)
     weigh(table, k, theta, known)

@@ -6,8 +6,8 @@ Most rows stay where they are, and three things make that cheap without changing
   |S| by the factor 1 − κ q / (κ − 1).
 - The uniform that decides is first compared with a bound on the chance of staying. The bound takes
   no logarithm: 2z / (2 + z) ≤ log(1 + z), and −z / (1 − z) ≤ log(1 − z).
-- Bounds are found for `LANES` rows at once, in loops that become vector instructions. When a row
-  does move, the two clusters that changed are measured again.
+- Bounds are found for many rows at once, each in a lane of loops that become vector instructions.
+  When a row does move, the two clusters that changed are measured again.
 """
 
 import math
@@ -23,9 +23,8 @@ from gpframe.mixtures.loops.clusters import copy_block, count_up, lay_table, sea
 
 ROOM = 8  # places for new clusters, before the table is laid again
 NEGLIGIBLE = -40.0  # a log weight that is lost in rounding, beside one of 0
-LANES = 32
 LABEL, UNIFORM, OWN, FIRST, SECOND, MARGIN = range(6)  # the rows of `lanes`
-Z, BOUND = range(2)  # of `scores`, for each cluster
+Z, LOG_CHANCE, BOUND = range(3)  # of `scores`, for each cluster; the chance is of a row's levels
 
 
 @inner
@@ -33,17 +32,18 @@ def sweep(
     X: Array, labels: Array, tally: Array, theta: Array, known: Array, rng: Generator
 ) -> Array:
     """Draw each row's cluster given all the others, and return the new tally."""
-    (n, d), done = X.shape, 0
-    lanes, work = np.zeros((MARGIN + 1, LANES)), np.zeros((2, d))
-    points, solved = np.zeros((d, LANES)), np.zeros((d, LANES))
+    n, d, done = len(X), tally.shape[1] - TRIANGLE, 0
+    width = 32 if d < 8 else 64  # more lanes make longer loops, but more work after a move
+    lanes, work = np.zeros((MARGIN + 1, width)), np.zeros((2, d))
+    points, solved = np.zeros((X.shape[1], width)), np.zeros((d, width))
     while done < n:
         table, used = lay_table(tally, 2 * len(tally) + ROOM, theta, known), len(tally)
-        scores, weights = np.zeros((len(table), 2, LANES)), np.zeros(len(table))
+        scores, weights, moved = np.zeros((len(table), 3, width)), np.zeros(len(table)), False
         while done < n and used < len(table):
-            first, size = done, min(LANES, n - done)
+            first, size = done, min(width, n - done)
             for lane in range(size):
                 lanes[LABEL, lane], lanes[UNIFORM, lane] = labels[first + lane], rng.random()
-                for r in range(d):
+                for r in range(X.shape[1]):
                     points[r, lane] = X[first + lane, r]
             for k in range(used):
                 _measure(table, k, theta, lanes, points, solved, scores)
@@ -57,14 +57,15 @@ def sweep(
                 if chosen == own or (chosen == 0 and table[own, NUMBERS, COUNT] == 1):
                     continue
                 chosen = _move(table, own, chosen, X, first + lane, theta, known, work)
-                labels[first + lane], used = chosen, max(used, chosen + 1)
+                labels[first + lane], used, moved = chosen, max(used, chosen + 1), True
                 if used == len(table):
                     done = first + lane + 1
                     break
                 for changed in (own, chosen):
                     _measure(table, changed, theta, lanes, points, solved, scores)
                 _screen(used, lanes, scores)
-        tally = count_up(X, labels)
+        if moved:
+            tally = count_up(X, labels, tally)
     return tally
 
 
@@ -73,17 +74,29 @@ def _measure(
     table: Array, k: int, theta: Array, lanes: Array, points: Array, solved: Array, scores: Array
 ) -> None:
     """Each lane's z for cluster k, and its log weight's bound: from below if k is its own."""
-    d, width = points.shape
+    d, width = solved.shape
     for r in range(d):  # q, by forward substitution
         mean, pivot = table[k, MEAN, r], table[k, PIVOTS, r]
         for lane in range(width):
             solved[r, lane] = points[r, lane] - mean
-        for j in range(r):
-            slope = table[k, TRIANGLE + r, j]
+        slopes = table[k, TRIANGLE + r]
+        for four in range(r // 4):  # which stores a quarter as often as one at a time would
+            j = 4 * four
+            a, b, c, e = slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3]
+            for lane in range(width):
+                earlier = a * solved[j, lane] + b * solved[j + 1, lane]
+                solved[r, lane] -= earlier + c * solved[j + 2, lane] + e * solved[j + 3, lane]
+        for j in range(r - r % 4, r):
+            slope = slopes[j]
             for lane in range(width):
                 solved[r, lane] -= slope * solved[j, lane]
         for lane in range(width):
             scores[k, Z, lane] = (scores[k, Z, lane] if r else 0.0) + solved[r, lane] ** 2 * pivot
+    for r in range(d, len(points)):
+        for lane in range(width):
+            row = at.LOG_STAYING if lanes[LABEL, lane] == k else at.LOG_JOINING
+            earlier = scores[k, LOG_CHANCE, lane] if r > d else 0.0
+            scores[k, LOG_CHANCE, lane] = earlier + table[k, row, int(points[r, lane])]
     kappa, exponent = theta[at.MEAN_COUNT] + table[k, NUMBERS, COUNT], table[k, NUMBERS, EXPONENT]
     join, shrink = table[k, NUMBERS, JOIN], table[k, NUMBERS, at.SHRINK]
     stay, widen = table[k, NUMBERS, at.STAY], kappa / max(kappa - 1, theta[at.MEAN_COUNT])
@@ -91,7 +104,8 @@ def _measure(
         mine = lanes[LABEL, lane] == k
         z = min((widen if mine else shrink) * scores[k, Z, lane], 1 - 1e-16 if mine else 1e300)
         fall = (exponent - 1 if mine else exponent) * z / (1 + (-1.0 if mine else 0.5) * z)
-        scores[k, Z, lane], scores[k, BOUND, lane] = z, (stay if mine else join) - fall
+        scores[k, Z, lane] = z
+        scores[k, BOUND, lane] = (stay if mine else join) + scores[k, LOG_CHANCE, lane] - fall
 
 
 @inlined
@@ -124,12 +138,13 @@ def _choose(
 ) -> int:
     """The cluster at `uniform` in the exact distribution, in which the row's own comes first."""
     exponent = table[own, NUMBERS, EXPONENT] - 1
-    top = stay = table[own, NUMBERS, at.STAY] + exponent * math.log(1 - scores[own, Z, lane])
+    height = table[own, NUMBERS, at.STAY] + scores[own, LOG_CHANCE, lane]
+    top = stay = height + exponent * math.log(1 - scores[own, Z, lane])
     for k in range(used):
         weights[k] = -np.inf if k == own else scores[k, BOUND, lane]
         if weights[k] > stay + NEGLIGIBLE:
             fall = table[k, NUMBERS, EXPONENT] * math.log(1 + scores[k, Z, lane])
-            weights[k] = table[k, NUMBERS, JOIN] - fall
+            weights[k] = table[k, NUMBERS, JOIN] + scores[k, LOG_CHANCE, lane] - fall
             top = max(top, weights[k])
     total = staying = math.exp(stay - top)
     for k in range(used):

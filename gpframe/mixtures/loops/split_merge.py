@@ -7,7 +7,7 @@ more of them are proposed than splits, and the acceptance ratio allows for that.
 
 Any rule for dealing keeps the posterior, provided that both directions use it. In many dimensions
 the first rows dealt say little, and a sampled scale that has grown to suit one wide cluster resists
-any split. So a `guided` move deals its first rows by a two-means fit to the merged cluster, and may
+any split. So a `guided` move deals its rows by a two-means fit to the merged cluster, and may
 also rescale the base by the change in pooled variance, which the reverse move undoes.
 """
 
@@ -20,11 +20,11 @@ from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.layout import COUNT, EVIDENCE, MEAN, MEANS, NUMBERS, TRIANGLE
 from gpframe.mixtures.loops import inlined, inner, leaf
-from gpframe.mixtures.loops.clusters import blocks, count_up, lay_table, log_evidence, seat
+from gpframe.mixtures.loops.clusters import count_up, empties, lay_table, log_evidence, seat
 from gpframe.mixtures.loops.hyperparameters import stretch
 
-GUIDE_ROWS, GUIDE_ROWS_PER_COLUMN, GUIDE_ROUNDS = 60, 20, 12
-HEAD_START_FROM = 300  # rows; in smaller clusters the Gibbs sweep makes small pieces fast enough
+GUIDE_ROUNDS = 12
+SHAPE_ROWS = 30  # for each column; a side that has this many learns from only one in eight more
 
 
 @inner
@@ -41,8 +41,7 @@ def split_and_merge(
     rng: Generator,
 ) -> tuple[Array, int]:
     """Propose about this many `splits` and `merges`. Returns the tally, and how many were made."""
-    (n, d), accepted = X.shape, 0
-    spare = blocks(np.intp(1), d)
+    n, accepted, spare = len(X), 0, empties(np.intp(1), tally)
     current = log_evidence(tally, theta, spare)
     for _ in range(int(splits + merges + rng.random())):
         splitting, guided = rng.random() * (splits + merges) < splits, rng.random() < guided_share
@@ -55,9 +54,9 @@ def split_and_merge(
         a, b, needed = labels[i], labels[j], math.log(1 - rng.random())
         if splitting:
             rows, part, sides = _shuffled(X, labels, i, j, rng)
-            needed += _deal(part, sides, theta, known, guided, np.nan, rng)
+            needed += _deal(part, sides, tally, theta, known, guided, np.nan, rng)
             needed += math.log(splits * (n - 1) / (merges * (size - 1)))  # of picking this pair
-            candidate = count_up(part, sides)
+            candidate = count_up(part, sides, tally)
         elif a == b:
             continue
         else:
@@ -74,13 +73,13 @@ def split_and_merge(
             continue
         if not splitting:
             rows, part, sides = _shuffled(X, labels, i, j, rng)
-            if not _deal(part, sides, trial, known, guided, needed, rng) > needed:
+            if not _deal(part, sides, tally, trial, known, guided, needed, rng) > needed:
                 continue
         for place in range(len(rows)):
             labels[rows[place]] = len(tally) if splitting and sides[place] == 2 else a
         for index in range(len(priors)):
             theta[index] = trial[index]
-        tally, accepted = count_up(X, labels), accepted + 1
+        tally, accepted = count_up(X, labels, tally), accepted + 1
         current = log_evidence(tally, theta, spare)
     return tally, accepted
 
@@ -92,7 +91,7 @@ def _rescale(
     """Scale each column's entry as its pooled variance changes. Returns the change in log prior."""
     d, change = tally.shape[1] - TRIANGLE, 0.0
     for r in range(d):
-        before = after = 1e-12 * priors[MEANS + r, at.UNIT] ** 2
+        before = after = 1e-300
         for k in range(len(tally)):
             before += tally[k, TRIANGLE + r, r]
             if k != a and k != b:
@@ -107,7 +106,7 @@ def _rescale(
 def _merged(tally: Array, a: int, b: int) -> Array:
     """The tally of the rows of clusters a and b, as one."""
     d = tally.shape[1] - TRIANGLE
-    merged = blocks(np.intp(2), d)
+    merged = empties(np.intp(2), tally)
     merged[1, NUMBERS, COUNT] = count = tally[a, NUMBERS, COUNT] + tally[b, NUMBERS, COUNT]
     for r in range(d):
         shift = (tally[b, MEAN, r] - tally[a, MEAN, r]) * tally[b, NUMBERS, COUNT] / count
@@ -116,6 +115,9 @@ def _merged(tally: Array, a: int, b: int) -> Array:
             within = tally[a, TRIANGLE + r, j] + tally[b, TRIANGLE + r, j]
             between = tally[a, NUMBERS, COUNT] * shift * (tally[b, MEAN, j] - tally[a, MEAN, j])
             merged[1, TRIANGLE + r, j] = within + between
+    for level in range(tally.shape[2]):
+        added = tally[b, at.LEVELS, level] - tally[0, at.LEVELS, level]
+        merged[1, at.LEVELS, level] = tally[a, at.LEVELS, level] + added
     return merged
 
 
@@ -142,30 +144,28 @@ def _shuffled(
 
 @inner
 def _deal(
-    X: Array, sides: Array, theta: Array, known: Array, guided: bool, needed: float, rng: Generator
+    X: Array,
+    sides: Array,
+    tally: Array,
+    theta: Array,
+    known: Array,
+    guided: bool,
+    needed: float,
+    rng: Generator,
 ) -> float:
     """The log chance that rows, after the first two, are dealt to these `sides`.
 
     With `needed` nan they are dealt at random. Otherwise they stay as they are, and the count stops
     once it falls below `needed`.
     """
-    (size, d), chance, log_chance = X.shape, 1.0, 0.0
-    enough = min(size, GUIDE_ROWS + GUIDE_ROWS_PER_COLUMN * d)
-    guide = _two_means(X[: enough if guided else 0], int(2 * d * rng.random()))
-    table, work = lay_table(blocks(np.intp(1), d), np.intp(3), theta, known), np.zeros((2, d))
-    # Dealt fairly, a piece is as likely to have any size, but the posterior favours small ones. So
-    # side 1 has a head start, which is log-uniform and the same whichever way the move goes.
+    d, chance, log_chance = tally.shape[1] - TRIANGLE, 1.0, 0.0
+    guide = _two_means(X if guided else X[:0], d)
+    table, work = lay_table(tally[:1], np.intp(3), theta, known), np.zeros((2, d))
     dealt = np.zeros(3)
-    if size >= HEAD_START_FROM and not guided:
-        dealt[1] = (size / 8) ** rng.random() - 1
-    for place in range(size):
+    for place in range(len(X)):
         if place >= 2:
-            if place < len(guide):
-                log_odds, odds = guide[place], 1.0
-            else:
-                log_odds = _score(table, 2, X, place, work) - _score(table, 1, X, place, work)
-                odds = dealt[2] * table[1, NUMBERS, COUNT] / (dealt[1] * table[2, NUMBERS, COUNT])
-            odds *= math.exp(max(-500.0, min(log_odds, 500.0)))  # of side 2
+            log_odds = guide[place] if guided else _log_odds(table, dealt, X, place, work)
+            odds = math.exp(max(-500.0, min(log_odds, 500.0)))  # of side 2
             if math.isnan(needed):
                 sides[place] = 2 if rng.random() * (1 + odds) < odds else 1
             chance *= (odds if sides[place] == 2 else 1.0) / (1 + odds)
@@ -175,35 +175,43 @@ def _deal(
                     break
         side = np.intp(sides[place])
         dealt[side] += 1
-        # Once a side has enough rows to show its shape, it learns from only a few of the others.
-        if len(guide) < size and (table[side, NUMBERS, COUNT] < enough or place % 8 == 0):
+        if not guided and (dealt[side] <= SHAPE_ROWS * (X.shape[1] + 1) or place % 8 == 0):
             seat(table, side, X, place, 1.0, theta, known, work)
     return log_chance + math.log(chance)
 
 
 @inlined
-def _score(table: Array, k: int, X: Array, i: int, work: Array) -> float:
-    """The log of cluster k's count times its predictive density at row i."""
-    q = 0.0
-    for r in range(X.shape[1]):
-        u = X[i, r] - table[k, MEAN, r]
+def _log_odds(table: Array, dealt: Array, X: Array, i: int, work: Array) -> float:
+    """That row i joins cluster 2 and not 1, by the rows `dealt` times the predictive density."""
+    d, q1, q2 = table.shape[1] - TRIANGLE, 0.0, 0.0
+    for r in range(d):
+        u1, u2 = X[i, r] - table[1, MEAN, r], X[i, r] - table[2, MEAN, r]
         for j in range(r):
-            u -= table[k, TRIANGLE + r, j] * work[0, j]
-        work[0, r] = u
-        q += u * u * table[k, at.PIVOTS, r]
-    fall = math.log(1 + table[k, NUMBERS, at.SHRINK] * q)
-    return table[k, NUMBERS, at.JOIN] - table[k, NUMBERS, at.EXPONENT] * fall
+            u1 -= table[1, TRIANGLE + r, j] * work[0, j]
+            u2 -= table[2, TRIANGLE + r, j] * work[1, j]
+        work[0, r], work[1, r] = u1, u2
+        q1 += u1 * u1 * table[1, at.PIVOTS, r]
+        q2 += u2 * u2 * table[2, at.PIVOTS, r]
+    value = table[2, NUMBERS, at.JOIN] - table[1, NUMBERS, at.JOIN]
+    value += math.log(dealt[2] * table[1, NUMBERS, COUNT] / (dealt[1] * table[2, NUMBERS, COUNT]))
+    value += table[1, NUMBERS, at.EXPONENT] * math.log(1 + table[1, NUMBERS, at.SHRINK] * q1)
+    value -= table[2, NUMBERS, at.EXPONENT] * math.log(1 + table[2, NUMBERS, at.SHRINK] * q2)
+    for r in range(d, X.shape[1]):
+        value += table[2, at.LOG_JOINING, int(X[i, r])] - table[1, at.LOG_JOINING, int(X[i, r])]
+    return value
 
 
 @inner
-def _two_means(X: Array, column: int) -> Array:
-    """Log odds that each row goes with the second, not the first.
+def _two_means(X: Array, d: int) -> Array:
+    """Log odds that each row goes with the second, not the first, by the first d columns.
 
-    They come from hard EM for two Gaussians that share one diagonal covariance. If `column` is one
-    of X's, the first guess looks at it alone, which finds a gap that the others' noise would hide.
+    They come from hard EM for two Gaussians that share one diagonal covariance.
     """
-    size, d = X.shape
-    log_odds, second = np.zeros(size), np.zeros(size)
+    size = len(X)
+    log_odds, second, columns = np.zeros(size), np.zeros(size), np.empty((d, size))
+    for i in range(size):
+        for r in range(d):
+            columns[r, i] = X[i, r] - X[0, r]
     for turn in range(GUIDE_ROUNDS if size else 0):
         count = 0.0
         for i in range(size):
@@ -213,18 +221,15 @@ def _two_means(X: Array, column: int) -> Array:
         for i in range(size):
             log_odds[i] = prior
         for r in range(d):
-            if turn == 0 and column < d and r != column:
-                continue
             one = other = squares = 0.0
             for i in range(size):
-                u = X[i, r] - X[0, r]
-                one += u * (1 - second[i])
-                other += u * second[i]
-                squares += u * u
+                one += columns[r, i] * (1 - second[i])
+                other += columns[r, i] * second[i]
+                squares += columns[r, i] ** 2
             one, other = one / (size - count), other / count
             scatter = squares - (size - count) * one * one - count * other * other
             one = one if turn else 0.0  # the two rows themselves are the first means
             slope = (other - one) * size / (scatter + 1e-9 * squares + 1e-300)
             for i in range(size):
-                log_odds[i] += slope * (X[i, r] - X[0, r] - (one + other) / 2)
+                log_odds[i] += slope * (columns[r, i] - (one + other) / 2)
     return log_odds
