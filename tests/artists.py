@@ -1,5 +1,6 @@
 """Reads back what a plot has drawn."""
 
+import numpy as np
 import pandas as pd
 
 
@@ -16,3 +17,8 @@ def band(ax, label):
     """The lower and upper edges of a filled band."""
     edges = pd.DataFrame(drawn(ax, label).get_paths()[0].vertices).groupby(0)[1]
     return edges.min(), edges.max()
+
+
+def bars(ax, label):
+    """The lower and upper ends of upright intervals."""
+    return np.array(drawn(ax, label).get_segments()).T[1]

@@ -11,6 +11,7 @@ from gpframe.foundation.linalg import Seed
 from gpframe.inference.residuals import normal_scores
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
+from gpframe.plots.section import Axis
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior
 
@@ -23,22 +24,23 @@ def residuals(
     Each is Φ⁻¹(Pr(Y ≤ y | the other rows)), so under a good model they are standard normal for any
     likelihood, and show no pattern. For discrete y, `rng` spreads each one across its step.
     """
-    outcome, loo = Outcome(posterior), posterior.loo()
-    scores = normal_scores(outcome.likelihood, outcome.training.data, loo.cdf, rng)
-    schema, X = outcome.training.schema, outcome.training.data.X
-    place = None if along is None else schema.locate([along])[0]
+    outcome = Outcome(posterior)
+    if outcome.likelihood.is_relative:
+        raise ValueError("Classes without an order have no residuals. Use calibration.")
+    loo = posterior.loo()
+    scores = normal_scores(outcome.likelihood, outcome.data, loo.cdf, rng)
+    axis = None if along is None else Axis.of(outcome.inputs, outcome.inputs.locate(along)[0])
     ax = style.axes_or_new(ax)
-    if place is None:
-        x = loo.mean
-        style.label(ax.xaxis, f"leave-one-out prediction of {outcome.training.y_name or 'y'}")
-    else:
-        x = style.shown(schema.columns[place], X[:, place])
-        style.label_column(ax.xaxis, schema.columns[place], schema.width)
+    x = loo.mean if axis is None else axis.position(outcome.data.X[:, axis.place])
     ax.axhspan(-1.96, 1.96, color=style.PALE_BLUE, linewidth=0, label="95% expected here", zorder=0)
     ax.axhline(0, color=style.BLUE, linewidth=1)
     ax.scatter(x, scores, **style.data_dots(len(scores)))
+    if axis is None:
+        style.label_numbers(ax.xaxis, f"leave-one-out prediction of {outcome.y_name}")
+    else:
+        axis.label(ax, outcome.inputs.schema.width)
     style.label(ax.yaxis, "leave-one-out residual (sd)")
-    style.legend(ax)
+    style.legend_above(ax)
     return ax
 
 
@@ -52,12 +54,12 @@ def calibration(posterior: Posterior, *, rng: Seed = None, ax: Axes = None) -> A
     from scipy.stats import binom
 
     outcome, loo = Outcome(posterior), posterior.loo()
-    y = outcome.training.data.y
+    y = outcome.data.y
     ax = style.axes_or_new(ax)
     ax.plot([0, 1], [0, 1], color="0.5", linewidth=1, linestyle="--", label="calibrated")
     chance: dict[str, Any] = {"color": style.PALE_BLUE, "label": "95% range by chance", "zorder": 0}
-    if outcome.classes or isinstance(loo, ClassDistribution):
-        name = "probability of a class" if outcome.labels else outcome.name
+    if outcome.labels:
+        name = "probability of a class" if outcome.has_classes else outcome.name
         if isinstance(loo, ClassDistribution):
             chances, y = (
                 loo.probabilities.ravel(),
@@ -74,7 +76,7 @@ def calibration(posterior: Posterior, *, rng: Seed = None, ax: Axes = None) -> A
         names = f"leave-one-out {name}", "observed share"
     else:
         claimed = np.linspace(0, 1, 101)
-        scores = normal_scores(outcome.likelihood, outcome.training.data, loo.cdf, rng)
+        scores = normal_scores(outcome.likelihood, outcome.data, loo.cdf, rng)
         needed = np.sort(2 * special.ndtr(np.abs(scores)) - 1)
         found = np.searchsorted(needed, claimed, side="right") / len(y)
         allowed = np.divide(binom.interval(0.95, len(y), claimed), len(y))

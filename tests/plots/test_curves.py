@@ -2,11 +2,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from artists import band, drawn, labels
+from artists import band, bars, drawn, labels
 
 from gpframe import Model, plots
-from gpframe.kernels import Periodic, SquaredExponential, White
-from gpframe.likelihoods import Gaussian, Poisson
+from gpframe.kernels import RandomEffect, SquaredExponential
+from gpframe.likelihoods import Binomial, Gaussian, Poisson, Softmax
+from gpframe.means import LinearMean
 
 X = np.linspace(0, 5, 12)
 Y = np.sin(X)
@@ -38,7 +39,65 @@ def test_a_curve_through_several_columns_holds_the_others(table):
     expected = posterior.latent(pd.DataFrame({"b": GRID, "a": 1.5})).mean
     np.testing.assert_allclose(drawn(ax, "mean").get_ydata(), expected)
     assert (ax.get_xlabel(), ax.get_title("right")) == ("b", "a = 1.5")
-    assert "data" not in labels(ax)
+    shift = posterior.latent(table.assign(a=1.5)).mean - posterior.latent(table).mean
+    points = np.column_stack([table.b, table.y + shift])
+    np.testing.assert_allclose(drawn(ax, "partial residuals").get_offsets(), points)
+    np.testing.assert_allclose(drawn(ax, "_rug").get_xdata(), np.sort(table.b))
+
+
+@pytest.mark.parametrize("likelihood", [Poisson(), Gaussian(0.3, transform="log"), Binomial()])
+def test_partial_residuals_are_moved_on_the_scale_of_the_link(table, likelihood):
+    is_share = isinstance(likelihood, Binomial)
+    y, known = np.arange(1.0, 41) % 9 + (not is_share), {"trials": 8} if is_share else {}
+    mean = LinearMean(0.0, 0.5, origin=0, columns="b")
+    posterior = Model(SquaredExponential(1, 1, columns="a"), likelihood, mean=mean).fit(
+        table, y, **known
+    )
+    found = drawn(plots.bands(posterior, at={"b": 1}), "partial residuals").get_offsets()[:, 1]
+    factor = np.exp(0.5 * (1 - table.b))
+    expected = y * factor / (y * factor + 8 - y) if is_share else y * factor
+    np.testing.assert_allclose(found, expected)
+
+
+def test_each_level_has_a_curve_in_the_order_of_its_type(table):
+    table = table.assign(dose=pd.Categorical(["low", "high"] * 20, ["low", "high"]))
+    mean = LinearMean(columns=["dose", "b"])
+    posterior = Model(SquaredExponential(1, 1, columns="a"), Gaussian(0.3), mean=mean).fit(
+        table, table.y
+    )
+    ax = plots.bands(posterior, GRID, at={"b": 2})
+    assert labels(ax) == ["partial residuals", "dose = low", "dose = high", "95% credible"]
+    for dose in ("low", "high"):
+        expected = posterior.latent(pd.DataFrame({"a": GRID, "b": 2, "dose": dose})).mean
+        np.testing.assert_allclose(drawn(ax, f"dose = {dose}").get_ydata(), expected)
+    assert len(ax.collections[0].get_offsets()) == 40
+    chosen = drawn(plots.bands(posterior, GRID, at={"b": [1, 3], "dose": "low"}), "b = 3")
+    expected = posterior.latent(pd.DataFrame({"a": GRID, "b": 3, "dose": "low"})).mean
+    np.testing.assert_allclose(chosen.get_ydata(), expected)
+
+    *_, last = axes = plots.effects(posterior, at={"a": 1, "b": 2})
+    assert [ax.get_xlabel() for ax in axes] == ["a", "b", "dose"]
+    expected = posterior.latent(pd.DataFrame({"a": 1, "b": 2, "dose": ["low", "high"]})).interval()
+    np.testing.assert_allclose(bars(last, "95% credible"), expected)
+
+
+def test_with_groups_the_curve_is_the_populations_and_new_rows_are_a_new_groups(table):
+    table, y = table.assign(who=np.arange(40) % 10), np.arange(40) % 5
+    kernel = SquaredExponential(1, 1, columns="a") + RandomEffect(0.5, columns="who")
+    posterior = Model(kernel, Poisson(), mean=0).fit(table, y)
+    ax, f = plots.bands(posterior, GRID), posterior.latent({"a": GRID}, without="who")
+    np.testing.assert_allclose(drawn(ax, "population").get_ydata(), np.exp(f.mean + f.variance / 2))
+    np.testing.assert_allclose(band(ax, "95% credible"), np.exp(f.interval()))
+    new = posterior.predictive(pd.DataFrame({"a": GRID, "who": 99}))
+    np.testing.assert_allclose(band(ax, "95% predictive"), new.interval())
+    np.testing.assert_allclose(drawn(ax, "data").get_offsets()[:, 1], y)
+
+
+def test_classes_are_drawn_as_probabilities():
+    posterior = Model(SquaredExponential(1, 1), Softmax(), mean=0).fit(X, list("aaaabbbb_c_c"))
+    ax, expected = plots.bands(posterior, GRID), posterior.predictive(GRID).probabilities
+    assert [label.strip() for label in labels(ax)[:4]] == ["_", "a", "b", "c"]
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines[:4]], expected.T)
 
 
 def test_draws_are_those_of_the_prior_or_posterior():
@@ -47,38 +106,6 @@ def test_draws_are_those_of_the_prior_or_posterior():
         ax = plots.draws(source, GRID, 3, rng=1)
         np.testing.assert_allclose([line.get_ydata() for line in ax.lines], f.sample(3, rng=1))
         np.testing.assert_allclose(band(ax, "95% band"), f.interval(0.95))
-
-
-def test_each_part_runs_along_its_own_column(table):
-    smooth = SquaredExponential(1, 1, columns="a", name="smooth")
-    kernel = smooth + Periodic(1, 1, 0.5, columns="b", name="cycle")
-    posterior = Model(kernel, Gaussian(0.3)).fit(table, table.y)
-    first, second = plots.parts(posterior, centred=False)
-    assert (first.get_xlabel(), second.get_xlabel()) == ("a", "b")
-    assert np.ptp(second.get_xlim()) == pytest.approx(2 * 0.5)
-    f = posterior.latent(pd.DataFrame({"a": first.lines[0].get_xdata(), "b": 0}), part="smooth")
-    np.testing.assert_allclose(band(first, "95% credible"), f.interval(0.95))
-
-
-def test_a_centred_part_has_the_band_of_its_departures_from_its_average():
-    kernel = SquaredExponential(1, 1, name="short") + SquaredExponential(3, 20, name="long")
-    posterior = Model(kernel, Gaussian(0.1)).fit(X, Y)
-    f, centre = posterior.latent(GRID, part="short"), np.eye(30) - 1 / 30
-    mean, sd = centre @ f.mean, np.sqrt(np.diag(centre @ f.covariance @ centre))
-    scores = (np.array(band(plots.part(posterior, "short", GRID), "95% credible")) - mean) / sd
-    # The 2.5% point of 1,000 normal draws has a standard error of 0.085.
-    np.testing.assert_allclose(scores, np.outer([-1.96, 1.96], np.ones(30)), atol=0.35)
-
-
-def test_a_part_on_a_column_of_groups_has_an_interval_for_each(table):
-    table = table.assign(group=["$a_$", "b"] * 20)
-    kernel = SquaredExponential(1, 1, columns="a") + White(1, columns="group", name="effect")
-    posterior = Model(kernel, Gaussian(0.3)).fit(table, table.y)
-    ax = plots.part(posterior, "effect", centred=False)
-    ax.figure.canvas.draw()
-    expected = posterior.latent(table[:2], part="effect").interval(0.95)
-    np.testing.assert_allclose(np.array(drawn(ax, "95% credible").get_segments()).T[1], expected)
-    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["$a_$", "b"]
 
 
 def test_counts_are_drawn_as_rates():
