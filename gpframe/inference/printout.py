@@ -6,6 +6,7 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.report import plural
+from gpframe.inference.deterministic import Exact
 from gpframe.inference.fit import Fit
 from gpframe.inference.problem import Problem
 from gpframe.parameters import Role
@@ -17,6 +18,15 @@ from gpframe.samplers.diagnostics import Diagnostics
 RANKED_FROM = 5  # columns of one parameter
 MOST_ROWS, SHOWN_ROWS = 32, 12  # for one parameter: beyond the first, only the second are printed
 UNDETERMINED = 0.65  # of the width of the prior's interval, that the posterior's may keep
+
+
+def method(inference: object, problem: Problem) -> str:
+    """How the fit was made. Inference on an approximate solver is not called exact."""
+    name, solver = type(inference).__name__, problem.plan.solver
+    if not solver.approximate:
+        return name
+    through = f"{type(solver).__name__} approximation"
+    return through if isinstance(inference, Exact) else f"{name} with the {through}"
 
 
 def best_values(fit: Fit) -> tuple[list[list[str]], list[str]]:
@@ -129,7 +139,7 @@ def _prior(entry: Entry) -> str:
         return repr(entry.setting) + limits * isinstance(entry.setting, Jeffreys)
     text = f"{entry.prior!r}{' in days' if entry.default.in_days else ''}, by default"
     if entry.is_pooled:
-        text = "shared among the columns, by default"
+        text = "hierarchical over the columns, by default"
     return text if entry.is_unconstrained else text + limits
 
 
