@@ -118,7 +118,9 @@ class Axis:
         if grid is None:
             margin = (0.02 if size is None else 0.06) * np.ptp(values) or 1.0
             low, high = column.limits or (-np.inf, np.inf)
-            size = size or int(np.clip(2 * len(values), 200, 4000))
+            # A series may turn at every row. An effect among several columns seldom does.
+            most = 4000 if column.in_days or len(inputs.numbers) == 1 else 400
+            size = size or int(np.clip(2 * len(values), 200, most))
             values = np.linspace(max(low, values[0] - margin), min(high, values[-1] + margin), size)
         return cls(place, column, values)
 

@@ -66,10 +66,10 @@ def finish_panels(axes: Array, has_legend: bool = True, title: str = "") -> None
 
 
 def wrap(text: str, width: int) -> str:
-    """Lines may also break after an underscore."""
+    """Lines may also break after an underscore, but not at an equals sign."""
     wrapper = textwrap.TextWrapper(width, break_on_hyphens=False)
     wrapper.wordsep_simple_re = re.compile(r"(\s+|(?<=_))")
-    return wrapper.fill(text)
+    return wrapper.fill(text.replace(" = ", "\0=\0")).replace("\0", " ")
 
 
 def letters(ax: Axes, side: str = "x", size: Any = None) -> int:
@@ -111,7 +111,7 @@ def legend(ax: Axes, loc: str = "best", *, sources: Any = None, **options: Any) 
 
 def legend_in_rows(ax: Axes, loc: str, sources: Any = None, **options: Any) -> int:
     """A legend with no frame, in as few rows as the width allows. Returns their number."""
-    widths = [len(text) + 6 for text in _entries([ax] if sources is None else sources)]
+    widths = [0.92 * len(text) + 5 for text in _entries([ax] if sources is None else sources)]
     room = letters(ax, size="small")
     for rows in range(1, len(widths) + 1):
         columns = np.array_split(widths, -(-len(widths) // rows))
@@ -219,10 +219,12 @@ def class_colours(count: int, ordered: bool = False) -> list[Any]:
 
 
 def data_dots(count: int) -> dict[str, Any]:
-    """`dots` for data beside a curve: they lie beneath it, and a crowd of them is paler."""
+    """`dots` for data beside a curve. The more they are, the paler and the further beneath it."""
     look = dots(count)
-    pale = {"color": "0.55"} if count > 2000 else {"color": INK, "alpha": 0.55}
-    return look | pale | {"s": max(0.8 * look["s"], 0.5), "zorder": 0.8 if count > 2000 else 1.5}
+    if count > 2000:
+        return look | {"color": "0.55", "zorder": 0.8}
+    many = {"alpha": 0.55, "zorder": 1.5, "s": 0.8 * look["s"]}
+    return look | {"color": INK} | (many if count > 30 else {})
 
 
 def dots(count: int) -> dict[str, Any]:

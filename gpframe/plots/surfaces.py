@@ -14,6 +14,7 @@ from gpframe.plots.style import Axes
 
 Limits = tuple[float, float] | None
 LOG_FROM = 30  # the ratio of the greatest value to the least, beyond which colours may go by logs
+FULL_AREA = 12  # square inches, of a map that has a figure to itself
 SURE = 0.8  # the probability beyond which a class's region is darker
 # Which ends of a colour bar are arrows, by whether values lie below and above its limits.
 ARROWS = {(True, False): "min", (False, True): "max", (True, True): "both"}
@@ -51,7 +52,7 @@ def surface(
     if is_log:
         ticks.ratios(bar.ax.yaxis, low, high)
     if observed is not None:
-        look = _dots(len(observed)) | scale
+        look = _dots(ax, len(observed)) | scale
         ax.scatter(*plane.points, c=np.clip(observed, low, high), edgecolors="white", **look)
     return ax
 
@@ -66,7 +67,7 @@ def regions(ax: Axes, plane: Plane, outcome: Outcome, chances: Array, data: bool
         for values, least in ((lead, 0.0), (chances[index], SURE)):
             ax.contourf(*plane.image(values), [least, 2.0], colors=[colour], alpha=0.22)
         own = (outcome.values[plane.on] == code) & data
-        look = _dots(len(x)) | {"color": colour, "marker": marker, "edgecolors": "white"}
+        look = _dots(ax, len(x)) | {"color": colour, "marker": marker, "edgecolors": "white"}
         ax.scatter(x[own], y[own], label=style.entry(str(label)), **look)
     plane.label(ax)
     return ax
@@ -81,13 +82,14 @@ def contour(ax: Axes, plane: Plane, values: Array, height: float, label: str = "
 
 def places(ax: Axes, plane: Plane) -> None:
     """Where the rows lie."""
-    dots = style.dots(plane.on.sum())
-    ax.scatter(*plane.points, color=style.INK, alpha=0.6, **dots | {"s": dots["s"] / 2})
+    dots = _dots(ax, plane.on.sum())
+    look = {"s": dots["s"] / 2.5, "linewidths": 0, "color": style.INK, "alpha": 0.6}
+    ax.scatter(*plane.points, **dots | look)
 
 
 def events(ax: Axes, plane: Plane, happened: Array, event: str, otherwise: str) -> None:
     """The rows, filled where something happened."""
-    (x, y), dots = plane.points, _dots(len(happened))
+    (x, y), dots = plane.points, _dots(ax, len(happened))
     looks = (~happened, "white", style.INK, otherwise), (happened, style.INK, "white", event)
     for rows, face, edge, text in looks:
         label = style.entry(text) if rows.any() else ""
@@ -146,6 +148,9 @@ def _aspect(plane: Plane) -> float | None:
     return None
 
 
-def _dots(count: int) -> dict[str, Any]:
-    dots = style.dots(count)
-    return dots | {"s": 1.5 * dots["s"], "linewidths": 0.5} if count <= 2000 else dots
+def _dots(ax: Axes, count: int) -> dict[str, Any]:
+    """A small panel is as crowded as a large one that has more rows."""
+    area = ax.bbox.width * ax.bbox.height / ax.figure.dpi**2
+    dots = style.dots(int(count * max(FULL_AREA / area, 1)))
+    outlined = {"s": 1.5 * dots["s"], "linewidths": min(0.5, 0.13 * dots["s"] ** 0.5)}
+    return dots | outlined if count <= 2000 else dots

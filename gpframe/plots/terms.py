@@ -89,9 +89,12 @@ def parts(
     axes = style.panels(axes, [view.term.name for view in views], stacked=is_series)
     # With levels, a colour may mean different things in two panels, so each has its own legend.
     has_levels = any(view.section.by and view.section.axes for view in views)
+    kinds = [len(view.section.axes) for view in views]
     for index, (view, ax) in enumerate(zip(views, axes, strict=True)):
-        view.draw(ax, level, data, has_levels or (not is_own and not index))
+        view.draw(ax, level, data, has_levels or (not is_own and kinds[index] not in kinds[:index]))
     if is_own:
+        for ax in axes[:-1] if is_series else ():
+            ax.set_xlabel("")
         style.finish_panels(axes, not has_levels)
     return axes
 
