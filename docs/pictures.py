@@ -1,4 +1,8 @@
-"""Refresh the manual's pictures from figures/, with few colours so that they stay small."""
+"""Refresh the manual's pictures, with few colours so that they stay small.
+
+The examples leave theirs in figures/. Those of the pages below are drawn here, each by the block of
+code that comes just before it.
+"""
 
 import re
 from pathlib import Path
@@ -6,18 +10,24 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from PIL import Image
 
-DOCS = Path(__file__).parent
-README = (DOCS.parent / "README.md").read_text("utf-8")
+DOCS, FIGURES = Path(__file__).parent, Path("figures")
+README = DOCS.parent / "README.md"
+DRAWING = [README, *(DOCS / f"{n}.md" for n in ("curve", "table", "map", "gallery", "outcomes"))]
+BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n!\[[^\n]*images/(\w+\.png)\))?", re.S | re.M)
 
-for name, page in {
-    "readme": README,
-    "motorcycle": (DOCS / "outcomes.md").read_text("utf-8"),
-}.items():
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
-    plt.savefig(f"figures/{name}.png")
+FIGURES.mkdir(exist_ok=True)
+for page in DRAWING:
+    blocks, names = BLOCK.findall(page.read_text("utf-8")), {}
+    while blocks and not blocks[-1][1]:
+        blocks.pop()
+    for code, picture in blocks:
+        exec(code.replace("plt.show()", ""), names)
+        if picture:
+            plt.savefig(FIGURES / picture)
+        plt.close("all")
 
-pages = README + "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
-for figure in Path("figures").glob("*.png"):
+pages = "".join(page.read_text("utf-8") for page in (README, *DOCS.glob("*.md")))
+for figure in FIGURES.glob("*.png"):
     if f"images/{figure.name}" in pages:
         # A coarser palette draws false contours on the maps, and drops their rarest colours.
         picture = Image.open(figure).convert("RGB").quantize(256, kmeans=1)

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from gpframe import Model
+from gpframe import Model, plots
 from gpframe.kernels import Interaction, Matern52
 from gpframe.means import LinearMean
 from gpframe.solvers import Basis
@@ -27,7 +27,7 @@ pressure += 0.4 * (people.bmi - 29) * np.cos((people.age - 20) * np.pi / 60) + r
 
 age, bmi = Matern52(columns="age", name="age"), Matern52(columns="bmi", name="bmi")
 model = Model(age + bmi + Interaction(age, bmi), mean=LinearMean(columns="smoker"), solver=Basis())
-posterior = model.fit(people, pressure)
+posterior = model.fit(people, pressure.rename("blood pressure"))
 print(posterior)
 
 smoking = posterior.summary().loc["mean.slope[smoker]"]
@@ -36,21 +36,9 @@ print(f"\nSmoking adds 4 mmHg. Smokers less the others: {plain:.1f}.")
 print(f"Adjusted: {smoking['mean']:.1f}, from {smoking.lower:.1f} to {smoking.upper:.1f}.")
 
 figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
-grids = {name: np.linspace(people[name].min(), people[name].max(), 50) for name in truths}
 for ax, (name, truth) in zip(axes, truths.items(), strict=False):
-    part = posterior.latent({name: grids[name]}, part=name)
-    ax.fill_between(grids[name], *part.interval(), alpha=0.3, linewidth=0, label="95% credible")
-    ax.plot(grids[name], part.mean, label="mean")
-    centred = truth(grids[name]) - truth(people[name]).mean()
-    ax.plot(grids[name], centred, "k--", linewidth=1, label="truth")
-    ax.set(xlabel=name, ylabel="effect on blood pressure (mmHg)")
-axes[0].legend(frameon=False)
-
-ages, bmis = np.meshgrid(*grids.values())
-both = posterior.latent({"age": ages.ravel(), "bmi": bmis.ravel()}, part="age:bmi").mean
-reach = np.abs(both).max()
-mesh = axes[2].pcolormesh(ages, bmis, both.reshape(50, 50), cmap="RdBu_r", vmin=-reach, vmax=reach)
-axes[2].set(xlabel="age", ylabel="bmi")
-figure.colorbar(mesh, label="interaction (mmHg)")
+    x = np.sort(people[name])
+    ax.plot(x, truth(x) - truth(x).mean(), "k--", linewidth=1, zorder=3, label="truth")
+plots.parts(posterior, axes=axes)
 figure.savefig("figures/additive.png")
 print("Saved figures/additive.png")

@@ -83,14 +83,13 @@ figure.savefig("figures/classification_training.png")
 
 # 2. Maps around the data.
 for link in links:
-    figure, axes = plt.subplots(3, 3, figsize=(12, 8.4), layout="constrained")
+    figure, axes = plt.subplots(3, 3, figsize=(12, 7.4), layout="compressed")
     for (mean, variance, chance), (method, posterior) in zip(axes, fits[link].items(), strict=True):
-        plots.mean_map(posterior, limits=(-3.5, 3.5), ax=mean).set_title(f"{method}, {link}")
-        plots.variance_map(posterior, limits=(0, 1), ax=variance)
-        plots.probability_map(posterior, ax=chance)
-        for ax in (mean, variance, chance):
-            ax.get_legend().remove()
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+        plots.mean_map(posterior, limits=(-3.5, 3.5), legend=False, ax=mean)
+        mean.set_title(f"{method}, {link}")
+        plots.variance_map(posterior, limits=(0, 1), legend=False, ax=variance)
+        plots.probability_map(posterior, legend=False, ax=chance)
+    figure.legend(*chance.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(f"figures/classification_maps_{link}.png")
 
 # 3. One value of f under each method, where the outcome is in doubt and where it is not.

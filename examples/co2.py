@@ -36,11 +36,10 @@ print(f"\nHeld out, 1993 to 1997: RMS error {error:.2f} ppm, {coverage:.0%} insi
 
 figure, ax = plt.subplots(figsize=(8, 4.2), layout="constrained")
 ax.plot(future.month, future.co2, ".", color="tab:orange", markersize=4, zorder=3, label="held out")
-plots.bands(posterior, pd.date_range("1980", "2005", freq="SMS"), ax=ax)
+plots.bands(posterior, pd.date_range("1985", "2003", freq="MS"), ax=ax)
 ax.set(xlabel=None, ylabel="CO₂ (ppm)")
 figure.savefig("figures/co2_forecast.png")
 
-for ax in plots.parts(posterior):
-    ax.set_xlabel(None)
+plots.parts(posterior, data=False)
 plt.savefig("figures/co2_parts.png")
 print("Saved figures/co2_*.png")

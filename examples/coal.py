@@ -30,7 +30,7 @@ for ax, (name, model) in zip(axes, models.items(), strict=True):
     posterior = posteriors[name] = model.fit(year, count, exposure=exposure, rng=0)
     print(posterior, end="\n\n")
     rates[name] = posterior.predictive(years, exposure=1).mean
-    plots.bands(posterior, exposure=1, ax=ax).set(title=name, ylabel="disasters a year")
+    plots.bands(posterior, year, exposure=1, ax=ax).set(title=name, ylabel="disasters a year")
 figure.savefig("figures/coal.png")
 
 table = pd.DataFrame(rates, years)

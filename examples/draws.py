@@ -23,7 +23,6 @@ def panels(name, titles, plot):
         plot(index, ax)
         ax.set_title(title, fontsize="medium")
         ax.label_outer()
-        ax.get_legend().remove()
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
     )
@@ -35,7 +34,9 @@ shapes = [(0.5, 2), (0.25, 0.5), (0.5, 0.5)]
 panels(
     "draws_shapes",
     [f"amplitude {amplitude}, lengthscale {lengthscale}" for amplitude, lengthscale in shapes],
-    lambda i, ax: plots.draws(Model(SquaredExponential(*shapes[i])), grid, 5, rng=rng, ax=ax),
+    lambda i, ax: plots.draws(
+        Model(SquaredExponential(*shapes[i])), grid, 5, rng=rng, legend=False, ax=ax
+    ),
 )
 
 # 2. The kernel α·SE + 1e-6·δ, with no other noise. α is a variance, so the amplitude is its root.
@@ -45,7 +46,11 @@ models = [
     Model(SquaredExponential(alpha**0.5, lengthscale) + White(1e-3), Gaussian(0), mean=0)
     for alpha, lengthscale in settings
 ]
-panels("draws_prior", titles, lambda i, ax: plots.draws(models[i], grid, 10, rng=rng, ax=ax))
+panels(
+    "draws_prior",
+    titles,
+    lambda i, ax: plots.draws(models[i], grid, 10, rng=rng, legend=False, ax=ax),
+)
 
 
 # 3. Every blend of two independent draws has the prior's distribution.
@@ -60,7 +65,6 @@ def plot_blends(index, ax):
     ax.plot(grid, first, label="f₁")
     ax.plot(grid, second, label="f₂")
     ax.set(xlabel="x", ylabel="f₁ cos θ + f₂ sin θ")
-    ax.legend()
 
 
 panels("draws_blends", titles, plot_blends)
@@ -69,7 +73,9 @@ panels("draws_blends", titles, plot_blends)
 x, y = [0.8, 1.6, 2.7, 4.0], [-0.6, 0.5, 0.9, -0.4]
 posteriors = [model.fit(x, y) for model in models]
 panels(
-    "draws_posterior", titles, lambda i, ax: plots.draws(posteriors[i], grid, 10, rng=rng, ax=ax)
+    "draws_posterior",
+    titles,
+    lambda i, ax: plots.draws(posteriors[i], grid, 10, rng=rng, legend=False, ax=ax),
 )
 
 table = pd.DataFrame(settings, columns=["alpha", "lengthscale"])

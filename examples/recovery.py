@@ -78,8 +78,8 @@ options = {"sharex": True, "sharey": True, "squeeze": False}
 figure, axes = plt.subplots(*shape, figsize=(11, 2.6 * shape[0]), layout="constrained", **options)
 for ax, ((size, method), posterior) in zip(axes.flat, shown.items(), strict=True):
     ax.plot(grid, truth(grid), "--", color="tab:orange", zorder=4, label="truth")
-    plots.bands(posterior, grid, ax=ax).set_title(f"{method}, n = {size}", fontsize="medium")
-    ax.get_legend().remove()
+    plots.bands(posterior, grid, legend=False, ax=ax)
+    ax.set_title(f"{method}, n = {size}", fontsize="medium")
     ax.label_outer()
 figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
 figure.savefig("figures/recovery.png")

@@ -10,9 +10,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LogNorm
 
-from gpframe import Learned, Model
+from gpframe import Learned, Model, plots
 from gpframe.kernels import Matern32
 from gpframe.likelihoods import Poisson
 from gpframe.solvers import Basis
@@ -38,28 +37,26 @@ def log_rate(places):
 
 places = pd.DataFrame(rng.uniform(0, 100, (count, 2)), columns=["east", "north"])
 hours = rng.uniform(0.25, 3, count)
-birds = rng.poisson(hours * np.exp(log_rate(places)))
+birds = pd.Series(rng.poisson(hours * np.exp(log_rate(places))), name="birds")
 
 model = Model(Matern32(rotation=Learned()), Poisson(), solver=Basis())
 posterior = model.fit(places, birds, exposure=hours)
 print(posterior)
 
-east, north = np.meshgrid(*[np.linspace(0, 100, 70)] * 2)
+east, north = np.meshgrid(*[np.linspace(0, 100, 50)] * 2)
 grid = pd.DataFrame({"east": east.ravel(), "north": north.ravel()})
 latent, truth = posterior.latent(grid), log_rate(grid)
 lower, upper = latent.interval()
 covered = np.mean((lower < truth) & (truth < upper))
 print(f"\nThe 95% intervals hold the true rate over {covered:.1%} of the map.")
 
-figure, axes = plt.subplots(1, 3, figsize=(12, 3.9), sharey=True, layout="constrained")
-scale = LogNorm(*np.exp([truth.min(), truth.max()]))
-axes[0].scatter(*places.T.to_numpy(), 2, np.maximum(birds / hours, scale.vmin), norm=scale)
-for ax, values in zip(axes[1:], (latent.mean, truth), strict=True):
-    mesh = ax.pcolormesh(east, north, np.exp(values).reshape(east.shape), norm=scale)
-for ax, title in zip(axes, ("Surveys", "Posterior median", "Truth"), strict=True):
-    ax.set(title=title, xlabel="east (km)", xlim=(0, 100), ylim=(0, 100), aspect="equal")
-axes[0].set_ylabel("north (km)")
-bar = figure.colorbar(mesh, ax=axes, label="birds an hour", ticks=[0.2, 0.5, 1, 2], format="%g")
-bar.minorticks_off()
+figure, (left, middle, right) = plt.subplots(1, 3, figsize=(12.5, 3.6), layout="compressed")
+limits = np.exp([truth.min(), truth.max()])
+left.imshow(np.exp(truth).reshape(50, 50), origin="lower", extent=(0, 100, 0, 100), clim=limits)
+left.set(title="True rate", xlabel="east", ylabel="north")
+plots.mean_map(posterior, grid=grid, limits=tuple(limits), data=False, ax=middle)
+plots.probability_map(posterior, grid=grid, above=1, data=False, ax=right)
+middle.set_title("Fitted rate")
+right.set_title("More than one bird an hour")
 figure.savefig("figures/species.png")
 print("Saved figures/species.png")

@@ -112,9 +112,9 @@ def test_wages(run):
     assert default.latent([0]).mean[0] == pytest.approx(13.6885, abs=0.02)
 
     # The comparison that the manual draws.
-    gallery = (EXAMPLES.parent / "docs" / "gallery.md").read_text("utf-8").replace("−", "-")
+    studies = (EXAMPLES.parent / "docs" / "studies.md").read_text("utf-8").replace("−", "-")
     for name, (_, *found) in example.table.iterrows():
-        shown = re.search(rf"\| {name} \|(.*)\|", gallery)[1].split("|")
+        shown = re.search(rf"\| {name} \|(.*)\|", studies)[1].split("|")
         assert np.all(np.abs(np.array(shown, float) - found) < [0.03, 0.03, 0.3])
     assert list(example.table["leave-one-out score"].drop("default").rank()) == [1, 3, 2]
     assert list(example.table["credible width"].rank()) == [3, 4, 1, 2]
@@ -165,7 +165,7 @@ def test_temperature_with_simulated_stations(run, capsys):
     assert by_noise["largest residual"].is_monotonic_increasing
     assert by_noise["variance at stations"].is_monotonic_increasing
     short, usual, long = (ax.collections[0].get_array().data for ax in panels(0)[1:6:2])
-    assert usual.shape == (150, 150)
+    assert usual.shape == (55, 115)
     assert np.median(short) == pytest.approx(10)
     assert long.mean() < 1 < usual.mean() < short.mean()
 
