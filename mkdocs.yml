@@ -33,7 +33,11 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - curve.md
+  - table.md
+  - map.md
   - gallery.md
+  - studies.md
   - choosing.md
   - outcomes.md
   - grid.md

@@ -106,16 +106,19 @@ class Posterior(Generic[AnyModel]):
         terms read different columns and the mean's constant is uncertain. `part` may also be one of
         `latents`: a class, or a parameter that varies, on the scale of its log or its logit.
         """
+        return self._distribution(X, self._functional(part, without, centred))
+
+    def _functional(self, part: str | None, without: Any, centred: bool | None) -> Functional:
         problem, of = self._problem, Functional.parts(part, without)
         if self._is_function(part):
-            return self._distribution(X, of)
+            return of
         if isinstance(problem.plan.solver, StateSpace):  # its filter reads one time at once
             if centred:
                 raise ValueError("StateSpace() cannot centre a part. Use Basis() or Dense().")
         elif centred is None:
             uncertain = self._inference.is_bayesian and self._source.mean.learns_constant()
             centred = uncertain and is_additive(problem.kernel)
-        return self._distribution(X, of.centred(problem.kernel, problem.data.X) if centred else of)
+        return of.centred(problem.kernel, problem.data.X) if centred else of
 
     def derivative(
         self,
@@ -207,15 +210,19 @@ class Posterior(Generic[AnyModel]):
     def _is_function(self, name: Any) -> bool:
         return len(self.latents) > 1 and name in self.latents
 
-    def expected(self, X: Any, label: Any = None, **known: Any) -> Distribution:
+    def expected(
+        self, X: Any, label: Any = None, *, without: Any = None, **known: Any
+    ) -> Distribution:
         """The distribution of E[y | f] at the rows of X: a rate, a probability or a mean.
 
         It is for one unit of exposure or one trial, unless those are given. With the `label` of a
-        class, it is the distribution of that class's probability.
+        class, it is the distribution of that class's probability. `without` is as in `latent`.
         """
         problem, likelihood = self._problem, self._source.likelihood
         if likelihood.centred and label is None:
-            return self.latent(X)
+            return self.latent(X, without=without)
+        if without is not None and likelihood.varying:
+            raise ValueError("without= does not work here, since a parameter varies. Use latent().")
         if likelihood.is_relative and label is None:
             classes = list_some(self.latents)
             raise ValueError(f"Name the class whose probability you want: one of {classes}.")
@@ -225,7 +232,8 @@ class Posterior(Generic[AnyModel]):
         rows = problem.schema.encode(X)
         units = {name: 1 for name in likelihood.takes if name in SIZES}
         code = None if label is None else float(likelihood.encode(label))
-        return expected(self._fit.gps, rows, likelihood.read_known(units | known, len(rows)), code)
+        known = likelihood.read_known(units | known, len(rows))
+        return expected(self._fit.gps, rows, known, code, self._functional(None, without, None))
 
     def predictive(self, X: Any, **known: Any) -> Distribution:
         """The distribution of a new y at the rows of X."""
@@ -402,7 +410,7 @@ class Posterior(Generic[AnyModel]):
         title = (
             f"Posterior given {plural(len(problem.given), 'row')}: "
             f"{model.kernel.outline()}, {problem.likelihood.outline()}, "
-            f"{type(model.inference).__name__}"
+            f"{printout.method(model.inference, problem)}"
         )
         if chains.draws_of(fit):
             diagnostics = chains.diagnose(fit)

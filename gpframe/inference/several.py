@@ -12,10 +12,10 @@ from gpframe.distributions import Distribution, LatentDistribution
 from gpframe.distributions.marginals import Marginals, NormalMarginals
 from gpframe.distributions.sums import Asked, Sums
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.sequences import halton
 from gpframe.inference.weighted import MOST_MOMENTS, WeightedGPs
-from gpframe.kernels.functional import VALUE, Functional
+from gpframe.kernels.functional import Functional
 
 DRAWS = 4096  # quasi-random ones, from which the distribution of E[y | f] is read
 
@@ -52,7 +52,7 @@ def combination(gps: WeightedGPs, shares: Array, X: Asked, of: Functional) -> La
 
 
 def expected(
-    gps: WeightedGPs, X: Array, known: dict[str, Array], code: float | None
+    gps: WeightedGPs, X: Array, known: dict[str, Array], code: float | None, of: Functional
 ) -> Distribution:
     """The distribution of E[y | f], or with a class's `code` that of Pr(y is that class | f)."""
 
@@ -65,16 +65,22 @@ def expected(
             return np.exp(likelihood.log_density(np.array(code), f, **own))
 
     def marginals(rows: slice) -> Marginals:
-        moments, likelihood = gps.joint_moments(X[rows], VALUE), gps.likelihood(gps.values)
+        moments, likelihood = gps.joint_moments(X[rows], of), gps.likelihood(gps.values)
         y = gps.mixed(partial(likelihood.on(X[rows]).predict, **take_known(known, rows)), *moments)
         return _Expected(gps, moments, partial(given, rows=rows), y, code)
 
     def sample(count: int, rng: np.random.Generator) -> Array:
         components = gps.choose(count, rng)
-        return given(components, gps.joint_sample(components, X, VALUE, rng), slice(None))
+        return given(components, gps.joint_sample(components, X, of, rng), slice(None))
 
     most = MOST_MOMENTS // max(DRAWS, len(gps.values)) // len(gps.functions)
-    return Distribution(len(X), marginals, sample, most_rows=max(most, 1))
+    pieces = chunks(len(X), most := max(most, 1))
+
+    def mean() -> Array:  # alone, it needs none of the draws that the variance does
+        return np.concatenate([marginals(rows).mean for rows in pieces])
+
+    shortcut = mean if len(pieces) > 1 else None
+    return Distribution(len(X), marginals, sample, mean=shortcut, most_rows=most)
 
 
 class _Expected(Marginals):

@@ -131,10 +131,15 @@ class Categorical(Elementary):
 
     def notes(self) -> list[str]:
         R, pairs = self._factors()[0], list(combinations(range(len(self.levels)), 2))
-        if not 0 < len(pairs) <= 10 or self.rank == 0:
+        if not pairs or self.rank == 0:
             return []
         shown = (f"{self.levels[a]} and {self.levels[b]} {R[a, b]:.3f}" for a, b in pairs)
-        return [f"correlations in {self.label}: {', '.join(shown)}"]
+        table = f"see model.kernel.find({self.label!r}).correlation"
+        return [
+            f"correlations in {self.label}: {', '.join(shown) if len(pairs) <= 10 else table}",
+            f"{self.label}'s loadings only encode those correlations, and its scales are each "
+            f"level's sd relative to that of {self.levels[0]}",
+        ]
 
     def _cells(self, pairs: Pairs) -> Array:
         last = len(self.levels) - 1  # a solver that measures distances may step beyond it
