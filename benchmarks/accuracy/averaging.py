@@ -3,13 +3,11 @@
 With names of cases it prints their rows alone. The chains' answers are kept in build/.
 """
 
-import re
 import sys
 import warnings
-from pathlib import Path
 
-import joblib
 import numpy as np
+from pages import bold, markdown, remembered, rewrite
 from scipy import special
 from truths import TRUTHS, coverage
 
@@ -19,11 +17,7 @@ from gpframe.kernels import Categorical, Linear, Matern32, Matern52, Periodic, S
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, NegativeBinomial, Poisson
 from gpframe.samplers import NUTS
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs" / "averaging.md"
-MARKER = "<!-- Everything below is written by benchmarks/accuracy/averaging.py. -->"
 HELD_OUT = 200
-remembered = joblib.Memory(ROOT / "build" / "chains", verbose=0).cache
 
 
 def wave(X):
@@ -121,45 +115,23 @@ def by_mcmc(name, seed):
         return answers(model.replace(inference=inference).fit(X, y, rng=seed), Z, truth)
 
 
-def compare(name, seed):
-    X, y, Z, truth = simulate(name, seed)
-    ours, chains = answers(CASES[name][0].fit(X, y), Z, truth), by_mcmc(name, seed)
-    ratios = ours["sd"] / chains["sd"]
-    return {
-        "unknowns": len(ours["summary"]),
-        "score": ours["score"] - chains["score"],
-        "sd": np.mean(ratios) - 1,
-        "worst sd": np.abs(ratios - 1).max(),
-    }
+def agreement(name):
+    X, y, Z, truth = simulate(name, 0)
+    ours, chains = answers(CASES[name][0].fit(X, y), Z, truth), by_mcmc(name, 0)
+    score, sd = ours["score"] - chains["score"], np.mean(ours["sd"] / chains["sd"]) - 1
+    gaps = bold(f"{score:+.3f}", abs(score) > 0.02), bold(f"{sd:+.1%}", abs(sd) > 0.1)
+    return name, len(y), len(ours["summary"]), *gaps
 
 
-def agreement_table(names):
-    lines = ["| Model and data | Rows | Unknowns | Score | Mean sd of f |", "|---" * 5 + "|"]
-    for name in names:
-        found = compare(name, 0)
-        score, sd = f"{found['score']:+.3f}", f"{found['sd']:+.1%}"
-        score = f"**{score}**" if abs(found["score"]) > 0.02 else score
-        sd = f"**{sd}**" if abs(found["sd"]) > 0.1 else sd
-        cells = [name, str(CASES[name][1]), str(found["unknowns"]), score, sd]
-        lines.append(f"| {' | '.join(cells)} |")
-    return re.sub(r"-(?=\d)", "−", "\n".join(lines))
-
-
-def coverage_table():
-    lines = ["| Truth | Data sets | f | Coefficient | New y |", "|---" * 5 + "|"]
-    for name, (_, count) in TRUTHS.items():
-        shares = coverage(name, count)
-        errors = shares.std(axis=0) / count**0.5
-        pairs = zip(shares.mean(axis=0), errors, strict=True)
-        cells = ["" if np.isnan(mean) else f"{mean:.1%} ± {error:.1%}" for mean, error in pairs]
-        lines.append(f"| {name} | {count} | {' | '.join(cells)} |")
-    return "\n".join(lines)
+def covered(name):
+    shares = coverage(name, count := TRUTHS[name][1])
+    pairs = zip(shares.mean(axis=0), shares.std(axis=0) / count**0.5, strict=True)
+    return name, count, *("" if np.isnan(mean) else f"{mean:.1%} ± {se:.1%}" for mean, se in pairs)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        print(agreement_table(sys.argv[1:]))
-    else:
-        sections = [MARKER, "### Against MCMC", agreement_table(CASES), "### Coverage"]
-        head = PAGE.read_text().partition(MARKER)[0]
-        PAGE.write_text(head + "\n\n".join([*sections, coverage_table()]) + "\n")
+    heads = ["Model and data", "Rows", "Unknowns", "Score", "Mean sd of f"]
+    print(first := markdown(heads, map(agreement, sys.argv[1:] or CASES)))
+    if not sys.argv[1:]:
+        second = markdown(["Truth", "Data sets", "f", "Coefficient", "New y"], map(covered, TRUTHS))
+        rewrite("averaging", "### Against MCMC", first, "### Coverage", second)

@@ -10,12 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pages import bold, markdown, rewrite
 from peers import with_gpframe, with_gpy, with_sklearn
 from tables import CLASSICS, UNSEEN
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs" / "defaults.md"
-MARKER = "<!-- Everything below is written by benchmarks/accuracy/defaults.py. -->"
 SPLITS = {30: 10, 200: 3}  # by the most training rows
 MOST_HELD_OUT = 1000
 PEERS = {"scikit-learn": with_sklearn, "GPy": with_gpy}
@@ -68,41 +66,42 @@ def compare(table, most):
 def cell(row, name):
     if np.isnan(row[name]):
         return ""
-    density = "below −10" if row[name] <= -10 else f"{row[name]:.2f}".replace("-", "−")
+    density = "below −10" if row[name] <= -10 else f"{row[name]:.2f}"
     return density + (f" ({row[f'{name} coverage']:.0%})" if row["kind"] == "real" else "")
 
 
 def write_table(results):
-    lines = ["| Table | Rows × columns | gpframe | scikit-learn | GPy | Lead |", "|---" * 6 + "|"]
-    for _, row in results.iterrows():
-        lead = f"{row.lead:+.2f}".replace("-", "−")
-        if row.lead < -LEVEL:
-            lead = f"**{lead}**"
-        cells = [cell(row, name) for name in ("gpframe", *PEERS)]
-        lines.append(
-            f"| {row['name']} | {row.rows} × {row['columns']} | {' | '.join(cells)} | {lead} |"
-        )
-    return "\n".join(lines)
+    def cells(row):
+        each = (cell(row, name) for name in ("gpframe", *PEERS))
+        lead = bold(f"{row.lead:+.2f}", row.lead < -LEVEL)
+        return row["name"], f"{row.rows} × {row['columns']}", *each, lead
+
+    heads = ["Table", "Rows × columns", "gpframe", *PEERS, "Lead"]
+    return markdown(heads, (cells(row) for _, row in results.iterrows()))
 
 
 def write_summary(results):
-    lines = ["| Tables | Count | Ahead, level, behind | Median lead | Coverage | Peers' coverage |"]
-    lines.append("|---" * 6 + "|")
-    for (group, most), part in results.groupby(["group", "most"], sort=False):
-        margin, real = LEVEL, part[part.kind == "real"]
-        counts = [(part.lead > margin).sum(), (part.lead.abs() <= margin).sum()]
-        counts.append((part.lead < -margin).sum())
-        ours = real["gpframe coverage"]
-        cells = [
+    def cells(group, most, part):
+        real, sides = part[part.kind == "real"], np.sign(part.lead) * (part.lead.abs() > LEVEL)
+        return [
             f"{group}, up to {most} rows",
-            str(len(part)),
-            ", ".join(map(str, counts)),
-            f"{part.lead.median():+.3f}".replace("-", "−"),
-            f"{ours.mean():.1%} (least {ours.min():.0%})",
+            len(part),
+            ", ".join(str(sum(sides == side)) for side in (1, 0, -1)),
+            f"{part.lead.median():+.3f}",
+            f"{real['gpframe coverage'].mean():.1%} (least {real['gpframe coverage'].min():.0%})",
             ", ".join(f"{real[f'{name} coverage'].mean():.1%}" for name in PEERS),
         ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+
+    heads = [
+        "Tables",
+        "Count",
+        "Ahead, level, behind",
+        "Median lead",
+        "Coverage",
+        "Peers' coverage",
+    ]
+    parts = results.groupby(["group", "most"], sort=False)
+    return markdown(heads, (cells(*key, part) for key, part in parts))
 
 
 def measure(names):
@@ -122,7 +121,7 @@ if __name__ == "__main__":
     if names:
         print(write_table(results))
     else:
-        sections = [MARKER, "## In sum", write_summary(results)]
+        sections = ["## In sum", write_summary(results)]
         for most, part in results.groupby("most"):
             sections += [f"## Up to {most} training rows", write_table(part)]
-        PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + "\n\n".join(sections) + "\n")
+        rewrite("defaults", *sections)

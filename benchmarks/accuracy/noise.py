@@ -6,9 +6,11 @@ It prints the table of docs/outcomes.md. The peers need hetGPy, and R with mgcv.
 import io
 import subprocess
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from pages import markdown
 from scipy import stats
 from tables import read_r
 
@@ -39,10 +41,6 @@ def with_gpframe(X, y, Z, truth, noise_sd=Matern52()):  # noqa: B008 (it is immu
     return Model(Matern52(), Gaussian(noise_sd)).fit(X, y).predictive(Z).log_density(truth)
 
 
-def with_constant_noise(*split):
-    return with_gpframe(*split, noise_sd=None)
-
-
 def with_hetgpy(X, y, Z, truth):
     from hetgpy import hetGP
 
@@ -69,14 +67,14 @@ def splits(name):
     return [(X[folds != k], y[folds != k], X[folds == k], y[folds == k]) for k in range(FOLDS)]
 
 
+def row(name):
+    each = ([method(*split) for split in splits(name)] for method in METHODS.values())
+    return name, *(f"{np.concatenate(scores).mean():.3f}" for scores in each)
+
+
+METHODS = {"Varying": with_gpframe, "Constant": partial(with_gpframe, noise_sd=None)}
+METHODS |= {"hetGPy": with_hetgpy, "`gaulss`": with_gaulss}
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    methods = {"Varying": with_gpframe, "Constant": with_constant_noise}
-    methods |= {"hetGPy": with_hetgpy, "`gaulss`": with_gaulss}
-    print(f"| Table | {' | '.join(methods)} |", "|---" * (len(methods) + 1) + "|", sep="\n")
-    for name in TABLES:
-        cells = []
-        for method in methods.values():
-            score = np.concatenate([method(*split) for split in splits(name)]).mean()
-            cells.append(f"{score:.3f}".replace("-", "−"))
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print(markdown(["Table", *METHODS], map(row, TABLES)))

@@ -3,12 +3,11 @@
 With names of cases it prints their rows alone. The chains' answers are kept in build/.
 """
 
-import re
 import sys
 import warnings
 
 import numpy as np
-from averaging import ROOT, remembered
+from pages import bold, markdown, remembered, rewrite
 from scipy import special, stats
 
 from gpframe import Model
@@ -27,8 +26,6 @@ from gpframe.likelihoods import (
     ZeroInflated,
 )
 
-PAGE = ROOT / "docs" / "outcomes.md"
-MARKER = "<!-- Everything below is written by benchmarks/accuracy/outcomes.py. -->"
 ROWS, HELD_OUT, SEEDS = 60, 200, 12
 
 
@@ -99,11 +96,9 @@ def row(name):
     ours, shares = each[0], [one["coverage"] for one in each]
     score, ratios = ours["score"] - chains["score"], np.mean(ours["sds"] / chains["sds"], 1) - 1
     ratios = [ratios.mean()] if "classes" in name else ratios
-    cells = [(f"{score:+.3f}", abs(score) > 0.03), *((f"{r:+.0%}", abs(r) > 0.15) for r in ratios)]
-    shown = [*(f"**{text}**" if misses else text for text, misses in cells), ""][:3]
+    sds = [*(bold(f"{ratio:+.0%}", abs(ratio) > 0.15) for ratio in ratios), ""][:2]
     covered = "" if None in shares else f"{np.mean(shares):.0%} ± {stats.sem(shares):.0%}"
-    print(line := f"| {' | '.join([name, ours['inference'], *shown, covered])} |", flush=True)
-    return line
+    return name, ours["inference"], bold(f"{score:+.3f}", abs(score) > 0.03), *sds, covered
 
 
 def cost_of_varying_noise():
@@ -119,8 +114,14 @@ def cost_of_varying_noise():
 
 
 if __name__ == "__main__":
-    header = "| Data | Inference | Score | Mean sd of f | Of the second function | Coverage of f |"
-    lines = [header, "|---" * 6 + "|", *map(row, sys.argv[1:] or simulate(0)[1])]
+    heads = [
+        "Data",
+        "Inference",
+        "Score",
+        "Mean sd of f",
+        "Of the second function",
+        "Coverage of f",
+    ]
+    print(table := markdown(heads, map(row, sys.argv[1:] or simulate(0)[1])))
     if not sys.argv[1:]:
-        found = re.sub(r"-(?=\d)", "−", "\n".join([*lines, "", cost_of_varying_noise()]))
-        PAGE.write_text(f"{PAGE.read_text().partition(MARKER)[0]}{MARKER}\n\n{found}\n")
+        rewrite("outcomes", table, cost_of_varying_noise())
