@@ -1,74 +1,76 @@
-"""The dense solver on a GPU.
+"""The marginal likelihood with its gradient on a GPU, beside GPyTorch, for docs/gpu.md's table.
 
-The marginal likelihood with its gradient, in float64, for the SE kernel with a lengthscale for each
-of 8 columns. GPyTorch is held to Cholesky, and must give the same value and gradient. Each call
-ends by copying its result to the host. The notes give the card and the peak of its memory that was
-held. At 50,000 rows GPyTorch is not run: it would need about 190 GB.
+The kernel is SE, with a lengthscale for each of 8 columns. GPyTorch is held to Cholesky in float64,
+and must give the same answer. At 50,000 rows it is not run, since it would need about 190 GB.
 """
 
-import sys
+import time
 from functools import partial
 
 import numpy as np
-from evidence import AMPLITUDE, COLUMNS, LENGTHSCALES, NOISE_SD, log_parameters, simulate
-from harness import Case, Contender, main
+
+from gpframe import Learned, Model
+from gpframe.kernels import SquaredExponential
+from gpframe.solvers import Dense
+
+COLUMNS, ROUNDS = 8, 5
+CENTRE = np.log([1.2, *np.linspace(1.5, 3, COLUMNS), 0.3])  # amplitude, lengthscales and noise_sd
 
 
-def with_gpframe(n):
-    from gpframe import Learned, Model
-    from gpframe.kernels import SquaredExponential
-    from gpframe.solvers import Dense
-
-    model = Model(SquaredExponential(lengthscale=Learned()), mean=0, solver=Dense(device="cuda"))
-    objective = model.objective(*simulate(n))
-    vector = log_parameters("se")
-    return lambda: np.hstack(objective.value_and_gradient(vector))
+def with_gpframe(X, y, device):
+    model = Model(SquaredExponential(lengthscale=Learned()), mean=0, solver=Dense(device=device))
+    objective = model.objective(X, y)
+    return lambda vector: np.hstack(objective.value_and_gradient(vector))
 
 
-def with_gpytorch(n):
+def with_gpytorch(X, y, device):
     import gpytorch
     import torch
 
     torch.set_default_dtype(torch.float64)
     positive = partial(gpytorch.constraints.Positive, torch.exp, torch.log)
     base = gpytorch.kernels.RBFKernel(ard_num_dims=COLUMNS, lengthscale_constraint=positive())
-    kernel = gpytorch.kernels.ScaleKernel(base, outputscale_constraint=positive())
-    likelihood = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=positive())
-    base.lengthscale, kernel.outputscale = torch.tensor(LENGTHSCALES), AMPLITUDE**2
-    likelihood.noise = NOISE_SD**2
-    kernel, likelihood = kernel.cuda(), likelihood.cuda()
-    X, y = (torch.tensor(values).cuda() for values in simulate(n))
+    kernel = gpytorch.kernels.ScaleKernel(base, outputscale_constraint=positive()).to(device)
+    likelihood = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=positive()).to(device)
+    X, y = (torch.tensor(values, device=device) for values in (X, y))
     raw = [kernel.raw_outputscale, base.raw_lengthscale, likelihood.raw_noise]
+    powers = np.array([2, *[1] * COLUMNS, 2])  # it holds variances
 
-    def run():
-        with gpytorch.settings.max_cholesky_size(n), gpytorch.settings.debug(False):
+    def call(vector):
+        torch.nn.utils.vector_to_parameters(torch.tensor(powers * vector, device=device), raw)
+        with gpytorch.settings.max_cholesky_size(len(y)), gpytorch.settings.debug(False):
             prior = gpytorch.distributions.MultivariateNormal(0 * y, kernel(X))
             value = likelihood(prior).log_prob(y)
-            amplitude, lengthscales, noise = torch.autograd.grad(value, raw)
-        found = (value.detach(), 2 * amplitude, lengthscales, 2 * noise)
-        return torch.cat([part.ravel() for part in found]).cpu().numpy()
+            slopes = torch.cat([slope.ravel() for slope in torch.autograd.grad(value, raw)])
+        return np.append(value.item(), powers * slopes.cpu().numpy())
 
-    return run
-
-
-def summarise(result):
-    """Each contender has its own process, so whichever library is loaded is the one to ask."""
-    if torch := sys.modules.get("torch"):
-        card, held = torch.cuda.get_device_name(), torch.cuda.max_memory_reserved()
-    else:
-        import cupy
-
-        card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-        held = cupy.get_default_memory_pool().total_bytes()
-    return {"answer": result.tolist(), "note": f"{card}, {held / 1e9:.1f} GB"}
+    return call
 
 
-def case(n, at_least=None):
-    contenders = {"gpframe": Contender(partial(with_gpframe, n), packages=["cupy-cuda13x"])}
-    if at_least:
-        contenders["GPyTorch"] = Contender(partial(with_gpytorch, n), ["gpytorch", "torch"])
-    return Case(f"n-{n}", f"n = {n:,}", contenders, at_least, rounds=5, summarise=summarise)
+def timed(prepare, rows, device):
+    """The median time and the answers, at new parameters in each round. The first is a warm-up."""
+    rng, times, answers = np.random.default_rng(0), [], []
+    X = rng.standard_normal((rows, COLUMNS))
+    call = prepare(X, rng.normal(np.sin(X[:, 0]) + 0.5 * X[:, 1] * X[:, 2], 0.3), device)
+    for vector in rng.normal(CENTRE, 0.01, (1 + ROUNDS, len(CENTRE))):
+        start = time.perf_counter()
+        answers.append(call(vector))
+        times.append(time.perf_counter() - start)
+    return np.median(times[1:]), np.array(answers)
 
 
 if __name__ == "__main__":
-    main([case(5000, 2), case(20000, 3), case(50000)])
+    import cupy
+    import torch
+
+    print(f"{torch.cuda.get_device_name()}, CuPy {cupy.__version__}, Torch {torch.__version__}")
+    for rows in (5000, 20_000, 50_000):
+        (ours, answers), pool = timed(with_gpframe, rows, "cuda"), cupy.get_default_memory_pool()
+        print(f"{rows:,} rows: gpframe {ours:.3g} s, {pool.total_bytes() / 1e9:.1f} GB")
+        pool.free_all_blocks()
+        if rows < 50_000:
+            theirs, others = timed(with_gpytorch, rows, "cuda")
+            np.testing.assert_allclose(answers, others, atol=1e-6 * abs(others).max())
+            held = torch.cuda.max_memory_reserved() / 1e9
+            print(f"  GPyTorch {theirs:.3g} s, {held:.1f} GB: a ratio of {theirs / ours:.2f}")
+            torch.cuda.empty_cache()
