@@ -1,20 +1,25 @@
 """The dense solver: one n × n array, filled, factored and inverted in place."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from gpframe.distributions.sums import Sums
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, chunks, mirror
+from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, NotPositiveDefinite, chunks, mirror
+from gpframe.foundation.parallel import in_threads
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack, tiles
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Pairs
-from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
+from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory
+from gpframe.solvers.cholesky import Cholesky
 from gpframe.solvers.cpu import Cpu
 
+SUMMED = 180  # rows of a sum that are taken at once: their pairs then stay in the cache
 CURE = (
     "Use solver=Basis() for groups, additive terms and maps, Vecchia() for a few columns, or "
     "InducingPoints(500) for many, which approximate. For one column, a Matérn kernel is "
@@ -76,6 +81,13 @@ class DensePlan(Plan):
         """The upper triangle's pairs, in LAPACK's packed order, if they are kept."""
         return Pairs(self.X, self.X, *np.triu_indices(len(self.X))) if self.keeps_pairs else None
 
+    def bordered(self, X: Array) -> Pairs:
+        """`triangle`, for the rows and then these points. The last one is kept."""
+        if (kept := vars(self).get("_bordered")) is None or kept[0] is not X:
+            rows = np.vstack([self.X, X])
+            kept = self._bordered = X, Pairs(rows, rows, *np.triu_indices(len(rows)))
+        return kept[1]
+
     def over_tiles(self, function: Callable[[slice, slice, Pairs], Any], Z: Any = None) -> list:
         """function(rows, columns, their pairs) for each tile of k(X, Z), or K's upper triangle."""
         device, others = self.device, self.rows if Z is None else Z
@@ -130,6 +142,20 @@ class DensePlan(Plan):
         self.over_tiles(write, points)
         return K
 
+    def expand(self, kernel: Kernel, weights: Any, X: Array, of: Functional) -> Array:
+        """Σᵢ weightsᵢ cov(f(xᵢ), Lf(x)), for each row of weights and each row x of X."""
+
+        def at(points: Array) -> Array:
+            return self.device.host(weights @ self.cross(kernel, points, of))
+
+        return self.in_blocks(at, X, max(32, self.device.tile // len(self.X)))
+
+    def in_blocks(self, function: Callable[[Array], Array], X: Array, most: int) -> Array:
+        if len(X) <= most:
+            return function(X)
+        blocks = [X[rows] for rows in chunks(len(X), most)]
+        return np.hstack(self.device.each(function, blocks, 2 * most * len(self.X)))
+
     def factor(self, K: Array, noise: Array, jitter: float, explained: Any = None) -> Array | None:
         """In place, the U with Uᵀ U = K + diag(noise) − explained. None if there is none."""
         diagonal = K.reshape(-1)[:: len(K) + 1]
@@ -149,46 +175,6 @@ class DensePlan(Plan):
         self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
     ) -> "DenseSolution":
         return DenseSolution(self, Cholesky(self, kernel, noise, for_gradient), targets)
-
-
-class Cholesky:
-    """Uᵀ U = C. A gradient turns U into C⁻¹ to save memory, and U is made again if it is needed."""
-
-    K: Array | None = None  # its upper triangle, where several noises share one kernel
-    packed: Array | None = None
-    pull_back: PullBack | None = None
-
-    def __init__(self, plan: DensePlan, kernel: Kernel, noise: Array, for_gradient: bool) -> None:
-        self.plan, self.kernel, self.noise = plan, kernel, noise
-        if for_gradient and plan.triangle:
-            self.packed, self.pull_back = kernel.differentiate(plan.triangle)
-
-    @lazy
-    def U(self) -> Array:
-        U, self.jitter = with_least_jitter(self._attempt, self.kernel)
-        return U
-
-    @lazy
-    def jitter(self) -> float:
-        self.U  # noqa: B018 (factoring sets it)
-        return self.jitter
-
-    @lazy
-    def log_det(self) -> float:
-        return 2 * float(np.log(self.U.diagonal()).dot(self.plan.ones))
-
-    def _attempt(self, jitter: float) -> Array | None:
-        if self.K is None and self.packed is None and self.plan.triangle:
-            self.packed = self.kernel.evaluate(self.plan.triangle)  # the next noise needs it too
-        K = self.plan.fill(self.kernel, self.packed) if self.K is None else self.K.copy()
-        return self.plan.factor(K, self.noise, jitter)
-
-    def take_inverse(self) -> Array:
-        """The upper triangle of C⁻¹."""
-        U, _ = self.U, self.log_det
-        del self.U
-        self.plan.device.invert(U)
-        return U
 
 
 class DenseSolution(Solution):
@@ -246,12 +232,10 @@ class DenseSolution(Solution):
         return noise_gradient
 
     def means(self, X: Array, of: Functional) -> Array:
-        device, solved = self.plan.device, self.solved
+        return self.mean_function()(X, of)
 
-        def at(points: Array) -> Array:
-            return device.host(solved @ self.plan.cross(self.kernel, points, of))
-
-        return self._in_blocks(at, X, max(32, device.tile // len(self.noise)))
+    def mean_function(self) -> Callable[[Array, Functional], Array]:
+        return partial(self.plan.expand, self.kernel, self.solved)
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
         device, solved, U = self.plan.device, self.solved, self.cholesky.U
@@ -264,8 +248,24 @@ class DenseSolution(Solution):
             variance = np.maximum(prior - explained, ROUNDING * prior)
             return np.concatenate([means, variance[None]])
 
-        found = self._in_blocks(at, X, max(512, device.block // max(len(U), 4096)))
+        found = self.plan.in_blocks(at, X, max(512, device.block // max(len(U), 4096)))
         return found[:-1], found[-1]
+
+    def outline(self, X: Array) -> tuple[float, Array, Array, Array, float]:
+        """On few rows the cost is in the number of calls, so the kernel is evaluated just once."""
+        plan, size, count = self.plan, len(self.noise), len(X)
+        if not plan.triangle or "U" in vars(self.cholesky):
+            return super().outline(X)
+        K = lapack.dtpttr(size + count, self.kernel.evaluate(plan.bordered(X)), uplo="L")[0].T
+        if (U := plan.factor(K[:size, :size].copy(), self.noise, 0.0)) is None:
+            return super().outline(X)
+        white = plan.device.whiten(U, np.concatenate([K[:size, size:], self.targets.T], axis=1))
+        products, prior = white.T @ white, K.diagonal()[size:]
+        if not np.isfinite(products.sum()):
+            raise NotPositiveDefinite("The solution is not finite.")
+        variance = np.maximum(prior - products.diagonal()[:count], ROUNDING * prior)
+        log_det = 2 * np.log(U.diagonal()).dot(plan.ones)
+        return log_det, products[count:, count:], products[count:, :count], variance, prior[0]
 
     def covariance(self, X: Array, of: Functional) -> Array:
         require_joint_memory(len(X), 2, len(self.noise))
@@ -275,6 +275,23 @@ class DenseSolution(Solution):
         covariance -= device.host(white.T @ white)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), least))
         return mirror(covariance)
+
+    def summed_covariance(self, sums: Sums, of: Functional) -> Array:
+        """The kernel is summed first, which leaves one solve for each sum."""
+        device, X, blocks = self.plan.device, sums.X, chunks(len(sums.X), SUMMED)
+        weights = [sums.weights[:, block].toarray() for block in blocks]
+
+        def prior(i: int) -> Array:
+            """Block i with the later ones, and half of it with itself."""
+            each = zip(blocks[i:], [weights[i] / 2, *weights[i + 1 :]], strict=True)
+            later = (of.covariance(self.kernel, X[blocks[i]], X[b]) @ w.T for b, w in each)
+            return weights[i] @ sum(later)
+
+        half: Any = sum(in_threads(prior, range(len(blocks))))
+        each = zip(blocks, weights, strict=True)
+        cross = sum(self.plan.cross(self.kernel, X[b], of) @ device.array(w.T) for b, w in each)
+        white = device.whiten(self.cholesky.U, cross)
+        return half + half.T - device.host(white.T @ white)
 
     def with_noise(self, noise: Array, targets: Array) -> "DenseSolution":
         plan, other = self.plan, self.plan.solve(self.kernel, noise, targets)
@@ -300,9 +317,3 @@ class DenseSolution(Solution):
                 U[:size, :size], U[:size, size:], U[size:, size:] = old, border, corner
                 other.cholesky.jitter = self.jitter
         return other
-
-    def _in_blocks(self, function: Callable[[Array], Array], X: Array, most: int) -> Array:
-        if len(X) <= most:
-            return function(X)
-        blocks = [X[rows] for rows in chunks(len(X), most)]
-        return np.hstack(self.plan.device.each(function, blocks, 2 * most * len(self.noise)))
