@@ -67,7 +67,8 @@ def compare(score, rounds):
 
     # A sampler's time is scaled to the effective draws that gpframe made.
     worth = [a["ess"] / b["ess"] if "ess" in b else 1 for a, b in paired]
-    ratio = np.median(np.multiply(worth, [b["seconds"] / a["seconds"] for a, b in paired]))
+    ratios = np.multiply(worth, [b["seconds"] / a["seconds"] for a, b in paired])
+    ratio = np.exp(np.median(np.log(ratios)))
     text = "over " * stopped[1] + f"{digits(ratio)}×" + "†" * rounds.get("apart", False)
     verdict = "slower" if ratio < 1 else "faster" if ratio < TARGET else "at least twice as fast"
     if not stopped[1] and score.is_worse(*scores):
@@ -111,7 +112,8 @@ def summary(results):
             settings.setdefault(name, {})[value] = None
     machine = " and ".join(settings.pop("machine"))
     versions = ", ".join(f"{name} {' and '.join(values)}" for name, values in settings.items())
-    return (
+    missing = len(TASKS) - len(results)
+    return f"{missing} tasks have no figures yet. " * bool(missing) + (
         f"Of {verdicts.total()} cases, gpframe is {counts}. Its process took at most "
         f"{max(peaks.values()):.1f} GB, in `{max(peaks, key=peaks.get)}`. "
         f"Measured on {machine}, with {versions}."
@@ -120,7 +122,7 @@ def summary(results):
 
 def write_page():
     results = {name: result for name, result in load().items() if name in TASKS}
-    heads = ["Task", "Rows", "First call", "gpframe", "Peer", "Its time", "Ratio", "Score"]
+    heads = ["Task", "Size", "First call", "gpframe", "Peer", "Its time", "Ratio", "Score"]
     lines = [MARKER, "", "## Results", "", textwrap.fill(summary(results), 100), ""]
     lines += [f"| {' | '.join(heads)} | gpframe / peer |", "|---" * 9 + "|"]
     lines += [row(*item) for item in results.items()]

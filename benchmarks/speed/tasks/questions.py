@@ -31,6 +31,29 @@ def derivative(n, rng):
     return ours, theirs, d.truth
 
 
+@task((20, 200), "GPy")
+def gradients(n, rng):
+    """A surface from values and observed slopes."""
+    X, f = rng.random((n + inputs.NEW, 2)), inputs.function(rng, 2)
+    d = inputs.noisy(X, f(X), rng)
+    slopes = rng.normal([(f(d.X + step) - f(d.X - step)) / 2e-5 for step in 1e-5 * np.eye(2)], 0.3)
+
+    def ours():
+        return Model(Matern52()).fit(d.X, d.y, gradients=slopes.T).latent(d.new).mean
+
+    def theirs():
+        import GPy
+
+        kernel, ys = GPy.kern.RBF(2, 1, [0.3, 0.3], ARD=True), [y[:, None] for y in (d.y, *slopes)]
+        kernels = [kernel, *(GPy.kern.DiffKern(kernel, column) for column in (0, 1))]
+        noises = [GPy.likelihoods.Gaussian(variance=0.1) for _ in ys]
+        model = GPy.models.MultioutputGP([d.X] * 3, ys, kernels, noises)
+        model.optimize()
+        return model.predict_noiseless([d.new])[0].ravel()
+
+    return ours, theirs, d.truth
+
+
 @task((120, 800), "mgcv")
 def contrast(n, rng):
     """The difference of two groups' curves, with a simultaneous band."""
@@ -108,7 +131,11 @@ def cross_validation(n, rng):
     return ours, theirs, None
 
 
-@task((30, 200), "BoTorch", Score("f there", lambda row, f: f(np.asarray(row))[0], absolute=0.25))
+@task(
+    (30, 200),
+    "BoTorch",
+    Score("f at that row", lambda row, f: f(np.asarray(row))[0], absolute=0.25),
+)
 def suggest(n, rng):
     """A fit to 6 columns, and the next row to try for a minimum."""
     X, f = rng.random((n, 6)), inputs.function(rng, 6)

@@ -33,7 +33,7 @@ def mcmc_curve(n, rng):
     return both_samplers(d, amplitude=(0, 1), lengthscale=(-1, 1), noise_sd=(-1, 1))
 
 
-@task((40, 70), "NumPyro")
+@task((40, 60), "NumPyro")
 def mcmc_wide(n, rng):
     """MCMC on 18 parameters, and a band."""
     X = rng.random((n + inputs.NEW, 16))

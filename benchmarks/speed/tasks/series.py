@@ -6,7 +6,7 @@ import inputs
 import numpy as np
 import pandas as pd
 import peers
-from task import LOG_LOSS, clock, task
+from task import LOG_LOSS, RMSE, clock, rmse, task
 
 from gpframe import Model
 from gpframe.kernels import Matern12, Matern32, Matern52, Oscillator, Periodic, Trend
@@ -48,11 +48,17 @@ def oscillation(n, rng):
     return lambda: Model(Oscillator()).fit(d.X, d.y).latent(d.new).mean, theirs, d.truth
 
 
-@task((96, 480), "statsmodels")
+def expected_rmse(band, future):
+    """Over all the futures that could follow, since one alone would mostly score luck."""
+    mean, variance = future
+    return np.sqrt(rmse(band, mean) ** 2 + variance.mean())
+
+
+@task((96, 480), "statsmodels", RMSE._replace(of=expected_rmse))
 def forecast(n, rng):
     """Two years' forecast of a monthly series, with dates."""
     months = pd.date_range("1980", periods=n + 24, freq="MS")
-    level = np.cumsum(rng.normal(0.004, 0.01, n + 24))
+    level = np.cumsum(np.append(rng.normal(0.004, 0.01, n), [0.004] * 24))
     season = np.resize(0.15 * inputs.function(rng)(np.arange(12) / 12), n + 24)
     y = pd.Series(np.exp(rng.normal(5 + level + season, 0.03)), months)
 
@@ -67,7 +73,7 @@ def forecast(n, rng):
         model = ETSModel(np.log(y[:n]), trend="add", damped_trend=True, seasonal="add")
         return model.fit(disp=False).get_prediction(n, n + 23).pred_int().to_numpy().T
 
-    return ours, theirs, np.log(y[n:].to_numpy())
+    return ours, theirs, ((5 + level + season)[n:], 0.03**2 + 0.01**2 * np.arange(1, 25))
 
 
 @task((1000, 20_000), "statsmodels", LOG_LOSS)
