@@ -47,9 +47,9 @@ docs: $(VENV)/.docs
 pictures: examples
 	$(BIN)/python docs/pictures.py
 
-# Reruns every benchmark and rewrites docs/speed.md. OPTIONS go to each: see benchmarks/README.md.
+# Times every task and rewrites docs/speed.md. For OPTIONS, see benchmarks/README.md.
 speed: $(PEERS)/.bench
-	MPLBACKEND=Agg $(PEERS)/bin/python benchmarks/everything.py $(OPTIONS)
+	$(PEERS)/bin/python benchmarks/speed/run.py $(OPTIONS)
 
 clean:
 	rm -rf $(VENV) $(PEERS) $(OLDEST) figures site
