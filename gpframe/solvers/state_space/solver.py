@@ -1,5 +1,6 @@
 """The state-space solver: it sorts the rows, filters them, and answers in their own order."""
 
+import copy
 import math
 from bisect import bisect_right
 from typing import Any, Self
@@ -68,6 +69,8 @@ def _require_one_column(count: int) -> None:
 
 
 class StateSpacePlan(Plan):
+    start: Checkpoint | None = None  # the filter after any rows that came before these
+
     def __init__(self, solver: StateSpace, kernel: Kernel, X: Array) -> None:
         columns = input_columns(kernel) or [0]
         _require_one_column(len(columns))
@@ -80,6 +83,12 @@ class StateSpacePlan(Plan):
             self.states = Chain(kernel, self.times[0], len(X)).size
         except NoStateSpace as reason:
             raise ValueError(TAKES.format(reason)) from None
+
+    def after(self, start: Checkpoint) -> Self:
+        """This plan, for rows that continue a series. Its solutions answer from then on only."""
+        other = copy.copy(self)
+        other.start = start
+        return other
 
     @property
     def footprint(self) -> float:
@@ -113,8 +122,7 @@ class StateSpaceSolution(Solution):
     """New points join the series as rows that are not observed. Only later rows are revisited."""
 
     plan: StateSpacePlan
-    per_target = ("filtered", "smoothed", "earlier")
-    earlier: list[Checkpoint] | None = None  # of the first rows, if they are known already
+    per_target = ("filtered", "smoothed")
 
     def __init__(
         self, plan: StateSpacePlan, kernel: Kernel, noise: Array, targets: Array, keep: bool
@@ -141,9 +149,8 @@ class StateSpaceSolution(Solution):
 
         def attempt(jitter: float) -> Kalman | None:
             series = plan.times, noise + jitter * scale if jitter else noise, targets
-            done = None if jitter else self.earlier
-            done = done or [Checkpoint.prior(chain, len(targets))]
-            kalman = filter_for(chain)(chain, series, done, least, for_gradient=self.keep)
+            start = plan.start or Checkpoint.prior(chain, len(targets))
+            kalman = filter_for(chain)(chain, series, [start], least, for_gradient=self.keep)
             return kalman if math.isfinite(kalman.end.log_det) else None
 
         return with_least_jitter(attempt, self.kernel)
@@ -188,35 +195,21 @@ class StateSpaceSolution(Solution):
             pull_back(np.full(2, self.jitter * in_noise.sum() / 2), out)
         return self.plan.unsort(in_noise)
 
-    def with_targets(self, targets: Array) -> Self:
-        """Predictions ask for combinations of the targets, which need no more filtering."""
-        other = super().with_targets(targets)
-        if "filtered" in vars(self) and len(self.kalman.checkpoints) > 2:
-            other.earlier = self._checkpoints_for(targets)
+    def combined(self, mixing: Array) -> Self:
+        """The filter is linear in the targets, so it need not run again."""
+        other, old = super().combined(mixing), self.kalman
+        series = old.times, old.noise, self.plan.sort(other.targets)
+        mixed = [one.mixed(mixing) for one in old.checkpoints]
+        other.filtered = type(old)(self.chain, series, mixed), self.jitter
         return other
 
-    def with_more_rows(self, plan: Plan, noise: Array, targets: Array) -> Solution:
-        """If the new rows come later, the filter goes on from the start of its last segment."""
-        assert isinstance(plan, StateSpacePlan)
-        later, count = plan.solve(self.kernel, noise, targets), len(self.noise)
-        if plan.X[count:, plan.column].min(initial=np.inf) >= self.plan.times[-1]:
-            later.earlier = self._checkpoints_for(targets[:, :count])[:-1]
-        return later
-
-    def _checkpoints_for(self, targets: Array) -> list[Checkpoint]:
-        """For other targets, if they are combinations of these; otherwise none.
-
-        They are after an update, which moves the centre and the scale of the mean's coefficients.
-        """
-        old, some = self.targets, slice(None, None, max(1, len(self.noise) // 1000))
-        sizes = np.abs(old[:, some]).max(axis=1) + 1e-300
-        mixing = np.linalg.lstsq(old[:, some].T / sizes, targets[:, some].T)[0].T / sizes
-        errors = mixing @ old
-        errors -= targets
-        allowed = 1e-13 * np.abs(targets[:, some]).max(axis=1)
-        if self.jitter or not np.all(np.abs(errors, out=errors).max(axis=1) <= allowed):
-            return []
-        return [one.mixed(mixing) for one in self.kalman.checkpoints]
+    def before(self, time: float) -> Checkpoint:
+        """The filter once it has seen the rows before this time, for `StateSpacePlan.after`."""
+        old = self.kalman
+        stop = int(np.searchsorted(old.times, time))
+        series = old.times[:stop], old.noise[:stop], old.targets[:, :stop]
+        known = [one for one in old.checkpoints if one.row <= stop]
+        return type(old)(self.chain, series, known).end._replace(row=0)
 
     def better_solver(self, named: Solver | None) -> Solver | None:
         """A search that ended near the most states may have been held back by that limit."""

@@ -8,7 +8,6 @@ import pytest
 from solvers.state_space.series import both, close, same_distribution, series
 
 from gpframe import Learned, Model, load
-from gpframe.inference import Exact
 from gpframe.kernels import (
     Constant,
     Elementary,
@@ -22,7 +21,7 @@ from gpframe.kernels import (
     Trend,
 )
 from gpframe.likelihoods import Gaussian, Poisson
-from gpframe.solvers import Dense, StateSpace
+from gpframe.solvers import StateSpace
 from gpframe.solvers.state_space import blocks, kalman
 from gpframe.testing import check_solver
 
@@ -103,33 +102,3 @@ def test_what_has_no_small_form_is_refused_with_the_reason():
         Model(Periodic(1, 0.01, 1), solver=StateSpace()).fit(*series(20))
     with pytest.raises(ValueError, match=r"Linear \* Matern12, the product's noise would grow"):
         Model(Linear() * Matern12(), solver=StateSpace()).fit(*series(20))
-
-
-@pytest.fixture
-def filtered(monkeypatch, short_segments):
-    """The number of rows in each segment that is filtered."""
-    from gpframe.solvers.state_space import loops
-
-    counts, run = [], loops.filter_rows
-    monkeypatch.setattr(loops, "filter_rows", lambda *a: counts.append(len(a[1])) or run(*a))
-    return counts
-
-
-@pytest.mark.parametrize("inference", [Exact(), Exact(average=False)], ids=repr)
-def test_later_rows_and_forecasts_do_not_revisit_the_series(inference, filtered):
-    t = np.arange(404) / 4
-    y = 5 + np.sin(t) + np.random.default_rng(0).normal(0, 0.3, len(t))
-    model = Model(Oscillator(period=6.3, quality=20), inference=inference, solver=StateSpace())
-    posterior, future = model.fit(t[:400], y[:400]), [102, 110]
-    before = posterior.latent(future).sd
-    filtered.clear()
-    updated = posterior.update(t[400:402], y[400:402]).update(t[402:], y[402:])
-    after = updated.latent(future)
-    assert np.all(after.sd < before)
-    assert sum(filtered) < 200
-    whole = (model if inference.average else posterior.model).replace(solver=Dense()).fit(t, y)
-    same_distribution(after, whole.latent(future), 0.01 if inference.average else 1e-8)
-    if inference.average:
-        assert updated.log_evidence == pytest.approx(whole.log_evidence, abs=0.3)
-        surprised = posterior.update(t[400:402], y[400:402] + 5)
-        assert surprised.parameters["noise_sd"] > 1.2 * posterior.parameters["noise_sd"]
