@@ -5,10 +5,10 @@ import pytest
 from solvers.vecchia.fields import dense, field
 
 from gpframe import Model, load
+from gpframe.inference import subset_check
 from gpframe.kernels import Matern12, Matern32, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
 from gpframe.solvers import InducingPoints, Vecchia
-from gpframe.solvers.inducing import solution
 
 
 def test_too_few_neighbours_are_added_to(tmp_path):
@@ -31,20 +31,39 @@ def test_vecchia_names_the_exact_solver_for_seasons_that_it_cannot_follow():
         model.fit(t, y)
 
 
-def test_points_are_added_when_the_noise_takes_up_the_signal(monkeypatch):
+def test_a_pattern_that_the_points_ignore_is_found(monkeypatch):
     rng = np.random.default_rng(0)
-    t = rng.uniform(0, 100, 600)
-    y = 3 * np.sin(t / 5) + np.sin(t) + rng.normal(0, 0.1, len(t))
-    model = Model(Matern32(), solver=InducingPoints(20))
-    posterior = model.fit(t, y)
-    assert posterior.model.solver.count > 20
-    assert posterior.parameters["noise_sd"] < 0.25
-    monkeypatch.setattr(solution, "MOST_POINTS", 10)
+    t = rng.uniform(0, 50, 800)
+    y = np.sin(t / 5) + np.sin(6 * t) + rng.normal(0, 0.2, len(t))
+    model = Model(SquaredExponential(), solver=InducingPoints(75))
+    assert model.fit(t, y).parameters["noise_sd"] == pytest.approx(0.2, rel=0.15)
+    monkeypatch.setattr(subset_check, "MOST_POINTS", 10)
     with pytest.raises(ValueError, match=r"poor approximation.*even with 10 points.*StateSpace"):
-        model.replace(solver=InducingPoints(5)).fit(t, 3 * np.sin(t / 5) + np.sin(t))
+        Model(Matern32(), solver=InducingPoints(5)).fit(t[:150] / 5, y[:150])
+
+
+def test_bands_cover_as_the_exact_ones_do_where_the_noise_is_fixed_low():
+    """The kernel is too smooth for the kink, so the exact bands fall short too."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 4, (1200, 2))
+    f = np.sin(2 * X[:, 0]) * np.cos(X[:, 1] ** 2 / 2) + 0.3 * np.abs(X[:, 0] - 2)
+    y, model = f[:600] + rng.normal(0, 0.01, 600), Model(SquaredExponential(), Gaussian(0.01))
+    ours, exact = (model.replace(solver=s).fit(X[:600], y) for s in (InducingPoints(40), None))
+    errors = np.array([one.latent(X[600:]).mean - f[600:] for one in (ours, exact)])
+    covered = np.mean(np.abs(errors) < [1.96 * p.latent(X[600:]).sd for p in (ours, exact)], axis=1)
+    assert covered[0] > covered[1] - 0.03
+    assert errors[0].std() < 1.1 * errors[1].std()
 
 
 def test_points_are_not_blamed_for_the_kernel():
     t = np.linspace(0, 10, 300)
     model = Model(SquaredExponential(1, 20), Gaussian(0.05), solver=InducingPoints(20))
     assert model.fit(t, np.sin(3 * t)).model.solver == InducingPoints(20)
+
+
+def test_at_fixed_parameters_only_overconfident_points_are_added_to():
+    model, X, y = field(400, Matern32(1, 0.3), 0.05)
+    assert model.replace(solver=InducingPoints(20)).fit(X, y).model.solver.count == 20
+    y = np.sin(12 * X[:, 0]) * np.cos(9 * X[:, 1])
+    model = Model(SquaredExponential(1, 0.4), Gaussian(1e-3), mean=0, solver=InducingPoints(20))
+    assert model.fit(X, y).model.solver.count > 20

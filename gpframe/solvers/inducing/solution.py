@@ -12,13 +12,10 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, mirror
 from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Grid, Pairs
-from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory
+from gpframe.solvers.base import Plan, Solution, require_joint_memory
 from gpframe.solvers.inducing.basis import Chunk, Features, cpu
-from gpframe.solvers.inducing.check import fault
 from gpframe.solvers.inducing.draws import JOINT_POINTS, anchored_deviations
-from gpframe.solvers.state_space.chain import has_states
 
-MOST_POINTS = 1000  # that are tried unasked, or twice what was asked for
 LEAST_NOISE = 1e-13  # as a share of the prior variance: the bound divides by the noise
 CANCELS = 1e7  # a difference this many times smaller than its terms is found another way
 
@@ -121,24 +118,6 @@ class InducingSolution(Solution):
 
     def unmodelled_variance(self) -> Array:
         return self.gathered.leftover
-
-    def better_solver(self, named: Solver | None) -> Solver | None:
-        learned = any(leaf.free for leaf, _ in self.kernel.leaves())
-        if (reason := fault(self, self.gathered.leftover, self.precision, learned)) is None:
-            return None
-        assert named is not None
-        count = len(self.basis.Z)
-        if 2 * count <= max(MOST_POINTS, 2 * named.arguments().get("count", 0)):
-            return named.replace(count=2 * count)
-        raise ValueError(
-            f"{named!r} is a poor approximation for {self.kernel.outline()} on these rows: even "
-            f"with {count} points, {reason}. "
-            + (
-                "Use solver=StateSpace(), which is exact for this kernel."
-                if has_states(self.kernel, 2**62)
-                else "Use solver=Vecchia() in a few columns, or Dense(), or name more points."
-            )
-        )
 
     def inverse_diagonal(self) -> Array:
         return self.precision * np.maximum(1 - self.precision * self.from_inducing_values, EPSILON)

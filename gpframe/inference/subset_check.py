@@ -1,0 +1,102 @@
+"""Whether inducing points carry f, judged against an exact fit to a few clusters of the rows.
+
+The bound rewards parameters under which few points suffice, so nothing that is computed at the
+fitted parameters can show what they miss. The exact fit therefore learns its own. Its clusters are
+as dense as the data, so it sees any pattern that an exact fit to all the rows would.
+"""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from gpframe.distributions.marginals import Marginals
+from gpframe.foundation.linalg import Array
+from gpframe.inference.base import Inference
+from gpframe.inference.fit import Fit
+from gpframe.inference.latent.base import Latent
+from gpframe.inference.objective import Objective
+from gpframe.inference.search.modes import ROUGH, modes
+from gpframe.solvers import Dense, InducingPoints, Solver
+from gpframe.solvers.conditioned import Conditioned
+from gpframe.solvers.state_space.chain import has_states
+
+CLUSTERS, CLUSTER_ROWS = 6, 56
+# In nats a row. A loss of 0.1 is a tenth more in the sd of each row given the others.
+ADD_FROM, REFUSE_FROM = 0.1, 0.25
+MOST_POINTS = 1000  # that are tried unasked, or twice what was asked for
+NEGLIGIBLE = 1e-6  # of the variance of f: errors smaller than that do not count
+OVERCONFIDENT = 1.5  # squared errors, over the variance that the fit gives them
+OUTLIER = 3.0  # nats, the most that one row counts for
+
+
+def more_points(inference: Inference, fit: Fit, named: Any) -> Solver | None:
+    """Twice the inducing points, if these lose much. At the limit, a note or an error says so."""
+    if (loss := _loss(inference, fit)) < ADD_FROM:
+        return None
+    kernel, solver = fit.problem.kernel, cast(InducingPoints, fit.problem.plan.solver)
+    if 2 * solver.count <= max(MOST_POINTS, 2 * named.count):
+        return solver.replace(count=2 * solver.count)
+    reason = (
+        f"with {solver.count} points, an exact fit to a few hundred of the rows predicts them "
+        f"better, by {loss:.2g} in log density a row. "
+    ) + (
+        "Use solver=StateSpace(), which is exact for this kernel."
+        if has_states(kernel, 2**62)
+        else "Use solver=Vecchia() or Basis() in a few columns, or Dense(), or name more points."
+    )
+    if loss < REFUSE_FROM:
+        fit.notes.append(f"Even {reason}")
+        return None
+    raise ValueError(
+        f"{named!r} is a poor approximation for {kernel.outline()} on these rows: even {reason}"
+    )
+
+
+def _loss(inference: Inference, fit: Fit) -> float:
+    """By how much the exact fit predicts its rows better, each given the others; 0 if unclear.
+
+    At fixed parameters, what the points miss widens the bands. That is accepted if they cover.
+    """
+    problem, heaviest = fit.problem, int(fit.gps.weights.argmax())
+    values, state = fit.gps.values[heaviest], fit.gps.states[heaviest]
+    rows = np.flatnonzero(_clusters(fit, values)[problem.repeats.group])
+    subset = replace(problem.with_data(problem.data.take(rows)), solver=Dense(), planned=None)
+    latent, candidates = inference.latent(subset), [values]
+    if learned := len(subset.layout.learned):
+        best = modes(Objective(latent, inference.is_bayesian), ROUGH)[1][0]
+        candidates.append(subset.layout.values(best.vector))
+    data, floor = subset.data, NEGLIGIBLE * np.var(problem.signal)
+
+    def left_out(latent: Latent, gps: list[Conditioned], state: Array, own: Any) -> Marginals:
+        pairs = zip(latent.problem.functions, gps, latent.problem.split(state), strict=True)
+        each = [latent.on(function).left_out(gp, sites) for function, gp, sites in pairs]
+        mean, variance = (subset.stack(one)[..., own] for one in zip(*each, strict=True))
+        return subset.likelihood.bind(gps[0].values).predict(mean, variance + floor, **data.known)
+
+    ours = left_out(fit.gps.latent, [f.heaviest() for f in fit.gps.functions], state, rows)
+    if not learned and np.sum((data.y - ours.mean) ** 2) < OVERCONFIDENT * ours.variance.sum():
+        return 0.0
+    losses = [0.0]
+    for found in (latent.evaluate(one, tolerance=0.01) for one in candidates):
+        exact = left_out(latent, found.gps, found.state, slice(None))
+        gains = np.clip(exact.log_density(data.y) - ours.log_density(data.y), -OUTLIER, OUTLIER)
+        if gains.mean() > 2 * gains.std() / len(rows) ** 0.5:
+            losses.append(gains.mean() - learned / len(rows))  # less what fitting to them gains
+    return max(losses)
+
+
+def _clusters(fit: Fit, values: Array) -> Array:
+    """For each distinct row, whether it is among the nearest to one of a few random ones.
+
+    Nearness is by turns that of the fitted kernel, and that of the kernel before the fit, which has
+    not yet switched any column off.
+    """
+    X, kernels = fit.problem.distinct, (fit.problem.kernel.bind(values), fit.problem.kernel)
+    chosen, order = np.zeros(len(X), dtype=bool), np.random.default_rng(0).permutation(len(X))
+    for turn in range(min(CLUSTERS, -(-len(X) // CLUSTER_ROWS))):
+        kernel, centre = kernels[turn % 2], order[np.argmin(chosen[order])]
+        distances = kernel.variance(X) - 2 * kernel.matrix(X[[centre]], X)[0]
+        distances[chosen] = np.inf
+        chosen[np.argpartition(distances, min(CLUSTER_ROWS, len(X) - 1))[:CLUSTER_ROWS]] = True
+    return chosen
