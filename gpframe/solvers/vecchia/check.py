@@ -6,14 +6,20 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gpframe.foundation.linalg import Array
+from gpframe.kernels.functional import VALUE
 from gpframe.solvers.base import Solution, with_least_jitter
 from gpframe.solvers.cpu import Cpu
 from gpframe.solvers.state_space.chain import has_states
+from gpframe.solvers.vecchia.local import LocalPredictions
+from gpframe.solvers.vecchia.neighbourhoods import Neighbourhoods
 
 SAMPLE = 40
 MOST_NEIGHBORS = 120  # that are tried unasked
 MOST_LOSS = 0.1  # nats a row: a tenth more in the sd of each row given the earlier ones
 NEGLIGIBLE = 1e-6  # of y's variance: errors smaller than that do not count
+PROBES, MOST_NEAR = 16, 16  # rows that are predicted; near rows, as a multiple of `neighbors`
+SLIGHT, MARKED = 0.002, 0.1  # shares of a prediction's variance that twice the rows would remove
+MISFIT = 1.15  # the growth in χ² a row, from which more rows contradict the kernel
 
 
 def enough_neighbors(solution: Solution, neighbors: int) -> int:
@@ -45,6 +51,38 @@ def enough_neighbors(solution: Solution, neighbors: int) -> int:
         f"with {counts[-1]} neighbors, its log likelihood is off by about {losses[-1]:.2g} a row. "
         + cure
     )
+
+
+def enough_near_rows(solution: Solution, plan: Neighbourhoods) -> tuple[int, bool]:
+    """How many near rows a prediction should take, and whether it could use many more than that.
+
+    They double while that narrows the bands at rows that are left out. Where a pattern drifts and
+    the kernel says that it does not, the parameters suit near rows only, and the doubling stops.
+    """
+    near = plan.near if len(solution.kernel.summands()) > 1 else plan.neighbors  # parts need more
+    if plan.takes_all(near):
+        return near, False
+    rows = plan.ordering.rows[
+        plan.ordering.tour[(2 * np.arange(PROBES) + 1) * len(plan.X) // (2 * PROBES)]
+    ]
+    X, noise = plan.X[rows], solution.noise.copy()
+    noise[rows] += 1e12 * solution.kernel.variance(X)
+
+    def probed(near: int) -> tuple[Array, float]:
+        cells = plan.cells(near)
+        cover = cells.cover(plan.metric(X)).heaviest()
+        local = LocalPredictions(plan, cells, solution.kernel, noise, solution.targets[:1])
+        _, variance, misfit = local.in_cells(cover, X, VALUE)[:, np.argsort(cover.point)]
+        return variance + NEGLIGIBLE * np.var(solution.targets[0]) + 1e-300, misfit.mean()
+
+    (variance, first), gain = probed(near), 0.0
+    while near < MOST_NEAR * plan.neighbors and not plan.takes_all(near):
+        narrower, misfit = probed(2 * near)
+        gain = float(np.mean(variance / narrower)) - 1
+        if gain < SLIGHT or misfit > MISFIT * max(first, 1):
+            return near, False
+        near, variance = 2 * near, narrower
+    return near, gain > MARKED and not plan.takes_all(near)
 
 
 def _conditionals(solution: Solution, rank: int, counts: Array) -> Array:

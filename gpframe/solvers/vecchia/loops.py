@@ -115,13 +115,28 @@ def distinct_pairs(members: Array, points: int) -> tuple[Array, Array, Array]:
 
 
 @compiled
-def upper_pairs(size: int) -> tuple[Array, Array]:
-    """np.triu_indices, ten times as fast."""
-    pairs, count = np.empty((2, size * (size + 1) // 2), np.uint32), 0
-    for i in range(size):
-        for j in range(i, size):
-            pairs[0, count], pairs[1, count] = i, j
-            count += 1
+def upper_pairs(sizes: Array) -> tuple[Array, Array]:
+    """The upper triangles of blocks of rows that follow one another."""
+    pairs, count, end = np.empty((2, np.sum(sizes * (sizes + 1) // 2)), np.uint32), 0, 0
+    for size in sizes:
+        end += size
+        for i in range(end - size, end):
+            for j in range(i, end):
+                pairs[0, count], pairs[1, count] = i, j
+                count += 1
+    return pairs[0], pairs[1]
+
+
+@compiled
+def cross_pairs(sizes: Array, counts: Array) -> tuple[Array, Array]:
+    """Each block's rows with its own points. All the points are numbered after all the rows."""
+    pairs, count, row, point = np.empty((2, np.sum(sizes * counts)), np.uint32), 0, 0, sizes.sum()
+    for block in range(len(sizes)):
+        for i in range(row, row + sizes[block]):
+            for j in range(point, point + counts[block]):
+                pairs[0, count], pairs[1, count] = i, j
+                count += 1
+        row, point = row + sizes[block], point + counts[block]
     return pairs[0], pairs[1]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpframe.data import Schema
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.memory import require_memory
@@ -19,15 +20,25 @@ from gpframe.solvers.vecchia.ordering import Ordering
 
 PATCH = 200_000  # entries of the blocks in one patch; its distinct pairs then fit in the cache
 MOST_TASKS = 128
+NEAR = 4  # the nearest rows that a prediction takes, as a multiple of `neighbors`, until a check
+WHOLE = 5  # the multiple of those up to which it takes all the rows
+WIDE_BANDS = (
+    "f is so smooth that distant rows matter, so its bands are wider than the exact ones. "
+    "InducingPoints() or Basis() would narrow them."
+)
 
 
 class Neighbourhoods(Plan):
     """Everything is made on first use: a search asks for plans that it never factors."""
 
     has_cheap_mean = False
+    are_too_few: int = (
+        False  # whether the check found that predictions need more rows than they take
+    )
 
     def __init__(self, solver: Solver, neighbors: int, kernel: Kernel, X: Array) -> None:
         self.solver, self.neighbors, self.X = solver, neighbors, X
+        self.near = NEAR * neighbors
         self.size = min(neighbors + 1, len(X))  # of a block
         require_memory(
             len(X) * self.size**2 / (5 if self.size < 60 else 3.5) + 3 * self.footprint,
@@ -46,20 +57,26 @@ class Neighbourhoods(Plan):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("cells", "patches", "columns")}
+        return {k: v for k, v in vars(self).items() if k not in ("_cells", "patches", "columns")}
 
     def choices(self) -> dict[str, Array]:
-        return {"units": np.array(list(self.metric.units.values())), "order": self.ordering.rows}
+        units = np.array(list(self.metric.units.values()))
+        near = np.array([self.near, self.are_too_few])
+        return {"units": units, "order": self.ordering.rows, "near": near}
 
     def restore(self, choices: dict[str, Array]) -> None:
         self.metric.units = dict(zip(self.metric.units, choices["units"], strict=True))
         if not np.array_equal(np.sort(choices["order"]), np.arange(len(self.X))):
             raise IndexError("its order is not one of its rows")
         self.ordering = Ordering(self.metric(self.X), choices["order"])
+        self.near, self.are_too_few = map(int, choices.get("near", (self.near, False)))
+
+    def notes(self, schema: Schema) -> list[str]:
+        return [WIDE_BANDS] if self.are_too_few else []
 
     @property
     def footprint(self) -> float:
-        return 1.5 * len(self.X) * self.size
+        return len(self.X) * (1.5 * self.size + len(self.X) * self.takes_all(self.near))
 
     @property
     def seconds(self) -> float:
@@ -69,9 +86,18 @@ class Neighbourhoods(Plan):
     def ordering(self) -> Ordering:
         return Ordering(self.metric(self.X))
 
+    def cells(self, near: int) -> Cells:
+        if near not in self._cells:
+            self._cells[near] = Cells(self.ordering, near, NEAR * self.neighbors)
+        return self._cells[near]
+
     @lazy
-    def cells(self) -> Cells:
-        return Cells(self.ordering, self.neighbors)
+    def _cells(self) -> dict[int, Cells]:
+        return {}
+
+    def takes_all(self, near: int) -> bool:
+        """Whether predictions that need so many near rows may as well take them all."""
+        return len(self.X) <= WHOLE * max(near, NEAR * self.neighbors)
 
     @lazy
     def patches(self) -> list[Patch]:
@@ -92,9 +118,11 @@ class Neighbourhoods(Plan):
         return np.split(entries.reshape(-1, self.size), ends[:-1])
 
 
-def each_patch(function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> Iterator[Any]:
+def each_patch(
+    function: Callable[..., Any], tasks: list[tuple[Any, ...]], fewest: int = 1
+) -> Iterator[Any]:
     """function(*task) for each patch, a group of them at a time."""
-    groups = chunks(len(tasks), -(-len(tasks) // MOST_TASKS))
+    groups = chunks(len(tasks), max(-(-len(tasks) // MOST_TASKS), fewest))
     for results in share(_run, [(function, tasks[group]) for group in groups]):
         yield from results
 

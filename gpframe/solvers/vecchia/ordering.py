@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
+from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.parallel import thread_count
 from gpframe.solvers.vecchia.loops import farthest_first
 
 QUERY = 2**14  # rows whose candidate neighbours are held at once
+THINNING = 4  # from one level of the order to the next
 
 
 class Ordering:
@@ -24,6 +26,15 @@ class Ordering:
         central = np.square(points - points.mean(axis=0)).sum(axis=1).argmin()
         order = farthest_first(points, central) if saved is None else np.argsort(rows)[saved]
         self.rows, self.points, self.tour = rows[order], points[order], np.argsort(order)
+
+    def __getstate__(self) -> dict[str, Array]:
+        return {name: value for name, value in vars(self).items() if name != "levels"}
+
+    @lazy
+    def levels(self) -> list[cKDTree]:
+        """Trees of all the points, and of ever shorter starts of the order."""
+        sizes = len(self.points) // THINNING ** np.arange(16)
+        return [cKDTree(self.points[:size], balanced_tree=False) for size in sizes if size]
 
     def earlier_neighbors(self, count: int) -> Array:
         """(n, count + 1) ranks: each point's nearest earlier ones, ascending, and then itself.

@@ -11,11 +11,13 @@ from gpframe.kernels import Kernel
 from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.base import Solution, Solver, with_least_jitter
+from gpframe.solvers.dense import Dense, DensePlan
 from gpframe.solvers.vecchia.blocks import Patch
-from gpframe.solvers.vecchia.check import enough_neighbors
-from gpframe.solvers.vecchia.local import DENSE_DRAWS, LocalPredictions
+from gpframe.solvers.vecchia.check import enough_near_rows, enough_neighbors
+from gpframe.solvers.vecchia.local import LocalPredictions
 from gpframe.solvers.vecchia.neighbourhoods import Neighbourhoods, each_patch
-from gpframe.solvers.vecchia.smooth import solve_if_smooth
+
+DENSE_DRAWS = 1000  # points, up to which draws come from the covariance matrix
 
 
 class VecchiaPlan(Neighbourhoods):
@@ -36,7 +38,7 @@ class VecchiaSolution(Solution):
     """W y is each row's residual given its neighbours, over that residual's sd."""
 
     plan: VecchiaPlan
-    per_target = ("weights", "predictions")
+    per_target = ("weights", "exact")
 
     @lazy
     def factored(self) -> tuple[Whitener, float]:
@@ -96,18 +98,27 @@ class VecchiaSolution(Solution):
         return in_noise
 
     def better_solver(self, named: Solver | None) -> Solver | None:
-        enough = enough_neighbors(self, self.plan.neighbors)
-        return None if enough == self.plan.neighbors else self.plan.solver.replace(neighbors=enough)
+        """If the neighbours suffice, it also sets how many rows the plan's predictions take."""
+        plan = self.plan
+        if (enough := enough_neighbors(self, plan.neighbors)) > plan.neighbors:
+            return plan.solver.replace(neighbors=enough)
+        plan.near, plan.are_too_few = enough_near_rows(self, plan)
+        return None
 
     @lazy
+    def exact(self) -> Solution:
+        return DensePlan(Dense(), self.plan.X, keeps_pairs=False).solve(
+            self.kernel, self.noise, self.targets
+        )
+
+    @property
     def predictions(self) -> Solution | LocalPredictions:
-        given = self.plan, self.kernel, self.noise, self.targets
-        return solve_if_smooth(*given) or LocalPredictions(*given)
+        if (plan := self.plan).takes_all(plan.near):
+            return self.exact
+        return LocalPredictions(plan, plan.cells(plan.near), self.kernel, self.noise, self.targets)
 
     def means(self, X: Array, of: Functional) -> Array:
-        if isinstance(self.predictions, Solution):
-            return self.predictions.means(X, of)
-        return super().means(X, of)
+        return self.predictions.means(X, of)
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
         return self.predictions.moments(X, of)

@@ -109,8 +109,8 @@ def test_threads_and_a_dask_cluster_give_the_same_answer():
 
     def answer():
         objective = Model(Matern32(), solver=Vecchia()).objective(X, y)
-        model = Model(Matern32(1, 0.3), Gaussian(0.1), mean=0, solver=Vecchia())
-        f = model.fit(X, y).latent(square(12))
+        model = Model(Matern32(1, 0.05), Gaussian(0.1), mean=0, solver=Vecchia())
+        f = model.fit(X, y).latent(square(20))
         return np.hstack([*objective.value_and_gradient(objective.start), f.sd, f.mean])
 
     with joblib.parallel_config(n_jobs=1):
