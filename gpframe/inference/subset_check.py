@@ -39,7 +39,7 @@ def more_points(inference: Inference, fit: Fit, named: Any) -> Solver | None:
         return solver.replace(count=2 * solver.count)
     reason = (
         f"with {solver.count} points, an exact fit to a few hundred of the rows predicts them "
-        f"better, by {loss:.2g} in log density a row. "
+        f"better, by {loss:.2g} nats a row. "
     ) + (
         "Use solver=StateSpace(), which is exact for this kernel."
         if has_states(kernel, 2**62)
@@ -75,14 +75,20 @@ def _loss(inference: Inference, fit: Fit) -> float:
         return subset.likelihood.bind(gps[0].values).predict(mean, variance + floor, **data.known)
 
     ours = left_out(fit.gps.latent, [f.heaviest() for f in fit.gps.functions], state, rows)
-    if not learned and np.sum((data.y - ours.mean) ** 2) < OVERCONFIDENT * ours.variance.sum():
+    errors = (data.y - ours.mean) ** 2
+    if not learned and errors.sum() < OVERCONFIDENT * ours.variance.sum():
         return 0.0
     losses = [0.0]
     for found in (latent.evaluate(one, tolerance=0.01) for one in candidates):
         exact = left_out(latent, found.gps, found.state, slice(None))
-        gains = np.clip(exact.log_density(data.y) - ours.log_density(data.y), -OUTLIER, OUTLIER)
-        if gains.mean() > 2 * gains.std() / len(rows) ** 0.5:
-            losses.append(gains.mean() - learned / len(rows))  # less what fitting to them gains
+        each = [exact.log_density(data.y) - ours.log_density(data.y)]
+        if subset.likelihood.is_gaussian:  # a fixed noise may make both sets of bands too narrow
+            smaller = (data.y - exact.mean) ** 2
+            scale = np.mean(errors + smaller) + NEGLIGIBLE * np.var(data.y) + 1e-300
+            each.append((errors - smaller) / scale)
+        for gains in np.clip(each, -OUTLIER, OUTLIER):
+            if gains.mean() > 2 * gains.std() / len(rows) ** 0.5:
+                losses.append(gains.mean() - learned / len(rows))  # less what fitting them gains
     return max(losses)
 
 
