@@ -38,18 +38,21 @@ def enough_neighbors(solution: Solution, neighbors: int) -> int:
     found = expected + scores - scores[:, -1:]
     shown = np.abs(found.mean(axis=0)) - 2 * found.std(axis=0) / SAMPLE**0.5
     losses = np.maximum(expected.mean(axis=0), shown)[:-1]
-    if (losses < MOST_LOSS).any():
-        return int(counts[np.argmax(losses < MOST_LOSS)])
+    best = int(np.argmax(np.append(losses[:-1], 0) < MOST_LOSS))
+    # Where a filter is exact, it also costs less than a second fit with the most neighbours.
+    is_markov = has_states(solution.kernel, 2**62)
+    if losses[best] < MOST_LOSS and not (is_markov and best and counts[best] >= MOST_NEIGHBORS):
+        return int(counts[best])
     cure = (
         "Use solver=StateSpace(), which is exact for this kernel."
-        if has_states(solution.kernel, 2**62)
+        if is_markov
         else "On one column, use Matérns in place of smoother kernels, and solver=StateSpace(). "
         "Otherwise use InducingPoints() if f is smooth, or Dense()."
     )
     raise ValueError(
         f"{plan.solver!r} is a poor approximation for {solution.kernel.outline()} on these rows: "
-        f"with {counts[-1]} neighbors, its log likelihood is off by about {losses[-1]:.2g} a row. "
-        + cure
+        f"its log likelihood is off by about {losses[0]:.2g} a row, and it would need "
+        f"{'' if losses[best] < MOST_LOSS else 'over '}{counts[best]} neighbors. {cure}"
     )
 
 

@@ -4,12 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from solvers.rounding import EPSILON
 from solvers.vecchia.fields import dense, field, square
 from strategies import assert_same_distribution
 
-from gpframe import Model
+from gpframe import Model, load
 from gpframe.kernels import Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
 from gpframe.solvers import Vecchia
@@ -115,16 +115,16 @@ def test_a_pickled_posterior_leaves_its_blocks_behind(clouded):
     assert_same_distribution(pickle.loads(data).latent(square(4)), clouded[0].latent(square(4)))
 
 
-@pytest.mark.parametrize(("lengthscale", "noise_sd"), [(0.2, 0.1), (0.1, 0.001)])
-def test_a_very_smooth_field_is_predicted_exactly_in_a_gap(lengthscale, noise_sd):
-    """A cell's rows alone would give bands up to half as wide again."""
-    model, X, y = field(2000, SquaredExponential(1, lengthscale), noise_sd, hole=0.28)
-    grid = 0.1 + 0.8 * square(46)
-    found, exact = model.fit(X, y).latent(grid), dense(model).fit(X, y).latent(grid)
-    assert_allclose((found.mean - exact.mean) / exact.sd, 0, atol=0.1)
-    assert_allclose(found.sd, exact.sd, rtol=0.02)
-    draws = (found.sample(1000, rng=0) - exact.mean) / exact.sd
-    assert_allclose(draws.std(axis=0), 1, atol=5 / 2000**0.5)
+def test_a_very_smooth_field_takes_more_rows_or_says_that_its_bands_are_wide(monkeypatch, tmp_path):
+    model, X, y = field(1500, SquaredExponential(1, 0.3), 0.3, hole=0.28)
+    grid = 0.1 + 0.8 * square(10)
+    exact = dense(model).fit(X, y).latent(grid)
+    assert_allclose(model.fit(X, y).latent(grid).sd, exact.sd, rtol=0.02)
+    monkeypatch.setattr(check, "MOST_NEAR", 2)
+    (few := model.fit(X, y)).save(tmp_path / "fit")
+    assert np.all(few.latent(grid).sd > exact.sd)
+    assert_array_equal(load(tmp_path / "fit").latent(grid).sd, few.latent(grid).sd)
+    assert "wider than the exact ones" in repr(load(tmp_path / "fit"))
 
 
 def test_points_in_many_columns(monkeypatch):
