@@ -11,8 +11,8 @@ from gpframe import Learned, Model, load
 from gpframe.inference import EP, Exact, Laplace
 from gpframe.kernels import Matern32
 from gpframe.likelihoods import Gaussian, Poisson
-from gpframe.means import ConstantMean, ParametricMean
-from gpframe.priors import LogNormal
+from gpframe.means import ConstantMean, LinearMean, ParametricMean
+from gpframe.priors import LogNormal, Normal
 
 T = np.linspace(0, 100, 60)
 
@@ -37,11 +37,27 @@ def test_intervals_match_quadrature():
     assert_allclose(posterior.summary().loc["mean.rate", ["lower", "upper"]], expected, atol=sd / 3)
 
 
+def test_intervals_allow_for_a_kernel_that_could_mimic_the_curve():
+    """Where the curve is linear in its parameters, they can be integrated out to compare."""
+    rng = np.random.default_rng(2)
+    t, prior = np.sort(rng.uniform(0, 100, 50)), Normal(0, 1000)
+    X = np.column_stack([t, growth(t, 1, 0.12, 40)])
+    y = 500 * X[:, 1] + Model(Matern32(8, 15), mean=0).prior(t).sample(1, rng)[0]
+    y += rng.normal(0, 5, 50)
+    kernel = Matern32(LogNormal(2.5, 1.5), LogNormal(3.3, 1.5), columns=0)
+    curve = ParametricMean(lambda X, low, top: low + top * X[:, 1], low=prior, top=prior)
+    found, expected = (
+        Model(kernel, Gaussian(LogNormal(1.6, 1)), mean=mean).fit(X, y).summary(0.9).iloc[-2:]
+        for mean in (curve, LinearMean(prior, prior, origin=0, columns=[1]))
+    )
+    assert_allclose(found.upper - found.lower, expected.upper - expected.lower, rtol=0.15)
+
+
 def test_a_curve_is_found_with_no_start_and_is_saved(tmp_path):
     posterior = Model(Matern32(), mean=ParametricMean(growth)).fit(T, Y)
     found = posterior.summary().loc[["mean.top", "mean.rate", "mean.middle"]]
     assert np.all(np.abs(found["mean"] - [500, 0.12, 40]) < 3 * found.sd)
-    assert np.all(found.sd < [15, 0.015, 1.5])
+    assert np.all(found.sd < [30, 0.015, 2])
     above, below = (posterior.latent([40 + step]).mean for step in (1e-3, -1e-3))
     assert_allclose(posterior.derivative([40]).mean, (above - below) / 2e-3, rtol=1e-5)
     posterior.save(tmp_path / "fit")
