@@ -107,8 +107,10 @@ class Extension:
             states = self.base.gps.states[[0] * len(records["chosen"])]
             if states.size:
                 given = {"start": latent.extended(states[0]), "tolerance": TOLERANCE}
-                states = [latent.evaluate(v, **given).state for v in self.recent.gps.values]
-            return self.model.inference.restore(problem, records | {"states": np.array(states)})
+                states = np.array(
+                    [latent.evaluate(v, **given).state for v in self.recent.gps.values]
+                )
+            return self.model.inference.restore(problem, records | {"states": states})
 
     @lazy
     def recent(self) -> Fit:
@@ -185,8 +187,8 @@ class Extension:
                 shift = (records["weights"] - weights) @ layout.vector(records["points"])
                 records["normal"] = layout.values(layout.vector(records["normal"]) + shift)
         if len(self.window.distinct) >= 2 * WINDOW:
-            self.window, *last = self._last(self.window)
-            cut = (Tail.of(tail.conditioned(latent), tail.state, *last) for tail in tails)
+            self.window, time, rows = self._last(self.window)
+            cut = (Tail.of(tail.conditioned(latent), tail.state, time, rows) for tail in tails)
             tails = [tail.settled(self._latent(self.window)) for tail in cut]
         self.tails, self.records = dict(zip(live, tails, strict=True)), records
         return True
