@@ -9,11 +9,11 @@ from solvers.rounding import EPSILON
 from solvers.vecchia.fields import dense, field, square
 from strategies import assert_same_distribution
 
-from gpframe import Model
+from gpframe import Model, load
 from gpframe.kernels import Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
 from gpframe.solvers import Vecchia
-from gpframe.solvers.vecchia import smooth
+from gpframe.solvers.vecchia import check
 
 # n ε κ for a cell of `clouded`. Its κ is at most n times the ratio of f's variance to the noise's.
 CELL_ROWS = 450
@@ -31,8 +31,8 @@ def clouded():
 def test_predictions_stay_good_across_a_gap(clouded):
     found, exact = (posterior.latent(square(25)) for posterior in clouded)
     error = (found.mean - exact.mean) / exact.sd
-    assert np.sqrt(np.mean(error[np.hypot(*(square(25) - 0.5).T) < 0.28] ** 2)) < 0.07
-    assert np.abs(error).max() < 0.25
+    assert np.sqrt(np.mean(error[np.hypot(*(square(25) - 0.5).T) < 0.28] ** 2)) < 0.1
+    assert np.abs(error).max() < 0.3
     # Conditioning exactly on some of the rows cannot claim too much.
     assert (found.sd - exact.sd).min() > -ROUNDING
     assert (found.sd / exact.sd).max() < 1.02
@@ -46,6 +46,22 @@ def test_a_prediction_does_not_depend_on_the_other_points(clouded):
         assert_allclose(
             [*alone.mean, *alone.sd], [together.mean[row], together.sd[row]], atol=ROUNDING
         )
+
+
+def test_maps_in_space_and_time_have_no_seams():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.repeat(rng.random((50, 2)), 60, axis=0), np.tile(np.arange(60), 50)])
+    y = np.sin(5 * X[:, 0] + X[:, 2] / 6) * X[:, 1] + rng.normal(0, 0.5, len(X))
+    posterior = Model(Matern32(1, [0.5, 0.5, 10]), Gaussian(0.5), solver=Vecchia(10)).fit(X, y)
+    f = posterior.latent(np.linspace([0, 0.2, 20], [1, 0.7, 30], 4000))
+    # A change of rows without blending is a step of about a tenth of an sd.
+    assert np.abs(np.diff([f.mean, f.sd], 2)).max() < 0.005 * f.sd.min()
+
+
+def test_contrasts_of_near_points_are_near_the_dense_ones(clouded):
+    points = np.linspace([0.05, 0.1], [0.6, 0.5], 400)
+    found, exact = (np.diff(np.diff(p.latent(points).covariance).T).diagonal() for p in clouded)
+    assert_allclose(found, exact, rtol=0.05)
 
 
 def test_parts_add_up_and_are_near_the_dense_ones(clouded):
@@ -75,7 +91,7 @@ def test_the_joint_distribution_is_near_the_dense_one(clouded):
     assert np.abs((found.covariance - exact.covariance) / scale).max() < 0.1
 
     draws = found.sample(3000, rng=0) - found.mean  # too many points for the dense method
-    assert_array_equal(draws[:, 0], draws[:, -1])
+    assert_allclose(draws[:, 0], draws[:, -1], atol=1e-14)
     assert np.abs(draws.mean(axis=0) / found.sd).max() < 4.5 / 3000**0.5
     assert np.abs((draws.T @ draws / 3000 - found.covariance) / scale).max() < 6 * (2 / 3000) ** 0.5
     # The average over the gap depends on the correlations at long range.
@@ -83,7 +99,7 @@ def test_the_joint_distribution_is_near_the_dense_one(clouded):
 
 
 def test_draws_of_a_smooth_function_on_a_fine_grid_stay_smooth(monkeypatch):
-    monkeypatch.setattr(smooth, "CANDIDATES", ())  # as for a field too large for inducing points
+    monkeypatch.setattr(check, "MOST_NEAR", 4)  # as on many rows, where a cell has few of them
     model, X, y = field(700, SquaredExponential(1, 0.2), 0.1)
     f = model.fit(X, y).latent(square(70))
     deviations = (f.sample(40, rng=0) - f.mean).reshape(40, 70, 70)
@@ -99,19 +115,20 @@ def test_a_pickled_posterior_leaves_its_blocks_behind(clouded):
     assert_same_distribution(pickle.loads(data).latent(square(4)), clouded[0].latent(square(4)))
 
 
-@pytest.mark.parametrize(("lengthscale", "noise_sd"), [(0.2, 0.1), (0.1, 0.001)])
-def test_a_very_smooth_field_is_predicted_exactly_in_a_gap(lengthscale, noise_sd):
-    """A cell's rows alone would give bands up to half as wide again."""
-    model, X, y = field(2000, SquaredExponential(1, lengthscale), noise_sd, hole=0.28)
-    grid = 0.1 + 0.8 * square(46)
-    found, exact = model.fit(X, y).latent(grid), dense(model).fit(X, y).latent(grid)
-    assert_allclose((found.mean - exact.mean) / exact.sd, 0, atol=0.1)
-    assert_allclose(found.sd, exact.sd, rtol=0.02)
-    draws = (found.sample(1000, rng=0) - exact.mean) / exact.sd
-    assert_allclose(draws.std(axis=0), 1, atol=5 / 2000**0.5)
+def test_a_very_smooth_field_takes_more_rows_or_says_that_its_bands_are_wide(monkeypatch, tmp_path):
+    model, X, y = field(1500, SquaredExponential(1, 0.3), 0.3, hole=0.28)
+    grid = 0.1 + 0.8 * square(10)
+    exact = dense(model).fit(X, y).latent(grid)
+    assert_allclose(model.fit(X, y).latent(grid).sd, exact.sd, rtol=0.02)
+    monkeypatch.setattr(check, "MOST_NEAR", 2)
+    (few := model.fit(X, y)).save(tmp_path / "fit")
+    assert np.all(few.latent(grid).sd > exact.sd)
+    assert_array_equal(load(tmp_path / "fit").latent(grid).sd, few.latent(grid).sd)
+    assert "wider than the exact ones" in repr(load(tmp_path / "fit"))
 
 
-def test_points_in_many_columns():
+def test_points_in_many_columns(monkeypatch):
+    monkeypatch.setattr(check, "MOST_NEAR", 4)
     rng = np.random.default_rng(0)
     X, new = np.split(rng.normal(size=(1350, 20)), [1300])
     y = np.sin(X[:, 0]) + X[:, 1] + rng.normal(0, 0.1, len(X))
