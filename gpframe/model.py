@@ -17,6 +17,7 @@ from gpframe.inference.latent.ep import EPLatent
 from gpframe.inference.objective import Objective
 from gpframe.inference.problem import Problem
 from gpframe.inference.reading import output_column, read_data, read_inputs
+from gpframe.inference.specification import Specification
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels import Kernel
 from gpframe.likelihoods import Gaussian, Likelihood
@@ -25,7 +26,7 @@ from gpframe.means import ConstantMean, LevelMeans
 from gpframe.means.reading import as_model_mean
 from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout
-from gpframe.posterior import Posterior, Specification
+from gpframe.posterior import Posterior
 from gpframe.solvers import Dense, Solver
 from gpframe.solvers.choice import long_fit_notice
 

@@ -19,7 +19,7 @@ LAYERS = [
     {"kernels", "likelihoods", "means"},
     {"solvers", "samplers"},
     {"inference", "mixtures"},
-    {"model", "posterior"},
+    {"model", "posterior", "predictions"},
     {"storage", "validation"},
     {"__init__"},
     {"plots", "datasets", "experiments", "sklearn", "testing"},

@@ -12,7 +12,6 @@ from gpframe.data.columns import (
     Claim,
     Column,
     Key,
-    list_some,
 )
 from gpframe.data.tables import (
     EXACT_BELOW,
@@ -24,7 +23,7 @@ from gpframe.data.tables import (
     read_table,
 )
 from gpframe.foundation.linalg import Array, read_only
-from gpframe.foundation.report import plural
+from gpframe.foundation.report import list_some, plural
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def sobol(
         values = np.vstack([draws.mean(axis=0), draws]).reshape(1 + DRAWS, -1, len(A))
         weights = np.vstack([np.ones(len(A)), generator.exponential(size=(DRAWS, len(A)))])
         totals += _variances(values.swapaxes(0, 1), weights)
-    shares, table = np.clip(totals[1:] / np.maximum(totals[0], 1e-300), 0, 1), {}
+    shares, table = np.clip(totals[1:] / np.maximum(totals[0], 1e-300), 0, 1), dict[str, Array]()
     for name, own in zip(("first", "total"), np.vsplit(shares, 2), strict=True):
         centre, reach = own[:, 0], np.quantile(np.abs(own[:, 1:] - own[:, :1]), level, axis=1)
         table |= {name: centre, f"{name}_lower": centre - reach, f"{name}_upper": centre + reach}

@@ -72,10 +72,9 @@ class Acquisition:
         self.tried = box.nearest(self.problem.distinct)
         means = sign * np.vstack(self._each("mean", box.rows(self.tried)))
         self.best, self.order = means.min(axis=1, keepdims=True), np.argsort(self.weights @ means)
+        # Only noise that every component has is counted, since the rest may be detail in f.
         rows = np.bincount(self.problem.repeats.group)
-        self.noise = np.array(
-            [[np.median(gp.solution.noise[: len(rows)] * rows)] for gp in self.gps]
-        )
+        self.noise = min(np.median(gp.solution.noise[: len(rows)] * rows) for gp in self.gps)
 
     def _each(self, method: str, X: Array) -> list[Any]:
         trend = MeanAtRows.of(self.problem.mean, self.problem.layout, X)

@@ -7,7 +7,9 @@ import numpy as np
 from gpframe.foundation.linalg import Seed
 from gpframe.inference.base import Inference
 from gpframe.inference.fit import Fit
+from gpframe.inference.subset_check import more_points
 from gpframe.solvers import Solver
+from gpframe.solvers.inducing.solver import InducingPlan
 
 
 def checked(
@@ -18,8 +20,12 @@ def checked(
     while True:
         if not fit.problem.plan.checks_itself:
             return fit, solver
-        each = (f.heaviest().predictor.better_solver(named) for f in fit.gps.functions)
-        if (better := next(filter(None, each), None)) is None:
+        if isinstance(fit.problem.plan, InducingPlan):
+            better = more_points(inference, fit, named)
+        else:
+            each = (f.heaviest().predictor.better_solver(named) for f in fit.gps.functions)
+            better = next(filter(None, each), None)
+        if better is None:
             return fit, solver
         solver = better
         problem = replace(fit.problem, solver=solver, planned=None)

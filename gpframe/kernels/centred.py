@@ -34,9 +34,11 @@ class Average:
 
     @classmethod
     def over(cls, X: Array, kernel: Any, bins: int) -> Self:
-        """Exact for few distinct rows. Else the means of bins, or in several columns a sample."""
+        """Exact for few distinct rows. Else the means of bins along a column, or a sample."""
         own, most = X[:, columns_of(kernel)], 8 * bins
-        if len(set(columns_of(kernel))) == 1:
+        # Evenly spaced bins could keep step with a cycle.
+        has_cycle = any(hasattr(leaf, "period") for leaf, _ in kernel.leaves())
+        if len(set(columns_of(kernel))) == 1 and not has_cycle:
             x = own[:, 0]
             edges = np.unique(x)
             if len(edges) > 2 * bins and not any(k.takes_categories for k, _ in kernel.leaves()):

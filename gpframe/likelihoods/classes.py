@@ -7,7 +7,6 @@ import numpy as np
 from gpframe.data import as_levels, read_column
 from gpframe.data.columns import (
     labels_of,
-    list_some,
     refuse_lookalikes,
     refuse_missing,
     sorted_levels,
@@ -15,6 +14,7 @@ from gpframe.data.columns import (
 from gpframe.distributions import Distribution
 from gpframe.distributions.classes import ClassDistribution
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.report import list_some
 from gpframe.likelihoods.base import Likelihood
 from gpframe.likelihoods.links import Logit
 from gpframe.likelihoods.supports import refuse, suggestion

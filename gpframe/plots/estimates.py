@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpframe.data.columns import list_some
+from gpframe.foundation.report import list_some
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
 from gpframe.plots.section import Inputs

@@ -217,6 +217,10 @@ class Solution(ABC):
             other.__dict__.pop(name, None)
         return other
 
+    def combined(self, mixing: Array) -> Self:
+        """The solution for the targets mixing · T."""
+        return self.with_targets(np.dot(mixing, self.targets))
+
     per_target: ClassVar[tuple[str, ...]] = ("weights",)  # lazy attributes that depend on them
 
     def with_noise(self, noise: Array, targets: Array) -> "Solution":

@@ -211,7 +211,7 @@ class Conditioned:
     def predictor(self) -> Solution:
         if not len(self.trend.solved):
             return self.solution
-        return self.solution.with_targets(self._combined(self.solution.targets))
+        return self.solution.combined(self._combinations)
 
     def _for(self, X: Asked) -> Any:
         return Summed(self.predictor) if isinstance(X, Sums) else self.predictor

@@ -7,8 +7,8 @@ import numpy as np
 from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.linalg import Array
 from gpframe.inference.averaging.coordinates import Coordinates, coordinates_for
+from gpframe.inference.averaging.curves import through_funnel
 from gpframe.inference.averaging.evaluator import Evaluator
-from gpframe.inference.averaging.extension import extended
 from gpframe.inference.averaging.importance import Sample, importance_sample, weighed
 from gpframe.inference.averaging.normal import normal_draws, sigma_points
 from gpframe.inference.averaging.reduction import divergence, reduce
@@ -56,7 +56,9 @@ def fit(latent: Marginalised) -> Fit:
     is_exact = isinstance(latent, ExactLatent)
     if is_exact and size > 6 and rows < min(FEW_ROWS * size, CHEAP_ITERATED):
         wanted *= 3
-    if rows > (CHEAP_ROWS if is_exact else CHEAP_ITERATED):
+    if funnel := through_funnel(plain):  # the ends of the curve's intervals lie far up it
+        wanted = 4 * EFFECTIVE if rows <= CHEAP_ROWS else EFFECTIVE // 2
+    elif rows > (CHEAP_ROWS if is_exact else CHEAP_ITERATED):
         heavy = [mode for mode in target.modes if mode.log_mass > target.modes[0].log_mass - 6]
         sample, nominal = sigma_points(plain, heavy)
         sensitivity = divergence(sample.found.means, sample.found.variances, nominal)
@@ -65,7 +67,8 @@ def fit(latent: Marginalised) -> Fit:
             return _result(evaluator, sample, records | {"normal": latent.in_effect(draws)})
         wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
     if size <= MOST_WEIGHTED:
-        sample = importance_sample(coordinates_for(evaluator, space, target.modes), wanted)
+        coordinates = funnel or coordinates_for(evaluator, space, target.modes)
+        sample = importance_sample(coordinates, wanted)
         if sample.effective >= wanted:
             return _result(evaluator, sample, records)
     sample, arrived = tempered_sample(target, plain, max(16, round(0.6 * wanted)))
@@ -79,10 +82,6 @@ def update(old: Fit, latent: Marginalised) -> Fit:
         return _coefficients_alone(latent, latent.extend(old.gps.conditioned(old.gps.runs[0])))
     if rows > GROWTH * records.get("searched", 0) or not records.get("reliable", True):
         return fit(latent)
-    if (found := extended(old, latent)) is not None:
-        result = restore(latent, found[0])
-        result.gps.kept.update(enumerate(found[1]))
-        return result
     if old.problem.planned is not None:
         latent = latent.on(latent.problem.planned_at(old.problem.planned))
     layout, weights = latent.problem.layout, old.points.weights

@@ -1,0 +1,53 @@
+"""What a posterior needs to know of its model."""
+
+from dataclasses import replace
+from typing import Any
+
+from gpframe.data import (
+    Data,
+    Schema,
+)
+from gpframe.data.repeats import Repeats, find_copies
+from gpframe.foundation.immutable import Immutable
+from gpframe.foundation.linalg import Seed
+from gpframe.inference.base import Inference
+from gpframe.inference.problem import Problem
+from gpframe.inference.slopes import SlopeProblem
+from gpframe.kernels import Kernel
+from gpframe.likelihoods import Likelihood
+from gpframe.means import Mean
+from gpframe.parameters import Role
+from gpframe.solvers import Solver
+
+
+class Specification(Immutable):
+    """The parts of a model, and how they are tied to data."""
+
+    kernel: Kernel
+    likelihood: Likelihood
+    inference: Inference | None
+    mean: Mean
+    solver: Solver | None
+
+    def tie(
+        self, schema: Schema, data: Data, y_name: str | None, copies: Repeats | None = None
+    ) -> Problem:
+        """This model on data that are already encoded, each set of `copies` counting once."""
+        parts = (self.kernel, self.likelihood, self.mean, self.solver)
+        counted = data if copies is None else data.take(copies.first)
+        return replace(
+            (SlopeProblem if data.slopes else Problem).of(*parts, schema, counted, y_name),
+            copies=copies,
+        )
+
+    def solve(self, problem: Problem, rng: Seed) -> Any:
+        """The posterior of a problem that this model made."""
+        raise NotImplementedError
+
+    def observe(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
+        """`tie`, with the copies found, unless the noise is known or the fit is to be plain."""
+        problem = self.tie(schema, data, y_name)
+        is_bayesian = self.inference is None or self.inference.is_bayesian
+        learns_noise = is_bayesian and problem.layout.places(Role.NOISE)
+        copies = find_copies(data, problem.repeats) if learns_noise else None
+        return problem if copies is None else self.tie(schema, data, y_name, copies)
