@@ -72,9 +72,6 @@ class Acquisition:
         self.tried = box.nearest(self.problem.distinct)
         means = sign * np.vstack(self._each("mean", box.rows(self.tried)))
         self.best, self.order = means.min(axis=1, keepdims=True), np.argsort(self.weights @ means)
-        # Only noise that every component has is counted, since the rest may be detail in f.
-        rows = np.bincount(self.problem.repeats.group)
-        self.noise = min(np.median(gp.solution.noise[: len(rows)] * rows) for gp in self.gps)
 
     def _each(self, method: str, X: Array) -> list[Any]:
         trend = MeanAtRows.of(self.problem.mean, self.problem.layout, X)
@@ -99,9 +96,6 @@ class Acquisition:
             return np.log(self.weights @ (left * (1 + between)))
         sd = np.sqrt(left)
         gain = np.log(sd) + log_improvement((self.best - self.sign * mean) / sd)
-        # A noisy trial says little where f is better known than the noise (Huang and others, 2006).
-        total = left + self.noise
-        gain += np.log(left) - np.log(total + np.sqrt(total * self.noise))
         return special.logsumexp(gain, axis=0, b=weights)
 
     def _given_chosen(self, X: Array) -> Array:
