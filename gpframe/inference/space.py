@@ -1,37 +1,19 @@
 """The parameters' posterior, in coordinates that samplers can move in freely."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import special
 
+from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.parameters.layout import Layout
-from gpframe.parameters.log_prior import LogPrior
-
-
-class Warp(ABC):
-    """A one-to-one map from a sampler's positions to plain ones, in the data's units."""
-
-    @abstractmethod
-    def straighten(self, x: Array) -> tuple[Array, Array]:
-        """The plain positions, and the log Jacobian. Positions may be stacked."""
-
-    @abstractmethod
-    def bend(self, plain: Array) -> Array:
-        """The inverse, for one position."""
-
-    @abstractmethod
-    def pull_back(self, x: Array, gradient: Array) -> Array:
-        """The gradient in x, Jacobian included, from that in the plain position."""
+from gpframe.parameters.log_prior import POOL_SCALE, LogPrior
+from gpframe.samplers.target import Mode
 
 
 class Space:
     """Maps all real vectors into the limits, in the data's units. Far from a limit it is linear."""
 
-    def __init__(self, layout: Layout, warps: Sequence[Warp] = ()) -> None:
-        self.warps = warps
+    def __init__(self, layout: Layout) -> None:
         self.layout, self.log_prior = layout, LogPrior(layout)
         limits = np.reshape([entry.support for entry in layout.learned], (-1, 2)).T
         limits = layout.unconstrain(limits)
@@ -44,35 +26,32 @@ class Space:
 
     def vector(self, x: Array) -> tuple[Array, Array]:
         """The unconstrained vector of each position, and the log Jacobian up to a constant."""
-        x, jacobian = self._straighten(x)
         below, above = np.logaddexp(0, self.lower - x), np.logaddexp(0, x - self.upper)
         vector = self.layout.start + self.layout.units * (x + below - above)
-        return vector, jacobian - (below + above).sum(axis=-1)
+        return vector, -(below + above).sum(axis=-1)
 
     def position(self, vector: Array) -> Array:
         margin = np.minimum(0.5, (self.upper - self.lower) / 4)
         x = (vector - self.layout.start) / self.layout.units
         x = np.clip(x, self.lower + margin, self.upper - margin)
-        x = x + np.log1p(-np.exp(self.lower - x)) - np.log1p(-np.exp(x - self.upper))
-        for warp in self.warps:
-            x = warp.bend(x)
-        return x
+        return x + np.log1p(-np.exp(self.lower - x)) - np.log1p(-np.exp(x - self.upper))
 
     def pull_back(self, x: Array, gradient: Array) -> Array:
         """The gradient in x, Jacobian included, from that in the unconstrained vector."""
-        plain = self._straighten(x)[0]
-        below, above = special.expit(self.lower - plain), special.expit(plain - self.upper)
-        gradient = gradient * self.layout.units * (1 - below - above) + below - above
-        for warp in self.warps:
-            gradient = warp.pull_back(x, gradient)
-        return gradient
+        below, above = special.expit(self.lower - x), special.expit(x - self.upper)
+        return gradient * self.layout.units * (1 - below - above) + below - above
 
-    def _straighten(self, x: Array) -> tuple[Array, Array | float]:
-        total: Array | float = 0.0
-        for warp in self.warps:
-            x, jacobian = warp.straighten(x)
-            total = total + jacobian
-        return x, total
+    @lazy
+    def prior(self) -> Mode:
+        """A normal approximation to the prior."""
+        ends = np.transpose([entry.prior_quantiles([0.16, 0.84]) for entry in self.layout.learned])
+        low, high = (self.position(self.layout.unconstrain(end)) for end in ends)
+        sds = np.clip((high - low) / 2, 1e-3, None)
+        root = np.diag(sds)
+        for pool in self.log_prior.pools:  # their mean has that sd, and they scatter about it
+            common, scatter = sds[pool].mean() * len(pool) ** 0.5, min(POOL_SCALE, sds[pool].mean())
+            root[np.ix_(pool, pool)] = (common - scatter) / len(pool) + scatter * np.eye(len(pool))
+        return Mode((low + high) / 2, root)
 
     def prepare(self, x: Array) -> Array:
         """For each position, the log of its prior density and then all the model's values."""

@@ -1,15 +1,28 @@
 """The prior and the posterior of the parameters, as densities for samplers."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.inference.objective import Objective, Point
-from gpframe.inference.space import Space, Warp
+from gpframe.inference.space import Space
 from gpframe.samplers.target import Mode, Target
 
 WIDEST = 3.0  # in logs: where a peak is flat its curvature says little, and no prior here is wider
+
+
+class Noted(float):
+    """A log density, with something that was found on the way to it and is costly to find again."""
+
+    note: Any = None
+
+    @classmethod
+    def of(cls, value: float, note: Any) -> Self:
+        noted = cls(value)
+        noted.note = note
+        return noted
 
 
 class PriorTarget(Target):
@@ -18,17 +31,18 @@ class PriorTarget(Target):
     has_gradient = True
 
     def __init__(self, space: Space) -> None:
-        self.space = space
+        self.space, self.prior = space, space.prior
 
-    def evidence(self, values: Array) -> float:
-        return 0.0
+    def evidence(self, values: Array) -> tuple[float, Any]:
+        """The log evidence, and a note to keep with the log density."""
+        return 0.0, None
 
     def in_vector(self, vector: Array) -> Point:
         """The log density of the unconstrained vector, with its gradient."""
         log_prior = self.space.log_prior
         return Point(vector, float(log_prior(vector)), log_prior.gradient(vector))
 
-    def prepare(self, points: Array) -> Array:
+    def prepare(self, points: Array) -> Any:
         return self.space.prepare(points)
 
     def value(self, x: Array) -> float:
@@ -36,14 +50,15 @@ class PriorTarget(Target):
             return self.value_prepared(self.space.prepare(x))
 
     def value_prepared(self, row: Array) -> float:
-        lp = float(row[0])
+        lp, note = float(row[0]), None
         if -np.inf < lp < np.inf:
             try:
-                lp += self.evidence(row[1:])
+                evidence, note = self.evidence(row[1:])
+                lp += evidence
             except NotPositiveDefinite:
                 return -np.inf
         if lp < np.inf:
-            return lp
+            return Noted.of(lp, note)
         return self.checked(lp, self.space.position(self.space.layout.vector(row[1:])))
 
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
@@ -61,17 +76,24 @@ class PriorTarget(Target):
 class PosteriorTarget(PriorTarget):
     """The parameters' posterior with f integrated out. Its `modes` are at the objective's peaks."""
 
-    def __init__(
-        self, objective: Objective, peaks: Sequence[Point], warps: Sequence[Warp] = ()
-    ) -> None:
-        super().__init__(Space(objective.layout, warps))
+    def __init__(self, objective: Objective, peaks: Sequence[Point]) -> None:
+        super().__init__(Space(objective.layout))
         self.objective = objective
         found = [self._normal_approximation(peak.vector) for peak in peaks]
         self.modes = sorted(found, key=lambda mode: -mode.log_mass)
 
-    def evidence(self, values: Array) -> float:
-        found = self.objective.given(values)
-        return -np.inf if found is None else found.log_evidence
+    def evidence(self, values: Array) -> tuple[float, Any]:
+        if (found := self.objective.given(values)) is None:
+            return -np.inf, None
+        return found.log_evidence, found.gp.coefficients
+
+    def record(self, x: Array, lp: float, rng: np.random.Generator) -> dict[str, Any]:
+        """A draw of the mean's coefficients, which are normal given the other parameters."""
+        if not len(self.space.layout.integrated):
+            return {}
+        noted: Any = lp if isinstance(lp, Noted) else self.value(x)
+        mean, root, *_ = noted.note
+        return {"coefficients": mean[0] + rng.standard_normal(len(root)) @ root}
 
     def in_vector(self, vector: Array) -> Point:
         return self.objective.evaluate(vector, gradient=True)

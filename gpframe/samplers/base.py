@@ -26,7 +26,8 @@ class Walker(Chain):
         self.target, self.position, self.lp = target, position, target.value(position)
 
     def record(self, **statistics: Any) -> dict[str, Any]:
-        return {"position": self.position, "lp": self.lp, **statistics}
+        further = self.target.record(self.position, self.lp, self.rng)
+        return {"position": self.position, "lp": float(self.lp), **statistics, **further}
 
 
 class Sampler(Immutable, ABC):
@@ -39,10 +40,6 @@ class Sampler(Immutable, ABC):
 
     def retune(self, walkers: Sequence[Any], window: Draws, last: bool) -> None:
         """Learn from a window of warm-up, pooled over the chains."""
-
-    def reconsider(self, walkers: Sequence[Any], draws: Draws) -> bool:
-        """Whether the draws showed that warm-up was too short, and the walkers are now better."""
-        return False
 
     def run(
         self,
@@ -57,7 +54,7 @@ class Sampler(Immutable, ABC):
         starts = starts_apart(target, origins, streams)
         self.survey(target, starts)
         walkers = [self.walker(target, *pair) for pair in zip(starts, streams, strict=True)]
-        return schedule.run(walkers, self.retune, numbers, self.reconsider)
+        return schedule.run(walkers, self.retune, numbers)
 
     def survey(self, target: Target, starts: Sequence[Array]) -> None:
         """Find out what the sampler must know of the target before it starts."""

@@ -49,9 +49,6 @@ class Chain(ABC):
 
 # retune(chains, the last window's records, whether warm-up is now over) may change the chains.
 Retune = Callable[[Sequence[Any], Draws, bool], None]
-# reconsider(chains, the draws) is True if those draws should count as more warm-up, and be redone.
-Reconsider = Callable[[Sequence[Any], Draws], bool]
-MOST_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -76,40 +73,28 @@ class Schedule:
         """An independent stream for each chain."""
         return np.random.default_rng(rng.integers(2**63, size=4)).spawn(self.chains)
 
-    def run(
-        self,
-        chains: Sequence[Chain],
-        retune: Retune | None = None,
-        numbers: float = 0,
-        reconsider: Reconsider | None = None,
-    ) -> Draws:
+    def run(self, chains: list[Any], retune: Retune | None = None, numbers: float = 0) -> Draws:
         """Warm up, then draw. A chain needs room for `numbers` float64 values.
 
-        Ctrl-C stops the workers and returns the draws that every chain has finished.
+        The list is left holding the chains as they ended. Ctrl-C stops the workers, and returns the
+        draws that every chain has finished.
         """
         ends = np.unique([0, *(round(share * self.warmup) for share in WINDOW_ENDS)])
         blocks: list[Draws] = []
         with progress_bar("sampling", "steps", self.warmup + self.draws) as bar, one_thread:
-            run = _Run(list(chains), numbers, bar)
+            run = _Run(chains, numbers, bar)
             for count, end in zip(np.diff(ends), ends[1:], strict=True):
                 window = _join(run.advance(int(count), True, []), axis=1)
                 if retune:
-                    retune(run.chains, window, end == self.warmup)
-            draws: Draws = {}
+                    retune(chains, window, end == self.warmup)
             try:
-                draws = _join(run.advance(self.draws, False, blocks), axis=1)
-                for _ in range(MOST_REPEATS if self.warmup else 0):
-                    if not (reconsider and reconsider(run.chains, draws)):
-                        break
-                    bar.total = bar.n + self.draws
-                    draws = _join(run.advance(self.draws, False, []), axis=1)
+                run.advance(self.draws, False, blocks)
             except KeyboardInterrupt:
                 if not blocks:
                     raise
-                draws = draws or _join(blocks, axis=1)
-                kept = next(iter(draws.values())).shape[1]
+                kept = sum(next(iter(block.values())).shape[1] for block in blocks)
                 warn_user(f"Interrupted: keeping {kept} draws of each chain.")
-        return draws
+        return _join(blocks, axis=1)
 
 
 class _Run:
@@ -129,7 +114,7 @@ class _Run:
             size = min(count, self.size)
             tasks = [(chain, size, warming) for chain in self.chains]
             chains, records, seconds = zip(*share(_advance, tasks, self.threads), strict=True)
-            self.chains = list(chains)
+            self.chains[:] = chains
             timely = 1 + size * self.block_seconds / sum(seconds, 1e-9)
             self.size = int(min(timely, 4 * self.size, self.longest))
             blocks.append(_join(records, axis=0))

@@ -22,8 +22,9 @@ class Target(ABC):
     """An unnormalised log density of a vector. −inf marks an impossible point; NaN is an error."""
 
     has_gradient = False
-    is_fleeting = False  # whether other moves replace it after every step
+    most_tries = 8  # independent proposals that are worth making for one draw
     modes: Sequence[Mode] = ()  # what is known of its shape, the heaviest first
+    prior: Mode | None = None  # a guess at the prior, if it is a posterior
 
     @abstractmethod
     def value(self, x: Array) -> float: ...
@@ -31,13 +32,17 @@ class Target(ABC):
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         raise NotImplementedError
 
-    def prepare(self, points: Array) -> Array:
+    def prepare(self, points: Array) -> Any:
         """Do, for many points at once, whatever part of `value` is cheaper that way."""
         return points
 
-    def value_prepared(self, row: Array) -> float:
+    def value_prepared(self, row: Any) -> float:
         """`value`, given one row of what `prepare` returned."""
         return self.value(row)
+
+    def record(self, x: Array, lp: float, rng: np.random.Generator) -> dict[str, Any]:
+        """What else to keep of a draw. `lp` is the very object that was returned for it."""
+        return {}
 
     def describe(self, x: Array) -> str:
         return f"x={np.array2string(x, separator=', ', threshold=20)}"
@@ -60,7 +65,10 @@ class Target(ABC):
         with np.errstate(all="ignore"):  # a step outside the support is infinite, and is taken back
             if self.has_gradient:
                 found = minimize(
-                    lambda x: tuple(-v for v in self.value_and_gradient(x)), start, jac=True
+                    lambda x: tuple(-v for v in self.value_and_gradient(x)),
+                    start,
+                    jac=True,
+                    method="L-BFGS-B",
                 )
             else:
                 found = minimize(lambda x: -self.value(x), start, method="Nelder-Mead")

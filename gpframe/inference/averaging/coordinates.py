@@ -16,10 +16,7 @@ class Coordinates:
 
     def __init__(self, evaluator: Evaluator, space: Space, modes: Sequence[Mode]) -> None:
         self.evaluator, self.space, self.modes = evaluator, space, list(modes)
-        layout = space.layout
-        ends = np.transpose([entry.prior_quantiles([0.16, 0.84]) for entry in layout.learned])
-        low, high = (space.position(layout.unconstrain(end)) for end in ends)
-        self.prior = Mode((low + high) / 2, np.diag(np.clip((high - low) / 2, 1e-3, None)))
+        self.prior = space.prior
 
     def __call__(self, positions: Array) -> tuple[Findings, Array]:
         """What is found at these positions, and the log Jacobian of their vectors."""

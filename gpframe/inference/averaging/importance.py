@@ -1,11 +1,9 @@
 """Adaptive importance sampling from a mixture of Student's t distributions, one at each mode."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.sequences import halton
@@ -13,11 +11,8 @@ from gpframe.inference.averaging.coordinates import Coordinates
 from gpframe.inference.averaging.evaluator import Findings
 from gpframe.inference.averaging.reduction import features
 from gpframe.samplers.proposal import StudentMixture
-from gpframe.samplers.target import Mode
 
 MOST_ROUNDS = 5
-LEAST_SHARE = 0.05  # of the points, for each mode
-PRIOR_SHARE = 0.2
 ERROR = 0.1  # the squared error of the predictions, in their sds, that each wanted point may bring
 
 
@@ -43,26 +38,16 @@ def weighed(found: Findings, log_proposal: Array) -> Sample:
     return Sample(found, weights / weights.sum(), top + math.log(weights.mean()))
 
 
-def around(modes: Sequence[Mode]) -> StudentMixture:
-    centres, roots, log_masses = map(np.array, zip(*modes, strict=True))
-    shares = np.maximum(special.softmax(log_masses), LEAST_SHARE)
-    return StudentMixture(shares / shares.sum(), centres, roots)
-
-
 def importance_sample(coordinates: Coordinates, wanted: float) -> Sample:
     """Rounds of quasi-random points, until they are worth `wanted` independent ones.
 
-    The first proposal includes the prior, which has the shape of any plateau where a parameter
-    ceases to matter. Each later one is fitted to the points so far, favouring those that change the
-    predictions most. Every point is weighed against all the proposals (Cornuet, Marin, Mira and
-    Robert, 2012). It gives up when that cannot be enough.
+    The first proposal includes the prior. Each later one is fitted to the points so far, favouring
+    those that change the predictions most. Every point is weighed against all the proposals
+    (Cornuet, Marin, Mira and Robert, 2012). It gives up when that cannot be enough.
     """
-    heavy, prior = coordinates.modes[0].log_mass, coordinates.prior
-    proposals = [
-        around([*coordinates.modes, prior._replace(log_mass=heavy + math.log(PRIOR_SHARE))])
-    ]
-    size, count = len(prior.centre), 2 * math.ceil(wanted)
-    uniform = halton(MOST_ROUNDS * count, size + 3).reshape(MOST_ROUNDS, count, -1)
+    proposals = [StudentMixture.around(coordinates.modes, coordinates.prior)]
+    size, count = proposals[0].size, 2 * math.ceil(wanted)
+    uniform = halton(MOST_ROUNDS * count, size + 2).reshape(MOST_ROUNDS, count, -1)
     positions = proposals[0].transform(uniform[0])
     found, jacobian = coordinates(positions)
     for done in range(1, MOST_ROUNDS + 1):
@@ -82,7 +67,7 @@ def importance_sample(coordinates: Coordinates, wanted: float) -> Sample:
             sample.weights > 0,
         )
         given = positions[usable], log_target[usable], log_proposal[usable]
-        proposals.append(proposals[-1].refit(*given, explore=False, new_parts=1))
+        proposals.append(proposals[-1].refit(*given))
         more = proposals[-1].transform(uniform[done])
         more_found, more_jacobian = coordinates(more)
         positions, found = np.vstack([positions, more]), found.join(more_found)

@@ -6,7 +6,6 @@ number of parameters, where that of importance sampling grows exponentially.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -14,7 +13,8 @@ from scipy import special
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.sequences import halton
 from gpframe.inference.averaging.coordinates import Coordinates
-from gpframe.inference.averaging.importance import Sample, around, effective
+from gpframe.inference.averaging.importance import Sample, effective
+from gpframe.samplers.proposal import StudentMixture
 from gpframe.samplers.target import Target
 
 KEPT_SHARE = 0.4  # of the points, that each step in β leaves effective
@@ -56,10 +56,10 @@ class _Points:
     """Each row of `state` is a position, log p and its gradient."""
 
     def __init__(self, target: Target, count: int) -> None:
-        self.target, self.proposal = target, replace(around(target.modes), stretched=0.0)
+        self.target, self.proposal = target, StudentMixture.around(target.modes)
         self.root = target.modes[0].root
         self.size, self.rng = len(self.root), np.random.default_rng(0)
-        self.state = self._at(self.proposal.transform(halton(count, self.size + 3)))
+        self.state = self._at(self.proposal.transform(halton(count, self.size + 2)))
         self.step_size = self.size**-0.25
 
     def _at(self, positions: Array) -> Array:

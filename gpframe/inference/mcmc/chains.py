@@ -1,11 +1,14 @@
-"""A posterior held as draws. `draws["values"]` is (chains, draws, values)."""
+"""A posterior held as draws. `draws["values"]` is (chains, draws, values).
+
+Its records hold the draws, and the "kept" ones that predict, unless all of them do.
+"""
 
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.report import plural
 from gpframe.inference.fit import Fit, Points
-from gpframe.inference.latent.base import Latent
 from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.latent.sampled import SampledLatent
 from gpframe.inference.mcmc.joint import lag_one
@@ -23,22 +26,53 @@ def draws_of(fit: Fit) -> Draws:
     return {n.removeprefix(DRAWS): v for n, v in fit.records.items() if n.startswith(DRAWS)}
 
 
+def named(draws: Draws) -> dict[str, Array]:
+    """The inverse of `draws_of`."""
+    return {DRAWS + name: values for name, values in draws.items()}
+
+
+class SampledFit(Fit):
+    @lazy
+    def problem(self) -> Problem:  # type: ignore[override]
+        """The coefficients have draws, even where predictions integrate them out."""
+        return self.gps.problem.integrating(False)
+
+
 def restore(problem: Problem, records: dict[str, Array]) -> Fit:
-    values = records[DRAWS + "values"]
-    values = values.reshape(values.shape[0] * values.shape[1], -1)
-    points = Points(values, np.full(len(values), 1 / len(values)))
-    if DRAWS + "f" in records:
-        latent: Latent = SampledLatent(problem, records["anchors"])
-        states = records[DRAWS + "f"].reshape(len(values), len(problem.functions), -1)
-        states = states if len(problem.functions) > 1 else states[:, 0]
-        leaves = [leaf for one in problem.functions for leaf, _ in one.kernel.leaves()]
-        of_kernel = [slot for leaf in leaves for slot in leaf.free.values()]
-        runs = changes(values[:, problem.layout.free[problem.layout.positions(of_kernel)]])
-        return Fit(WeightedGPs(latent, values, points.weights, states, runs), points, records)
+    values = np.vstack(records[DRAWS + "values"])
+    if (kept := records.get("kept.values")) is None:
+        gps = every_draw(problem, records)
+    elif "kept.f" in records:
+        gps = _given_f(problem, None, kept, records["kept.weights"], records["kept.f"])
+    else:
+        latent = ExactLatent(problem.integrating())
+        gps = WeightedGPs(latent, kept, records["kept.weights"], kept[:, :0])
+    return SampledFit(gps, Points(values, np.full(len(values), 1 / len(values))), records)
+
+
+def every_draw(problem: Problem, records: dict[str, Array]) -> WeightedGPs:
+    values = np.vstack(records[DRAWS + "values"])
+    if (f := records.get(DRAWS + "f")) is not None:
+        return _given_f(
+            problem, records["anchors"], values, np.full(len(values), 1 / len(values)), f
+        )
     new = changes(values)  # a draw that repeats the one before only adds to its weight
     weights = np.bincount(np.cumsum(new) - 1) / len(values)
-    gps = WeightedGPs(ExactLatent(problem), values[new], weights, np.zeros((len(weights), 0)))
-    return Fit(gps, points, records)
+    return WeightedGPs(ExactLatent(problem), values[new], weights, values[new, :0])
+
+
+def _given_f(
+    problem: Problem, anchors: Array | None, values: Array, weights: Array, f: Array
+) -> WeightedGPs:
+    functions, layout = problem.functions, problem.layout
+    states = (
+        f.reshape(len(values), len(functions), -1) if functions[1:] else f.reshape(len(values), -1)
+    )
+    slots = [
+        slot for one in functions for leaf, _ in one.kernel.leaves() for slot in leaf.free.values()
+    ]
+    runs = changes(values[:, layout.free[layout.positions(slots)]])
+    return WeightedGPs(SampledLatent(problem, anchors), values, weights, states, runs)
 
 
 def changes(values: Array) -> Array:

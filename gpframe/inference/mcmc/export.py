@@ -10,7 +10,7 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
 from gpframe.inference.fit import Fit
-from gpframe.inference.mcmc.chains import changes, draws_of
+from gpframe.inference.mcmc.chains import changes, draws_of, every_draw
 from gpframe.inference.space import Space
 from gpframe.inference.target import PriorTarget
 from gpframe.kernels.functional import VALUE
@@ -77,15 +77,16 @@ def _per_row(fit: Fit, compute: Callable[[Fit], Array], shape: tuple[int, ...]) 
 
 
 def _components(fit: Fit) -> Array:
-    """Which of the fit's conditioned GPs each draw is, where f is integrated out."""
+    """Which component of `every_draw` each draw is, where f is integrated out."""
     return np.cumsum(changes(fit.points.values)) - 1
 
 
 def _training_f(fit: Fit) -> Array:
-    problem, f = fit.problem, fit.gps.states
+    problem, gps = fit.problem, every_draw(fit.problem, fit.records)
+    f = gps.states
     if "f" not in draws_of(fit):
         rng = np.random.default_rng([int(fit.records["seed"]), 0])
-        f = fit.gps.sample(_components(fit), problem.distinct, VALUE, None, rng)
+        f = gps.sample(_components(fit), problem.distinct, VALUE, None, rng)
     return problem.stack(problem.split(f))[..., problem.repeats.group]
 
 
@@ -96,12 +97,11 @@ def _function(index: int, fit: Fit) -> Array:
 
 def _log_likelihood(fit: Fit) -> Array:
     """Given f where that was sampled, and otherwise given the other rows."""
-    data, likelihood = fit.problem.data, fit.gps.likelihood(fit.gps.values)
+    data, gps = fit.problem.data, every_draw(fit.problem, fit.records)
+    likelihood = gps.likelihood(gps.values)
     if "f" in draws_of(fit):
         return likelihood.log_density(data.y, _training_f(fit), **data.known)
-    return likelihood.predict(*fit.gps.left_out(), **data.known).log_density(data.y)[
-        _components(fit)
-    ]
+    return likelihood.predict(*gps.left_out(), **data.known).log_density(data.y)[_components(fit)]
 
 
 def _replicates(fit: Fit) -> Array:

@@ -79,16 +79,16 @@ class MCMC(Inference):
 
     def fit(self, problem: Problem, rng: np.random.Generator) -> Fit:
         self.schedule.require_room(len(problem.layout.start_values))
-        problem, records = self._with_solver(problem), {}
+        problem = self._with_solver(problem)
         if self.samples_f(problem.likelihood):
-            sampler = self.sampler or FittedProposal()
-            roots, draws = sample_latent(problem, sampler, self.latent_sampler, self.schedule, rng)
-            records["anchors"] = roots.anchors
+            samplers = self.sampler or FittedProposal(), self.latent_sampler
+            records = sample_latent(problem, *samplers, self.schedule, rng)
         else:
-            many = len(problem.layout.learned) >= NUTS_FROM
+            integrated = problem.integrating()
+            many = len(integrated.layout.learned) >= NUTS_FROM
             sampler = self.sampler or (NUTS() if many else FittedProposal())
-            problem, draws = sample_parameters(problem, sampler, self.schedule, rng)
-        records |= {chains.DRAWS + name: values for name, values in draws.items()}
+            planned, records = sample_parameters(integrated, sampler, self.schedule, rng)
+            problem = planned.integrating(False)
         fit = chains.restore(problem, records | {"seed": np.array(rng.integers(2**63))})
         chains.diagnose(fit).warn(*fit.limits_reached())
         return fit
@@ -101,7 +101,8 @@ class MCMC(Inference):
         return self.fit(problem, np.random.default_rng([int(fit.records["seed"]), 3]))
 
     def for_loo(self, fit: Fit) -> WeightedGPs:
-        return fit.gps.under(fit.gps.latent.on(fit.problem.integrating()))
+        gps = chains.every_draw(fit.problem, fit.records)
+        return gps.under(gps.latent.on(fit.problem.integrating()))
 
     def _with_solver(self, problem: Problem) -> Problem:
         if self.samples_f(problem.likelihood):

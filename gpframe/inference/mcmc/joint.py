@@ -67,27 +67,19 @@ class GivenZ(PriorTarget):
     That leaves each move exact, and lets a sampler learn from its proposals across moves of z.
     """
 
-    is_fleeting, has_gradient = True, False
+    has_gradient, most_tries = False, 2  # each costs two factorisations, and z stays as it is
 
     def __init__(self, setting: Setting, sites: Array, here: Whitened, z: Array) -> None:
         super().__init__(setting.space)
         self.setting, self.sites, self.z, self.modes = setting, sites, z, setting.modes
-        self.seen = [here]
+        self.here = here
         self.offset = -0.5 * float(z @ z)  # leaves an importance-sampling estimate of the evidence
 
-    def whitened(self, values: Array) -> Whitened:
-        for known in self.seen:
-            if (np.abs(known.values - values) <= 1e-14 * np.abs(values)).all():
-                return known
-        new = self.setting.whitened(self.sites, values)
-        self.seen = [*self.seen[-4:], new]
-        return new
-
-    def evidence(self, values: Array) -> float:
-        return self.whitened(values).joint(self.z) - self.offset
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "seen": []}
+    def evidence(self, values: Array) -> tuple[float, Whitened]:
+        there = self.here
+        if (np.abs(there.values - values) > 1e-14 * np.abs(values)).any():
+            there = self.setting.whitened(self.sites, values)
+        return there.joint(self.z) - self.offset, there
 
 
 class GivenV(PriorTarget):
@@ -99,10 +91,10 @@ class GivenV(PriorTarget):
         super().__init__(setting.space)
         self.problem, self.roots, self.v = setting.problem, setting.roots, v
 
-    def evidence(self, values: Array) -> float:
+    def evidence(self, values: Array) -> tuple[float, None]:
         problem = self.problem
         f = self.roots.trend(values) + self.roots.at(values) @ self.v
-        return float(log_likelihood(problem, problem.likelihood.bind(values), f))
+        return float(log_likelihood(problem, problem.likelihood.bind(values), f)), None
 
 
 class JointChain(Chain):
@@ -116,7 +108,9 @@ class JointChain(Chain):
             self.latent: Any = setting.latent_sampler.walker(self.here, z, rng)
         else:
             self.latent = SplitWalker(self.here, z[None], rng, MOST_KICKS, ACCEPTANCE)
-        self.walker = setting.sampler.walker(GivenZ(setting, sites, self.here, z), position, rng)
+        self.walker: Any = setting.sampler.walker(
+            GivenZ(setting, sites, self.here, z), position, rng
+        )
         self.strides: list[StepSize] = []
 
     @property
@@ -139,12 +133,25 @@ class JointChain(Chain):
         target = GivenZ(self.setting, self.sites, self.here, self.z)
         self.walker.place(target, position)
         statistics |= self.walker.step(warming)
-        here = target.whitened(self.setting.space.prepare(self.walker.position)[1:])
-        if here is not self.here:
+        if (here := self.walker.lp.note) is not self.here:
             self._settle(here, self.z)
-        v = here.v(self.z)
         statistics["lp"] += target.offset + here.log_det
-        return statistics | {"values": here.values, "z": self.z, "white": v, "f": here.f(v)}
+        return statistics | self._state()
+
+    def _state(self) -> dict[str, Array]:
+        v = self.here.v(self.z)
+        values = self.setting.roots.completed(self.here.values, v)
+        return {"values": values, "z": self.z, "white": v, "f": self.here.f(v)}
+
+    def branch(self, values: Array, v: Array, count: int) -> list[dict[str, Array]]:
+        """A draw that was made, and those that follow it while its parameters are held."""
+        here = self.setting.whitened(self.sites, values)
+        self._settle(here, here.z(v))
+        states = [self._state()]
+        while len(states) < count:
+            self.latent.step(False)
+            states.append(self._state())
+        return states
 
     def _move_given_v(self, position: Array, warming: bool) -> Array:
         """One random-walk step in each parameter, as v holds some far more tightly than others."""

@@ -1,18 +1,24 @@
 """MCMC on the latent values, for any likelihood."""
 
+import math
+
 import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
 from gpframe.inference.deterministic import best_approximation
+from gpframe.inference.fit import Points
 from gpframe.inference.latent.base import Marginalised
 from gpframe.inference.latent.laplace import LaplaceLatent
+from gpframe.inference.latent.sampled import kernel_is_learned
 from gpframe.inference.mcmc import joint
+from gpframe.inference.mcmc.chains import named
 from gpframe.inference.mcmc.collapsed import posterior_target
+from gpframe.inference.mcmc.thinning import thinned
 from gpframe.inference.mcmc.whitening import Roots, Whitened
 from gpframe.inference.problem import Problem
 from gpframe.samplers import Sampler
-from gpframe.samplers.driver import Draws, Schedule
+from gpframe.samplers.driver import Schedule
 from gpframe.samplers.split import SplitWalker
 from gpframe.samplers.target import starts_apart
 
@@ -25,18 +31,25 @@ def sample_latent(
     latent_sampler: Sampler | None,
     schedule: Schedule,
     rng: np.random.Generator,
-) -> tuple[Roots, Draws]:
-    rows, layout = len(problem.distinct) * len(problem.functions), problem.layout
+) -> dict[str, Array]:
+    """The fit's records."""
+    rows, layout = len(problem.distinct) * len(problem.functions), problem.layout.integrating()
     matrices = 5 + (25 * schedule.chains if layout.learned else 0)
     require_memory(
         rows * (matrices * rows + 6 * schedule.chains * schedule.draws),
         f"Sampling f at {rows:,} inputs",
         "Use inference=Laplace() with solver=InducingPoints(500).",
     )
-    streams = schedule.streams(rng)
+    problem, streams = problem.integrating(), schedule.streams(rng)
     if layout.learned:
         return _sample_jointly(problem, sampler, latent_sampler, schedule, streams)
     return _sample_f(problem, latent_sampler, schedule, streams)
+
+
+def _identified(problem: Problem, values: Array) -> Array:
+    """These stacked values, with a set order of terms and a set average of the classes."""
+    flat = problem.layout.relabelled(values.reshape(-1, values.shape[-1]))
+    return Points(flat, np.ones(len(flat))).centred(problem).values.reshape(values.shape)
 
 
 def _guide(problem: Problem) -> Marginalised:
@@ -69,7 +82,7 @@ def _sample_f(
     sampler: Sampler | None,
     schedule: Schedule,
     streams: list[np.random.Generator],
-) -> tuple[Roots, Draws]:
+) -> dict[str, Array]:
     values, roots = problem.layout.start_values, Roots(problem, problem.layout.start_values)
     target = Whitened(problem, roots, _sites(problem, values), values)
     starts = np.array([joint.first_z(target, rng) for rng in streams])
@@ -79,9 +92,9 @@ def _sample_f(
     else:
         draws = schedule.run([SplitWalker(target, starts, streams[0], MOST_KICKS)])
     z = draws.pop("position")
-    draws["f"] = target.f(target.v(z.reshape(-1, z.shape[2])).reshape(z.shape))
-    draws["values"] = problem.layout.values(z[..., :0])
-    return roots, draws
+    v = target.v(np.vstack(z)).reshape(z.shape)
+    draws |= {"f": target.f(v), "values": _identified(problem, roots.completed(values, v))}
+    return named(draws) | {"anchors": roots.anchors}
 
 
 def _sample_jointly(
@@ -90,7 +103,7 @@ def _sample_jointly(
     latent_sampler: Sampler | None,
     schedule: Schedule,
     streams: list[np.random.Generator],
-) -> tuple[Roots, Draws]:
+) -> dict[str, Array]:
     guide = posterior_target(_guide(problem))
     space = guide.space
     values = space.prepare(guide.modes[0].centre)[1:]
@@ -102,8 +115,18 @@ def _sample_jointly(
     draws = schedule.run(
         chains, joint.retune, 25 * (len(problem.distinct) * len(problem.functions)) ** 2
     )
-    draws["values"] = problem.layout.relabelled(draws["values"])
-    if (places := problem.alike).size:
-        draws["values"][..., places] -= draws["values"][..., places].mean(axis=-2, keepdims=True)
-    del draws["position"], draws["z"], draws["white"]
-    return roots, draws
+    del draws["position"], draws["z"]
+    values, v = np.vstack(draws["values"]), np.vstack(draws.pop("white"))
+    draws["values"] = _identified(problem, draws["values"])
+    records = named(draws) | {"anchors": roots.anchors}
+    if not kernel_is_learned(problem):  # then one factorisation serves every draw
+        return records
+    # Given the parameters f is cheap to draw, so each value that is kept gets several draws of it.
+    chosen, shares = thinned(guide.objective, values, streams[0])
+    if (count := math.ceil(len(values) / 2 / len(chosen))) == 1:
+        return records
+    with np.errstate(all="ignore"):
+        states = [s for i in chosen for s in chains[0].branch(values[i], v[i], count)]
+    values, f = (np.array([state[name] for state in states]) for name in ("values", "f"))
+    kept = {"values": _identified(problem, values), "f": f, "weights": shares.repeat(count) / count}
+    return records | {f"kept.{name}": array for name, array in kept.items()}

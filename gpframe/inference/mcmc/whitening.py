@@ -4,13 +4,14 @@ f = mean + L v, where L Lᵀ = K, so that v is N(0, I) beforehand. Given Gaussia
 precision RᵀR and mean μ, and v = μ + R⁻¹ z. The sites only choose the coordinates: the density of
 z uses the true likelihood. As the parameters move, z is nearly independent of them.
 
-Several latent functions lie end to end in one f.
+The first entries of v are the mean's coefficients, wherever their priors are normal. Several latent
+functions lie end to end in one f.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, helmert, lapack
+from scipy.linalg import blas, block_diag, helmert, lapack
 
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, NotPositiveDefinite, pivoted_root
@@ -36,31 +37,46 @@ class Roots:
         # How independent GPs make up the functions. Those of classes are made to add up to 0.
         count = len(problem.functions)
         self.mixing = helmert(count).T if problem.likelihood.is_relative else np.eye(count)
-        self.fixed, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
+        trends = [function.trend for function in problem.functions]
+        self.solved, self.centre, self.scale, self.prior_mean = (
+            np.concatenate([getattr(trend, name) for trend in trends])
+            for name in ("solved", "centre", "scale", "prior_mean")
+        )
+        each = block_diag(*(trend.regressors.T for trend in trends)).reshape(count, len(X), -1)
+        self.regressors = np.vstack(np.tensordot(self.mixing @ self.mixing.T, each, 1))
+        root, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
         if not len(anchors):
             raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
-        self.anchors = anchors
         if self.moves:
-            self.fixed = np.zeros((0, 0))
             self.anchors = np.append(anchors, np.setdiff1d(np.arange(len(X)), anchors))
             self.plan, self.unsort = Dense().plan(kernel, X[self.anchors]), np.argsort(self.anchors)
+        else:
+            self.anchors, self.fixed = anchors, np.hstack([self.regressors, root])
 
     def at(self, values: Array) -> Array:
         if not self.moves:
             return self.fixed
         first, *others = (function.kernel for function in self.problem.functions)
         root = self._of(first.bind(values))
-        if not others:
-            return root
-        roots = [root, *(root if one is first else self._of(one.bind(values)) for one in others)]
-        whole = np.einsum("jk,jab->jabk", self.mixing, roots)
-        return whole.reshape(len(roots) * len(root), -1)
+        if others:
+            roots = [
+                root,
+                *(root if one is first else self._of(one.bind(values)) for one in others),
+            ]
+            root = np.einsum("jk,jab->jabk", self.mixing, roots).reshape(len(self.regressors), -1)
+        return np.hstack([self.regressors, root])
 
     def trend(self, values: Array) -> Array:
-        if len(self.mixing) == 1:
-            return self.problem.trend(values)
+        """The prior mean of f."""
         trends = [function.trend(values) for function in self.problem.functions]
-        return (self.mixing @ self.mixing.T @ trends).ravel()
+        return (self.mixing @ self.mixing.T @ trends).ravel() + self.regressors @ self.prior_mean
+
+    def completed(self, values: Array, v: Array) -> Array:
+        """These values, with the coefficients that v holds. Both may be stacked."""
+        values = values + np.zeros((*v.shape[:-1], 1))
+        own = self.prior_mean + v[..., : len(self.solved)]
+        values[..., self.solved] = self.centre + self.scale * own
+        return values
 
     def _of(self, kernel: Kernel) -> Array:
         jitter = np.full(len(self.X), JITTER * kernel.variance(self.X).max())

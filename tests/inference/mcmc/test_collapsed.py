@@ -14,10 +14,12 @@ from strategies import best_value
 from gpframe import Learned, Model, datasets
 from gpframe.distributions.marginals import MixedMarginals, NormalMarginals
 from gpframe.inference import MCMC
+from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.mcmc.collapsed import posterior_target
 from gpframe.kernels import Linear, Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
-from gpframe.priors import Gamma, HalfNormal, Jeffreys, LogNormal, Prior, Uniform
+from gpframe.means import LinearMean, ParametricMean
+from gpframe.priors import Gamma, HalfNormal, Jeffreys, LogNormal, Normal, Prior, Uniform
 from gpframe.samplers import NUTS, EllipticalSlice, SamplingWarning, Slice
 
 rng = np.random.default_rng(0)
@@ -157,28 +159,74 @@ def small():
     return Model(kernel, Gaussian(LogNormal(-1, 0.3)), MCMC(draws=400, warmup=200), mean=0)
 
 
-def test_predictions_are_the_mixture_over_the_draws(small):
+def test_predictions_are_the_mixture_over_the_draws_to_within_its_error(small):
     posterior, grid = small.fit(X, Y, rng=0), np.array([-1.0, 2.0, 2.2, 7.0])
-    draws = {name: values.ravel() for name, values in draws_of(posterior).items()}
-    means, covariances = [], []
-    for amplitude, lengthscale, noise_sd in zip(*draws.values(), strict=True):
-        k = Matern32(amplitude, lengthscale)
-        gain = np.linalg.solve(k(X) + noise_sd**2 * np.eye(len(X)), k(X, grid)).T
-        means.append(gain @ Y)
-        covariances.append(k(grid) - gain @ k(X, grid))
-    covariance = np.mean(covariances, axis=0) + np.cov(np.transpose(means), ddof=0)
-    latent, predictive = posterior.latent(grid), posterior.predictive(grid)
-    assert_allclose(latent.mean, np.mean(means, axis=0))
-    assert_allclose(latent.covariance, covariance, atol=1e-12)
-    assert_allclose(latent.variance, covariance.diagonal())
-    noise = draws["noise_sd"][:, None] ** 2
-    each = stats.norm(means, np.sqrt(np.einsum("sii->si", np.array(covariances)) + noise))
-    assert_allclose(each.cdf(predictive.quantile(0.975)).mean(axis=0), 0.975, atol=1e-7)
-    assert_allclose(predictive.log_density(0.3), np.log(each.pdf(0.3).mean(axis=0)))
+    amplitude, lengthscale, noise_sd = (v.reshape(-1, 1, 1) for v in posterior.draws.values())
+
+    def k(left, right):
+        s = 3**0.5 * np.abs(left[:, None] - right) / lengthscale
+        return amplitude**2 * (1 + s) * np.exp(-s)
+
+    gain = np.linalg.solve(k(X, X) + noise_sd**2 * np.eye(len(X)), k(X, grid)).mT
+    means, covariances = gain @ Y, k(grid, grid) - gain @ k(X, grid)
+    covariance = covariances.mean(axis=0) + np.cov(means.T, ddof=0)
+    latent, predictive, sd = (
+        posterior.latent(grid),
+        posterior.predictive(grid),
+        covariance.diagonal() ** 0.5,
+    )
+    error = 1 / np.sqrt(len(means) / 2)  # in sds: that of half as many independent draws of f
+    assert_allclose((latent.mean - means.mean(axis=0)) / sd, 0, atol=error)
+    assert_allclose((latent.covariance - covariance) / np.outer(sd, sd), 0, atol=2 * error)
+    each = stats.norm(means, np.sqrt(covariances.diagonal(0, 1, 2) + noise_sd[:, 0] ** 2))
+    assert_allclose(each.cdf(predictive.quantile(0.975)).mean(axis=0), 0.975, atol=0.16 * error)
+    assert_allclose(predictive.log_density(0.3), np.log(each.pdf(0.3).mean(axis=0)), atol=2 * error)
     offsets = predictive.sample(8000, rng=0) - latent.mean
     assert_mean([offsets[:, 1] * offsets[:, 2]], covariance[1, 2])
-    assert_mean([offsets[:, 1] ** 2], covariance[1, 1] + noise.mean())
-    assert posterior.parameters["amplitude"] == pytest.approx(np.median(draws["amplitude"]), 1e-12)
+    assert posterior.parameters["amplitude"] == pytest.approx(np.median(amplitude), 1e-12)
+
+
+def test_more_draws_predict_where_the_parameters_are_all_the_uncertainty():
+    mean = ParametricMean(lambda x, rate: np.sin(rate * x), rate=Normal(1, 0.2))
+    posterior = Model(Matern32(1e-4, 1), Gaussian(0.3), MCMC(500, 100), mean=mean).fit(X, Y, rng=0)
+    curves = np.sin(3 * posterior.draws["mean.rate"].ravel())
+    ends = np.ravel(posterior.latent([3.0]).interval(0.95))
+    assert_allclose(np.mean(curves[:, None] < ends, axis=0), [0.025, 0.975], atol=0.002)
+
+
+@pytest.mark.parametrize("noise_sd", [0.3, LogNormal(np.log(0.3), 1e-3)], ids=["fixed", "learned"])
+@pytest.mark.parametrize("latent_sampler", [None, EllipticalSlice()], ids=["collapsed", "with f"])
+def test_coefficients_are_those_of_bayesian_regression(noise_sd, latent_sampler):
+    mean, kernel = LinearMean(Normal(1, 2), Normal(1, 2), origin=0), Matern32(0.7, 1.5)
+    model = Model(
+        kernel, Gaussian(noise_sd), MCMC(300, 50, latent_sampler=latent_sampler), mean=mean
+    )
+    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
+        posterior = model.fit(X, Y, rng=0)
+    intercept, slope = (v for name, v in posterior.draws.items() if name != "noise_sd")
+    H = np.column_stack([np.ones(len(X)), X])
+    weighted = np.linalg.solve(kernel(X) + 0.09 * np.eye(len(X)), H)
+    covariance = np.linalg.inv(H.T @ weighted + np.eye(2) / 4)
+    centre = covariance @ (weighted.T @ Y + 1 / 4)
+    for row in np.array([[1, 0], [0, 1], [1, 2.5], [1, 40]]):
+        found, variance = row[0] * intercept + row[1] * slope, row @ covariance @ row
+        assert_moments(found, row @ centre, variance**0.5)
+    assert_mean(found, posterior.latent([40.0]).mean[0], (variance / 600) ** 0.5)
+
+
+@pytest.mark.parametrize("kernel", [Matern52(), Matern32(2, columns=1) + Linear()], ids=repr)
+def test_densities_that_are_found_together_equal_those_found_alone(kernel):
+    columns = np.column_stack([X, np.cos(7 * X)]).round()  # some rows repeat
+    target = posterior_target(
+        ExactLatent(Model(kernel, mean="linear").objective(columns, Y).problem.integrating())
+    )
+    points = target.modes[0].centre + np.random.default_rng(0).normal(
+        size=(6, len(target.modes[0].centre))
+    )
+    for point, together in zip(points, target.prepare(points), strict=True):
+        alone = target.value(point)
+        assert together == pytest.approx(alone)
+        assert_allclose(together.note[0], alone.note[0], atol=1e-9)
 
 
 def test_a_mixtures_quantile_is_not_a_normals():

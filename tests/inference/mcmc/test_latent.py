@@ -1,5 +1,6 @@
 """MCMC on the latent values."""
 
+import functools
 import warnings
 
 import joblib
@@ -16,7 +17,7 @@ from gpframe.inference.space import Space
 from gpframe.kernels import Matern32, SquaredExponential
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Poisson, StudentT
 from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal
-from gpframe.samplers import NUTS, EllipticalSlice, FittedProposal, SamplingWarning, Slice
+from gpframe.samplers import NUTS, EllipticalSlice, FittedProposal, SamplingWarning
 from gpframe.samplers.split import SplitWalker
 from gpframe.samplers.step_size import StepSize
 from gpframe.samplers.target import Mode
@@ -139,8 +140,13 @@ SITES = np.array([np.full(4, 0.4), [0.3, -0.2, 0.0, 0.5]])
 
 
 def problem_of(model):
-    problem = model.objective(POINTS, [0, 1, 1, 0]).problem
-    return lambda y: problem.with_data(type(problem.data)(problem.data.X, y))
+    problem = model.objective(POINTS, [0, 1, 1, 0]).problem.integrating()
+    return cache_by_labels(lambda y: problem.with_data(type(problem.data)(problem.data.X, y)))
+
+
+def cache_by_labels(function):
+    cached = functools.cache(lambda labels: function(np.array(labels, dtype=float)))
+    return lambda y: cached(tuple(y))
 
 
 @pytest.mark.parametrize(
@@ -185,29 +191,28 @@ def test_geweke_for_the_joint_chain(given_v):
     model = Model(Matern32(*priors[:2]), BernoulliProbit(), mean=priors[2])
     given = problem_of(model)
     problem = given(np.zeros(4))
-    layout, space, roots = (
-        problem.layout,
-        Space(problem.layout),
-        Roots(problem, problem.layout.start_values),
-    )
+    layout, space = problem.layout, Space(problem.layout)
+    roots, modes = Roots(problem, layout.start_values), [Mode(np.zeros(2), 0.5 * np.eye(2))]
 
     def f(state):
-        values, v = state
-        return (values[2] + roots.at(values) @ v)[problem.repeats.group]
+        values, v = state  # the mean is the first of v, in its prior's sds
+        return (0.5 * v[0] + roots.at(values)[:, 1:] @ v[1:])[problem.repeats.group]
 
     def transition(state, y, rng):
-        modes = [Mode(np.zeros(3), 0.5 * np.eye(3))]
-        setting = joint.Setting(
-            given(y), space, roots, modes, Slice(), None, joint.Growth(1, -1, -0.5)
-        )
-        chain = joint.JointChain(setting, SITES, space.position(layout.unconstrain(state[0])), rng)
+        growth = joint.Growth(1, -1, -0.5)
+        setting = joint.Setting(given(y), space, roots, modes, EllipticalSlice(), None, growth)
+        chain = joint.JointChain(setting, SITES, space.position(layout.vector(state[0])), rng)
         chain._settle(chain.here, chain.here.z(state[1]))
-        chain.strides = [StepSize(0.5, 0.4) for _ in range(3)] * given_v
+        chain.strides = [StepSize(0.5, 0.4) for _ in range(2)] * given_v
         record = chain.step(False)
         return record["values"], record["white"]
 
+    def from_the_prior(rng):
+        values = np.hstack([prior.sample(1, rng) for prior in priors])
+        return values, np.append(values[2] / 0.5, rng.normal(size=3))
+
     result = geweke(
-        lambda rng: (np.hstack([prior.sample(1, rng) for prior in priors]), rng.normal(size=3)),
+        from_the_prior,
         lambda state, rng: model.likelihood.draw(f(state), rng),
         transition,
         lambda state, y: {"values": state[0], "squares": state[0] ** 2, "f": f(state)},
