@@ -1,6 +1,7 @@
 """A learned covariance between the levels of a categorical column."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +19,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_UNRESTRICTED = 5  # levels; beyond this the default rank is 2
+FEW_OUTPUTS, OUTPUT_ROWS = 5, 5  # levels; rows that a typical level has
+GROUP_SIGMA = 0.5  # of the log of a small group's scale
+
+
+def are_outputs(codes: Array) -> bool:
+    """Whether the levels may each have their own units, and are not just many small groups."""
+    counts = np.bincount(codes.astype(int))
+    return bool(len(counts) <= FEW_OUTPUTS or np.median(counts) >= OUTPUT_ROWS)
+
+
+@lru_cache(maxsize=32)
+def _lower_triangle(rows: int, columns: int, diagonal: int) -> tuple[Array, ...]:
+    return np.tril_indices(rows, diagonal, columns)
 
 
 class Categorical(Elementary):
@@ -81,8 +95,10 @@ class Categorical(Elementary):
         R, U, norms = self._factors()
 
         def pull_back(G: Array, gradient: Array) -> None:
-            totals = np.bincount(cells.ravel(), G.ravel(), size**2).tolist()  # leaves any device
-            by_R = np.reshape(totals, (size, size)) * np.outer(sds, sds)
+            totals = np.bincount(cells.ravel(), G.ravel(), size**2)
+            if type(totals) is not np.ndarray:
+                totals = np.array(totals.tolist())  # leaves any device
+            by_R = totals.reshape(size, size) * np.outer(sds, sds)
             by_R = by_R + by_R.T
             by_sd = (by_R * R).sum(axis=1)
             np.fill_diagonal(by_R, 0)
@@ -114,9 +130,13 @@ class Categorical(Elementary):
         return self.replace(levels=column.levels)
 
     def defaults(self, scales: Scales) -> Defaults:
-        sizes = np.array([scales.within(self.active[0], k).size for k in range(len(self.levels))])
+        # A few rows say too little of a group's scale to centre its prior.
+        sizes, sigma = np.ones(len(self.levels)), GROUP_SIGMA
+        if are_outputs(scales.X[:, self.active[0]]):
+            each = (scales.within(self.active[0], code) for code in range(len(self.levels)))
+            sizes, sigma = np.array([one.size for one in each]), 1.0
         ratios = [
-            Default.around(ratio, (ratio / 1e4, ratio * 1e4), reach=1.5).but(column=str(level))
+            Default.around(ratio, (ratio / 1e4, ratio * 1e4), 1.5, sigma).but(column=str(level))
             for level, ratio in zip(self.levels[1:], sizes[1:] / sizes[0], strict=True)
         ]
         # Factors could swap, turn and change sign. Each is tied to one level, with a positive load.
@@ -157,7 +177,7 @@ class Categorical(Elementary):
 
     def _places(self) -> tuple[Array, ...]:
         """The level and the factor of each loading."""
-        return np.nonzero(np.tri(len(self.levels), self._width(), -self._is_unrestricted()))
+        return _lower_triangle(len(self.levels), self._width(), -self._is_unrestricted())
 
     def _angles(self) -> Any:
         return 0.0 if self.loadings is None else self.loadings

@@ -162,6 +162,18 @@ def test_mistakes_are_named(attempt, message):
         attempt()
 
 
+def test_many_small_groups_share_a_scale_so_that_intervals_cover():
+    rng, group = np.random.default_rng(1), np.arange(800) % 40
+    X = np.column_stack([rng.random(800), group])
+    f = np.sin(5 * X[:, 0]) * rng.normal(1, 0.3, 40)[group] + rng.normal(0, 0.5, 40)[group]
+    model = Model(Matern52() * Categorical(columns=1))
+    latent = model.fit(X[:120], f[:120] + rng.normal(0, 0.2, 120)).latent(X[120:])
+    lower, upper = latent.interval(0.95)
+    shares = ((lower < f[120:]) & (f[120:] < upper)).reshape(-1, 40).mean(axis=0)
+    assert shares.mean() > 0.95 - 3 * shares.std(ddof=1) / np.sqrt(40)
+    assert np.std(latent.mean - f[120:]) < 0.5 * np.std(f)
+
+
 def test_intervals_cover_with_three_rows_a_level():
     rng, shares = np.random.default_rng(1), []
     frame = pd.DataFrame({"x": rng.uniform(0, 3, 309), "group": np.resize(list("abc"), 309)})

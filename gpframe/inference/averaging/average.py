@@ -32,6 +32,7 @@ FEW_ROWS = 6  # for each of many parameters: below that, predictions need more p
 # The divergence below which a few points serve if their weights are even, and whatever those are.
 SMALL, TINY = 0.06, 0.01
 MOST_WEIGHTED = 14  # parameters, beyond which plain importance weights are always too uneven
+MANY = 100  # parameters, beyond which resampling leaves one ancestor however many points there are
 CURVATURE_ACCURACY = (1e-8, 1e-4)  # nats, for the differences at a mode: on fewer rows, and on more
 GROWTH = 1.5  # in rows since the last search, from which an update searches again
 POOR_WEIGHTS = (
@@ -46,13 +47,15 @@ def fit(latent: Marginalised) -> Fit:
     if not objective.layout.learned:  # there are just the mean's coefficients
         return _coefficients_alone(latent, latent.evaluate(objective.layout.start_values))
     objective, peaks = modes(objective, ROUGH)
-    peaks = [peak for peak in peaks[:MOST_MODES] if peak.value > peaks[0].value - NEGLIGIBLE]
+    size = len(objective.layout.learned)
+    most = 1 if size > MANY else MOST_MODES
+    peaks = [peak for peak in peaks[:most] if peak.value > peaks[0].value - NEGLIGIBLE]
     objective = objective.to_within(CURVATURE_ACCURACY[len(latent.problem.distinct) > COSTLY_ROWS])
     target = PosteriorTarget(objective, peaks)
     evaluator = Evaluator(objective, objective.state)
     target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE
     plain = Coordinates(evaluator, space, target.modes)
-    rows, size = len(latent.problem.distinct), len(space.layout.learned)
+    rows = len(latent.problem.distinct)
     is_exact = isinstance(latent, ExactLatent)
     if is_exact and size > 6 and rows < min(FEW_ROWS * size, CHEAP_ITERATED):
         wanted *= 3
@@ -68,7 +71,9 @@ def fit(latent: Marginalised) -> Fit:
         sample = importance_sample(coordinates_for(evaluator, space, target.modes), wanted)
         if sample.effective >= wanted:
             return _result(evaluator, sample, records)
-    sample, arrived = tempered_sample(target, plain, max(16, round(0.6 * wanted)))
+    sample, arrived = tempered_sample(
+        target, plain, 16 if size > MANY else max(16, round(0.6 * wanted))
+    )
     return _result(evaluator, sample, records | {"reliable": np.array(arrived)})
 
 
