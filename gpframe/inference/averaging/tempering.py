@@ -19,7 +19,7 @@ from gpframe.samplers.target import Target
 
 KEPT_SHARE = 0.4  # of the points, that each step in β leaves effective
 MOST_STEPS = 25
-LEAPS, FINAL_MOVES = 3, 3
+FINAL_MOVES = 3
 ACCEPTANCE = 0.7
 
 
@@ -61,6 +61,7 @@ class _Points:
         self.size, self.rng = len(self.root), np.random.default_rng(0)
         self.state = self._at(self.proposal.transform(halton(count, self.size + 2)))
         self.step_size = self.size**-0.25
+        self.leaps = max(3, round(1.3 / self.step_size))  # for a path of over one sd
 
     def _at(self, positions: Array) -> Array:
         found = [self.target.value_and_gradient(x) for x in positions]
@@ -92,7 +93,7 @@ class _Points:
         momentum = self.rng.standard_normal(gradient.shape)
         step = self.step_size * self.rng.uniform(0.5, 1.5, (len(state), 1))
         before -= 0.5 * np.square(momentum).sum(axis=1)
-        for _ in range(LEAPS):
+        for _ in range(self.leaps):
             momentum += step / 2 * (gradient @ root)
             state = self._at(state[:, : self.size] + step * (momentum @ root.T))
             after, gradient = self._bridge(state, power)

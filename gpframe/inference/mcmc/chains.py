@@ -39,7 +39,7 @@ class SampledFit(Fit):
 
 
 def restore(problem: Problem, records: dict[str, Array]) -> Fit:
-    values = np.vstack(records[DRAWS + "values"])
+    values = np.concatenate(records[DRAWS + "values"])
     if (kept := records.get("kept.values")) is None:
         gps = every_draw(problem, records)
     elif "kept.f" in records:
@@ -51,7 +51,7 @@ def restore(problem: Problem, records: dict[str, Array]) -> Fit:
 
 
 def every_draw(problem: Problem, records: dict[str, Array]) -> WeightedGPs:
-    values = np.vstack(records[DRAWS + "values"])
+    values = np.concatenate(records[DRAWS + "values"])
     if (f := records.get(DRAWS + "f")) is not None:
         return _given_f(
             problem, records["anchors"], values, np.full(len(values), 1 / len(values)), f

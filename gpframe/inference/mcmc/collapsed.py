@@ -15,7 +15,7 @@ from gpframe.inference.problem import Problem
 from gpframe.inference.search.modes import ROUGH, modes, with_neighbours
 from gpframe.inference.target import PosteriorTarget
 from gpframe.parameters import Role
-from gpframe.samplers import Sampler
+from gpframe.samplers import FittedProposal, Sampler
 from gpframe.samplers.driver import Schedule
 from gpframe.samplers.target import Mode, Target
 
@@ -55,8 +55,12 @@ def _plateaus(target: PosteriorTarget) -> Iterator[Mode]:
     Few rows seldom rule those out. They have no mode to find, and other lengthscales than the mode.
     """
     layout, kernel = target.space.layout, target.objective.problem.kernel
-    for slots in filter(None, (layout.places(Role.NOISE), kernel.scale_slots())):
-        held = _HeldLow(target, layout.positions(slots))
+    scales = (
+        layout.positions(layout.places(Role.NOISE)),
+        layout.positions(kernel.scale_slots() or []),
+    )
+    for places in filter(len, scales):
+        held = _HeldLow(target, places)
         peak = held.ascend(held.low)
         if held.value(peak) > target.value(target.modes[0].centre) - NEGLIGIBLE:
             yield held.mode_at(peak)
@@ -69,11 +73,13 @@ def sample_parameters(
     latent, layout, shape = ExactLatent(problem), problem.layout, (schedule.chains, schedule.draws)
     if layout.learned:
         target = posterior_target(latent)
-        origins, target.modes = target.origins(), [*target.modes, *_plateaus(target)]
+        origins = target.origins()
+        if isinstance(sampler, FittedProposal):  # other samplers find them by their own steps
+            target.modes = [*target.modes, *_plateaus(target)]
         problem = target.objective.problem
         draws = sampler.run(target, origins, schedule, rng, 2 * problem.plan.footprint)
         values = latent.in_effect(layout.values(target.space.vector(draws.pop("position"))[0]))
-        chosen, shares = thinned(target.objective, np.vstack(values), rng)
+        chosen, shares = thinned(target.objective, np.concatenate(values), rng)
         coefficients = draws.pop("coefficients", 0.0)
     else:
         found = latent.evaluate(layout.start_values)
@@ -84,5 +90,5 @@ def sample_parameters(
         chosen, shares, (mean, root, *_) = np.arange(1), np.ones(1), found.gp.coefficients
         coefficients = mean[0] + rng.standard_normal((*shape, len(root))) @ root
     values[..., problem.trend.solved] = problem.trend.centre + problem.trend.scale * coefficients
-    kept = {"kept.values": np.vstack(values)[chosen], "kept.weights": shares}
+    kept = {"kept.values": np.concatenate(values)[chosen], "kept.weights": shares}
     return problem, named(draws | {"values": values}) | kept

@@ -92,7 +92,7 @@ def _sample_f(
     else:
         draws = schedule.run([SplitWalker(target, starts, streams[0], MOST_KICKS)])
     z = draws.pop("position")
-    v = target.v(np.vstack(z)).reshape(z.shape)
+    v = target.v(np.concatenate(z)).reshape(z.shape)
     draws |= {"f": target.f(v), "values": _identified(problem, roots.completed(values, v))}
     return named(draws) | {"anchors": roots.anchors}
 
@@ -116,7 +116,7 @@ def _sample_jointly(
         chains, joint.retune, 25 * (len(problem.distinct) * len(problem.functions)) ** 2
     )
     del draws["position"], draws["z"]
-    values, v = np.vstack(draws["values"]), np.vstack(draws.pop("white"))
+    values, v = np.concatenate(draws["values"]), np.concatenate(draws.pop("white"))
     draws["values"] = _identified(problem, draws["values"])
     records = named(draws) | {"anchors": roots.anchors}
     if not kernel_is_learned(problem):  # then one factorisation serves every draw

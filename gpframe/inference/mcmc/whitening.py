@@ -43,7 +43,7 @@ class Roots:
             for name in ("solved", "centre", "scale", "prior_mean")
         )
         each = block_diag(*(trend.regressors.T for trend in trends)).reshape(count, len(X), -1)
-        self.regressors = np.vstack(np.tensordot(self.mixing @ self.mixing.T, each, 1))
+        self.regressors = np.concatenate(np.tensordot(self.mixing @ self.mixing.T, each, 1))
         root, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
         if not len(anchors):
             raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
