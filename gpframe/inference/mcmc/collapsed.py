@@ -55,11 +55,8 @@ def _plateaus(target: PosteriorTarget) -> Iterator[Mode]:
     Few rows seldom rule those out. They have no mode to find, and other lengthscales than the mode.
     """
     layout, kernel = target.space.layout, target.objective.problem.kernel
-    scales = (
-        layout.positions(layout.places(Role.NOISE)),
-        layout.positions(kernel.scale_slots() or []),
-    )
-    for places in filter(len, scales):
+    noise, amplitudes = layout.places(Role.NOISE), kernel.scale_slots() or []
+    for places in filter(len, (layout.positions(noise), layout.positions(amplitudes))):
         held = _HeldLow(target, places)
         peak = held.ascend(held.low)
         if held.value(peak) > target.value(target.modes[0].centre) - NEGLIGIBLE:
@@ -83,10 +80,8 @@ def sample_parameters(
         coefficients = draws.pop("coefficients", 0.0)
     else:
         found = latent.evaluate(layout.start_values)
-        draws, values = (
-            {"lp": np.full(shape, found.log_evidence)},
-            layout.values(np.zeros((*shape, 0))),
-        )
+        draws = {"lp": np.full(shape, found.log_evidence)}
+        values = layout.values(np.zeros((*shape, 0)))
         chosen, shares, (mean, root, *_) = np.arange(1), np.ones(1), found.gp.coefficients
         coefficients = mean[0] + rng.standard_normal((*shape, len(root))) @ root
     values[..., problem.trend.solved] = problem.trend.centre + problem.trend.scale * coefficients
