@@ -40,6 +40,7 @@ nav:
   - studies.md
   - choosing.md
   - outcomes.md
+  - mcmc.md
   - grid.md
   - data.md
   - groups.md

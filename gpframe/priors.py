@@ -156,4 +156,4 @@ class Jeffreys(Prior):
 
 
 def _normal_log_density(x: Any, mean: float, sd: float) -> Any:
-    return -0.5 * ((x - mean) / sd) ** 2 - (math.log(sd) + 0.5 * LOG_2PI)
+    return -0.5 * ((x - mean) / sd) ** 2 - (np.log(sd) + 0.5 * LOG_2PI)

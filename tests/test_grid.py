@@ -272,7 +272,8 @@ def test_a_posterior_is_consistent_with_itself(likelihood, inference, solver):
     # The summary reads all the weighted points, and predictions the few that stand for them.
     level = posterior.summary().loc["mean"]
     assert_allclose(f.mean - terms, (f.mean - terms)[0], atol=1e-8)
-    assert (f.mean - terms)[0] == pytest.approx(level["mean"], abs=0.03 * level["sd"])
+    error = 3 / 50**0.5 if inference == "MCMC" else 0.03  # its summary reads 50 draws of the mean
+    assert (f.mean - terms)[0] == pytest.approx(level["mean"], abs=error * level["sd"])
     rise = posterior.latent(NEW + 1e-5).mean - posterior.latent(NEW - 1e-5).mean
     assert_allclose(posterior.derivative(NEW).mean, rise / 2e-5, atol=1e-4)
     for text in (repr(posterior), posterior._repr_html_()):

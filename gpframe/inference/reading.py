@@ -7,11 +7,10 @@ import numpy as np
 from gpframe.data import Data, Key, Schema, read_numbers, require_all
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
+from gpframe.kernels.categorical import are_outputs
 from gpframe.likelihoods import Likelihood
 from gpframe.likelihoods.base import CENSORED
 from gpframe.means import Mean
-
-FEW_OUTPUTS, OUTPUT_ROWS = 5, 5
 
 
 def read_inputs(X: Any, *parts: Kernel | Mean | Likelihood) -> tuple[Schema, Array]:
@@ -24,8 +23,7 @@ def output_column(kernel: Kernel, schema: Schema, X: Array) -> Key | None:
     """The column whose levels are outputs, and not just many groups of a few rows each."""
     if len(keys := kernel.output_columns()) != 1:
         return None
-    counts = np.bincount(X[:, schema.locate(tuple(keys))[0]].astype(int))
-    return keys.pop() if len(counts) <= FEW_OUTPUTS or np.median(counts) >= OUTPUT_ROWS else None
+    return keys.pop() if are_outputs(X[:, schema.locate(tuple(keys))[0]]) else None
 
 
 def read_data(

@@ -9,6 +9,7 @@ from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import LOG_2PI, Array
 from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalised
+from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.latent.merged import Merged
 from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
@@ -130,3 +131,8 @@ class SlopeLatent(Marginalised):
         merged, count = self._merged(gp.values), len(self.problem.data)
         mean, variance = merged.leave_one_out(gp.weights[0], gp.inverse_diagonal())
         return mean[:count], np.maximum(variance - merged.row_noise, 0.0)[:count]
+
+
+def gaussian_latent(problem: Problem) -> Marginalised:
+    """f under Gaussian noise, whether or not slopes were observed."""
+    return (SlopeLatent if problem.data.slopes else ExactLatent)(problem)

@@ -5,11 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.parameters.defaults import WEAK_SIGMA
 from gpframe.parameters.entry import Entry
 from gpframe.parameters.layout import Layout
-from gpframe.priors import Prior
+from gpframe.priors import HalfNormal, LogNormal, Normal, Prior
 
 # Pooled lengthscales: each log, in units of its column's spread, is Student-t about their mean.
 # The heavy tails let a column go its own way when the data insist. The mean has the weak prior of
@@ -43,8 +44,9 @@ class LogPrior:
         total = vector @ self.jacobian
         if self.priors:
             values = self.layout.constrain(vector)
-            for index, prior in self.priors.items():
-                total += prior.log_density(values[..., index])
+            for index, prior in self._grouped:
+                density = prior.log_density(values[..., index])
+                total += density if isinstance(index, int) else density.sum(axis=-1)
         for members in self.pools:
             common, deviations = self._split(vector, members)
             penalty = np.log1p(deviations**2 / (POOL_DOF * POOL_SCALE**2))
@@ -56,13 +58,26 @@ class LogPrior:
         if self.priors:
             values = self.layout.constrain(vector)
             chain = np.where(self.layout.positive, values, 1.0)
-            for index, prior in self.priors.items():
+            for index, prior in self._grouped:
                 gradient[index] += prior.slope(values[index]) * chain[index]
         for members in self.pools:
             common, deviations = self._split(vector, members)
             pull = -(POOL_DOF + 1) * deviations / (POOL_DOF * POOL_SCALE**2 + deviations**2)
             gradient[members] = pull - (pull.sum() + common / WEAK_SIGMA**2) / len(members)
         return gradient
+
+    @lazy
+    def _grouped(self) -> list[tuple[int | Array, Prior]]:
+        """The priors and their places. Many of one normal family become one, which holds arrays."""
+        rest, groups = dict(self.priors), list[tuple[int | Array, Prior]]()
+        for family in (Normal, LogNormal, HalfNormal):
+            if len(places := [i for i, prior in rest.items() if type(prior) is family]) > 2:
+                each = [rest.pop(place) for place in places]
+                arrays = {
+                    name: np.array([vars(one)[name] for one in each]) for name in vars(each[0])
+                }
+                groups.append((np.array(places), each[0].replace(**arrays)))
+        return [*rest.items(), *groups]
 
     def log_mass(self) -> float:
         """The log of its integral over the supports, by quadrature."""

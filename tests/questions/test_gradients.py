@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from gpframe import Model, load
-from gpframe.inference import Exact
+from gpframe.inference import MCMC, Exact
 from gpframe.kernels import (
     Geographic,
     Interaction,
@@ -102,6 +102,15 @@ def test_noisy_slopes_are_learned_from_in_any_units(unit):
     assert noise.lower < 0.1 / unit < noise.upper
     assert np.all(np.abs(f.mean - np.sin(grid)) < 3 * f.sd)
     assert f.sd.mean() < 0.7 * Model(Matern52()).fit(x, y).latent(grid).sd.mean()
+
+
+@pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
+def test_mcmc_agrees_with_the_average():
+    model = Model(Matern52(2, isotropic=True), Gaussian(0.1, gradient_sd=0.2))
+    averaged = model.fit(X, Y, gradients=G).latent(NEW)
+    sampled = model.replace(inference=MCMC(200, 100, 2)).fit(X, Y, gradients=G, rng=0).latent(NEW)
+    assert np.all(np.abs(sampled.mean - averaged.mean) < 0.1 * averaged.sd)
+    assert_allclose(sampled.sd, averaged.sd, rtol=0.1)
 
 
 def test_frames_updates_files_and_loo(tmp_path):

@@ -6,13 +6,13 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.inference.latent.base import Marginalised
-from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.mcmc.chains import named
 from gpframe.inference.mcmc.stacked import StackedTarget, can_stack
 from gpframe.inference.mcmc.thinning import thinned
 from gpframe.inference.objective import Objective
 from gpframe.inference.problem import Problem
 from gpframe.inference.search.modes import ROUGH, modes, with_neighbours
+from gpframe.inference.slopes import gaussian_latent
 from gpframe.inference.target import PosteriorTarget
 from gpframe.parameters import Role
 from gpframe.samplers import FittedProposal, Sampler
@@ -67,7 +67,11 @@ def sample_parameters(
     problem: Problem, sampler: Sampler, schedule: Schedule, rng: np.random.Generator
 ) -> tuple[Problem, dict[str, Array]]:
     """The problem as its solver was planned, and the fit's records."""
-    latent, layout, shape = ExactLatent(problem), problem.layout, (schedule.chains, schedule.draws)
+    latent, layout, shape = (
+        gaussian_latent(problem),
+        problem.layout,
+        (schedule.chains, schedule.draws),
+    )
     if layout.learned:
         target = posterior_target(latent)
         origins = target.origins()
