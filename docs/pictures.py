@@ -12,7 +12,8 @@ from PIL import Image
 
 DOCS, FIGURES = Path(__file__).parent, Path("figures")
 README = DOCS.parent / "README.md"
-DRAWING = [README, *(DOCS / f"{n}.md" for n in ("curve", "table", "map", "gallery", "outcomes"))]
+PAGES = ("curve", "table", "groups", "map", "gallery", "outcomes")
+DRAWING = [README, *(DOCS / f"{n}.md" for n in PAGES)]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n!\[[^\n]*images/(\w+\.png)\))?", re.S | re.M)
 
 FIGURES.mkdir(exist_ok=True)
