@@ -171,7 +171,8 @@ class StudentMixture:
 
     def _with_part(self, centre: Array) -> "StudentMixture":
         nearest = np.argmax(self._parts(centre[None])[0])
-        knots = self.knots[nearest] + (centre - self.knots[nearest, :, SIDE])[:, None]
+        # Not all the way: a point that lay on a knot would have its density decided by rounding.
+        knots = self.knots[nearest] + 0.99 * (centre - self.knots[nearest, :, SIDE])[:, None]
         return self.joined(StudentMixture(np.ones(1), knots[None], self.roots[nearest, None]), 0.1)
 
     def _improved(self, points: Array, order: Array, counts: Array) -> "StudentMixture":
