@@ -276,8 +276,10 @@ def test_a_posterior_is_consistent_with_itself(likelihood, inference, solver):
     assert (f.mean - terms)[0] == pytest.approx(level["mean"], abs=error * level["sd"])
     rise = posterior.latent(NEW + 1e-5).mean - posterior.latent(NEW - 1e-5).mean
     assert_allclose(posterior.derivative(NEW).mean, rise / 2e-5, atol=1e-4)
+    is_approximate = inference == "Exact" and SOLVERS[solver].approximate
+    method = "approximation" if is_approximate else inference
     for text in (repr(posterior), posterior._repr_html_()):
-        assert all(word in text for word in (likelihood, inference, solver, "wave.lengthscale"))
+        assert all(word in text for word in (likelihood, method, solver, "wave.lengthscale"))
 
 
 @pytest.mark.parametrize(("likelihood", "inference", "solver"), WORKING)

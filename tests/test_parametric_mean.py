@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpframe import Learned, Model, load
-from gpframe.inference import EP, Exact, Laplace
+from gpframe.inference import EP, MCMC, Exact, Laplace
 from gpframe.kernels import Matern32
 from gpframe.likelihoods import Gaussian, Poisson
 from gpframe.means import ConstantMean, LinearMean, ParametricMean
@@ -46,11 +46,11 @@ def test_intervals_allow_for_a_kernel_that_could_mimic_the_curve():
     y += rng.normal(0, 5, 50)
     kernel = Matern32(LogNormal(2.5, 1.5), LogNormal(3.3, 1.5), columns=0)
     curve = ParametricMean(lambda X, low, top: low + top * X[:, 1], low=prior, top=prior)
-    found, expected = (
-        Model(kernel, Gaussian(LogNormal(1.6, 1)), mean=mean).fit(X, y).summary(0.9).iloc[-2:]
-        for mean in (curve, LinearMean(prior, prior, origin=0, columns=[1]))
-    )
-    assert_allclose(found.upper - found.lower, expected.upper - expected.lower, rtol=0.15)
+    model = Model(kernel, Gaussian(LogNormal(1.6, 1)), mean=curve)
+    exact = model.replace(mean=LinearMean(prior, prior, origin=0, columns=[1]), inference=MCMC())
+    found, expected = (one.fit(X, y, rng=0).summary(0.9).iloc[-2:] for one in (model, exact))
+    # Such long tails give a width a Monte Carlo error of 7%. Without the funnel it falls by 40%.
+    assert_allclose(found.upper - found.lower, expected.upper - expected.lower, rtol=0.25)
 
 
 def test_a_curve_is_found_with_no_start_and_is_saved(tmp_path):

@@ -139,7 +139,8 @@ def _prior(entry: Entry) -> str:
         return repr(entry.setting) + limits * isinstance(entry.setting, Jeffreys)
     text = f"{entry.prior!r}{' in days' if entry.default.in_days else ''}, by default"
     if entry.is_pooled:
-        text = "hierarchical over the columns, by default"
+        members = "columns" if entry.role is Role.LENGTHSCALE else "levels"
+        text = f"hierarchical over the {members}, by default"
     return text if entry.is_unconstrained else text + limits
 
 

@@ -132,7 +132,7 @@ class Categorical(Elementary):
     def defaults(self, scales: Scales) -> Defaults:
         # A few rows say too little of a group's scale to centre its prior.
         sizes, sigma = np.ones(len(self.levels)), GROUP_SIGMA
-        if are_outputs(scales.X[:, self.active[0]]):
+        if has_outputs := are_outputs(scales.X[:, self.active[0]]):
             each = (scales.within(self.active[0], code) for code in range(len(self.levels)))
             sizes, sigma = np.array([one.size for one in each]), 1.0
         ratios = [
@@ -143,8 +143,13 @@ class Categorical(Elementary):
         anchor = Default(0.5, (0.3, 1.5), (1e-4, 8.0), HalfNormal(1))
         other = Default.real(0.0, 1.0, 8.0).but(starts=(-1.5, 1.5), prior=Normal(0, 1))
         names = self.levels if self._is_unrestricted() else range(1, len(self.levels))
+        # Many outputs usually have much in common, so the first factor's loadings share a mean.
+        is_pooled = has_outputs and not self._is_unrestricted()
+        first = other.but(pooled=True, typical=1.0) if is_pooled else other
         loadings = [
-            (anchor if row == factor else other).but(column=f"{self.levels[row]}, {names[factor]}")
+            (anchor if row == factor else other if factor else first).but(
+                column=f"{self.levels[row]}, {names[factor]}"
+            )
             for row, factor in zip(*self._places(), strict=True)
         ]
         return {name: each for name, each in (("scales", ratios), ("loadings", loadings)) if each}

@@ -14,7 +14,7 @@ from gpframe.priors import HalfNormal, LogNormal, Normal, Prior
 
 # Pooled lengthscales: each log, in units of its column's spread, is Student-t about their mean.
 # The heavy tails let a column go its own way when the data insist. The mean has the weak prior of
-# a single lengthscale.
+# a single lengthscale. Pooled numbers of either sign are taken as they are, with no log.
 POOL_SCALE = 1.0
 POOL_DOF = 4.0
 
@@ -85,7 +85,8 @@ class LogPrior:
         for index, prior in self.priors.items():
             total += _log_integral(prior, learned[index])
         for members in self.pools:
-            limits = np.log([learned[index].support for index in members]).T - self.typical[members]
+            supports = np.transpose([entry.support for entry in learned])
+            limits = (self.layout.unconstrain(supports) - self.typical)[:, members]
             total += _pool_log_mass(*limits)
         return total
 

@@ -183,3 +183,12 @@ def test_intervals_cover_with_three_rows_a_level():
         lower, upper = model.fit(frame[:9], y[:9]).predictive(frame[9:]).interval(0.95)
         shares.append(np.mean((lower < y[9:]) & (y[9:] < upper)))
     assert abs(np.mean(shares) - 0.95) < 3 * np.std(shares, ddof=1) / np.sqrt(len(shares))
+
+
+def test_many_outputs_can_all_be_closely_alike():
+    rng = np.random.default_rng(0)
+    x, level = rng.random(80), np.arange(80) % 8
+    f = np.sin(7 * x) * rng.uniform(0.7, 1.5, 8)[level]
+    posterior = Model(Matern52() * Categorical(columns=1)).fit(np.c_[x, level], rng.normal(f, 0.3))
+    assert np.median(posterior.model.kernel.find("Categorical").correlation) > 0.9
+    assert np.isfinite(posterior.log_evidence)

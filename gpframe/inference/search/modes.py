@@ -156,8 +156,9 @@ def _stages(objective: Objective) -> list[Objective]:
     """The objective on ever more of the rows, ending with all."""
     problem, stages = objective.problem, [objective]
     sizes = [len(problem.distinct)]
-    while sizes[-1] > 1.5 * SCREENING_ROWS:
-        sizes.append(max(sizes[-1] // GROWTH, SCREENING_ROWS))
+    fewest = SCREENING_ROWS // min(1 + len(problem.data.slopes), 4)  # a slope costs as a row does
+    while sizes[-1] > 1.5 * fewest:
+        sizes.append(max(sizes[-1] // GROWTH, fewest))
     for chosen in screening_subsets(problem.distinct, sizes[1:]):
         stages.insert(0, objective.on_rows(np.flatnonzero(chosen[problem.repeats.group])))
         if isinstance(problem.plan.solver, Basis) and len(stages) > 2:  # its cost has a floor

@@ -116,7 +116,7 @@ def test_a_fit_to_timestamps_is_the_same_as_without_their_offset():
     x = np.arange(12.0)
     y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 12)
     near, far = (Model(SE()).fit(x + shift, y).latent(x + 0.5 + shift) for shift in (0, 1.7e9))
-    assert_same_distribution(far, near)
+    assert_same_distribution(far, near, 1e-6)  # float64 holds such times to 2e-7
 
 
 def test_large_units_fit_well_by_default():
