@@ -145,7 +145,7 @@ def summary(results, others):
         if "coverage" in part:
             missed = part.coverage[part.gpframe > MISS]
             row["Coverage"] = f"{part.coverage.mean():.0%}"
-            row["Least, of a miss"] = f"{missed.min():.0%}" if len(missed) else ""
+            row["Lowest coverage of a miss"] = f"{missed.min():.0%}" if len(missed) else ""
         rows.append(row)
     return markdown(pd.DataFrame(rows))
 
