@@ -1,6 +1,7 @@
 """The posterior: what a user holds after fitting."""
 
 import os
+from dataclasses import astuple
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
@@ -11,6 +12,7 @@ from gpframe.data import (
     Data,
     Training,
 )
+from gpframe.data.repeats import Repeats
 from gpframe.distributions import Distribution
 from gpframe.distributions.distribution import central
 from gpframe.foundation.linalg import Array
@@ -46,7 +48,7 @@ class Posterior(Predictions, Generic[AnyModel]):
     _source: AnyModel
 
     def __init__(self, model: AnyModel, fit: Fit | Extension) -> None:
-        super().__init__(model, fit)
+        super().__init__(model, fit)  # this signature ties `model` to the type of its model
 
     @property
     def _fit(self) -> Fit:
@@ -64,9 +66,10 @@ class Posterior(Predictions, Generic[AnyModel]):
         problem, rows = self._problem, np.arange(len(self._problem.given))
         with one_thread:
             if problem.data.slopes:  # a row's slopes must go with its y, so each needs a fit
-                if len(rows) < 2:
+                group, first = astuple(problem.copies or Repeats(rows, rows))
+                if len(first) < 2:
                     raise ValueError("With gradients, loo() needs at least two rows.")
-                folds = [(np.delete(rows, row), rows[[row]]) for row in rows]
+                folds = [(np.delete(first, k), rows[group == k]) for k in range(len(first))]
                 return refitted(problem, folds, self._on)
             refit = self._without if len(problem.data) > 2 else None
             return scored(leave_one_out(self._inference.for_loo(self._fit), refit), problem, rows)

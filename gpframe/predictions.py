@@ -105,8 +105,11 @@ class Predictions:
 
         Each has its own values of the parameters. `part` names one of several `latents`.
         """
-        if part is not None and not self._is_function(part):
-            raise ValueError(f"part must be one of {list_some(self.latents)}: got {part!r}.")
+        if part is not None and part not in self.latents:
+            raise ValueError(
+                f"part must name a latent function, one of {list_some(self.latents)}: got "
+                f"{part!r}. To draw a term of the kernel, use latent(X, part).sample(count)."
+            )
         shares = self._shares(self._function(Functional(part))[0])
         return Functions(
             self._extension.whole.gps, shares, as_count(count, "count"), np.random.default_rng(rng)
@@ -168,13 +171,14 @@ class Predictions:
         if label is not None and likelihood.support not in ("classes", "counts"):
             raise ValueError(f"{likelihood.outline()} has no classes, so leave the label out.")
         require_aligned({"X": X, **known})
-        rows = problem.schema.encode(X)
+        of, schema = self._functional(None, without, None), problem.schema
+        unread = of.unread(problem.kernel, problem.mean.used_columns(), schema)
+        unread -= set(schema.locate(None if likelihood.is_relative else likelihood.used_columns()))
+        rows = schema.encode(X, unread=unread)
         units = {name: 1 for name in likelihood.takes if name in SIZES}
         code = None if label is None else float(likelihood.encode(label))
         known = likelihood.read_known(units | known, len(rows))
-        return expected(
-            self._extension.at(rows), rows, known, code, self._functional(None, without, None)
-        )
+        return expected(self._extension.at(rows), rows, known, code, of)
 
     def predictive(self, X: Any, **known: Any) -> Distribution:
         """The distribution of a new y at the rows of X."""

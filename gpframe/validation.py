@@ -1,12 +1,13 @@
 """Which model predicts best: cross-validation, and the comparison of held-out scores."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpframe.data import Data, as_count, column_or_values, read_groups
+from gpframe.data import Data, as_count, column_or_values, read_column, read_groups
+from gpframe.data.columns import labels_of
+from gpframe.data.repeats import Repeats
 from gpframe.distributions import Distribution
 from gpframe.distributions.held_out import HeldOut
 from gpframe.foundation.linalg import Array, Seed
@@ -32,12 +33,12 @@ def cross_validate(
 ) -> Distribution:
     """The distribution of each y, from a fit to the other folds alone. It is used as `loo()` is.
 
-    `folds` is their number, or a label for each row. Rows are dealt to them at random, and alike
+    `folds` is their number, or labels. Rows are dealt to them at random, and alike
     for every model. The rows of one of `groups` stay together. With `forward`, which gives the
     times, the rows are cut into folds + 1 blocks, and each is predicted from those before it. The
     first block is then left out of the result, whose `rows` say which it holds.
 
-    `groups` and `forward` each name a column of X, or give a value for each row.
+    Labels, `groups` and `forward` each name a column of X, or give a value for each row.
 
     >>> from gpframe.kernels import Matern52
     >>> x = np.arange(12.0)
@@ -55,13 +56,11 @@ def cross_validate(
         return read_groups(column_or_values(labels, X, argument), argument, size)[1]
 
     units = None if groups is None else numbered(groups, "groups")
-    is_counted = isinstance(folds, Integral) or np.ndim(folds) == 0
+    is_counted = np.ndim(folds) == 0 and not isinstance(folds, str)
     if (groups is not None) + (forward is not None) + (not is_counted) > 1:
         raise ValueError("Give one of groups=, forward=, or a label for each row as folds=.")
     if forward is not None:
-        if isinstance(forward, bool):
-            raise ValueError("forward must name the column of times, or give each row's time.")
-        splits = _forward(numbered(forward, "forward"), as_count(folds, "folds"))
+        splits = _forward(_ranks(forward, X, size), as_count(folds, "folds"))
     elif is_counted:
         # Under groups the copies of a row are together already, if the groups mean anything.
         alike = np.arange(size) if problem.copies is None else problem.copies.group
@@ -90,6 +89,23 @@ def _apart(fold: Array) -> list[Fold]:
     if not fold.any():
         raise ValueError("Cross-validation needs at least two rows, groups or folds.")
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
+
+
+def _ranks(forward: Any, X: Any, size: int) -> Array:
+    """Each row's place among the distinct times."""
+    if isinstance(forward, bool):
+        raise ValueError("forward must name the column of times, or give each row's time.")
+    times = read_column(column_or_values(forward, X, "forward"), "forward")[0]
+    labels, places = read_groups(times, "forward", size)
+    if times.ordered and times.categories is not None:
+        order = labels_of(times.categories)
+        return np.argsort(np.argsort([order.index(label) for label in labels_of(labels)]))[places]
+    if any(isinstance(label, str) for label in labels):
+        raise ValueError(
+            f"forward holds text, such as {labels[0]!r}, which has no order in time. Convert it to "
+            "dates, numbers or an ordered categorical type."
+        )
+    return places
 
 
 def _forward(ranks: Array, folds: int) -> list[Fold]:
@@ -154,7 +170,13 @@ def _held_out(name: Any, fit: Any) -> Distribution:
 
 
 def _same_rows(one: Any, other: Any) -> bool:
-    sides = ((fit.rows, fit.held_out.y, fit.held_out.censored) for fit in (one, other))
+    """Likelihoods number classes differently, so there it is enough that the same rows agree."""
+    has_classes = "classes" in (one.held_out.support, other.held_out.support)
+    sides = (
+        (fit.rows, Repeats.of(y[:, None]).group if has_classes else y, censored)
+        for fit in (one, other)
+        for y, censored, *_ in [fit.held_out]
+    )
     return all(map(np.array_equal, *sides))
 
 
@@ -170,7 +192,10 @@ def _scores(distribution: Distribution, observed: HeldOut, rounded: bool) -> Arr
 
 
 def _standard_errors(scores: Array, groups: Array) -> Array:
-    """Of each row's sum, where whole groups are independent."""
+    """The cluster-robust standard error of each model's total score.
+
+    `scores` is (models, rows), and `groups` gives each row's cluster.
+    """
     centred = scores - scores.mean(axis=1, keepdims=True)
     squares = np.array([np.square(np.bincount(groups, row)).sum() for row in centred])
     count = len(np.unique(groups))

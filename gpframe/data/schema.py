@@ -123,6 +123,8 @@ class Schema:
             positions: Sequence[int] = [0]
         else:
             named = self._held(gradients, "gradients", kept)
+            if table.names and len(named) < min(table.width, len(kept)):
+                self.locate(table.names)  # a name that stands in for a missing one is a mistake
             (table, positions), kept = self._only(named)._match(gradients, "gradients"), named
         slopes = {}
         for index, position in zip(kept, positions, strict=True):

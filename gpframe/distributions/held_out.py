@@ -14,8 +14,12 @@ class HeldOut(NamedTuple):
 
     y: Array  # as the likelihood encodes it
     censored: Array
-    is_discrete: bool
+    support: str
     groups: Array | None = None  # the sets of rows that were left out together for being alike
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.support in ("counts", "classes")
 
 
 class JoinedMarginals(Marginals):

@@ -8,6 +8,7 @@ import numpy as np
 from gpframe.data import Column, Schema, read_column
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.report import list_some
+from gpframe.posterior import Posterior
 
 
 class Box:
@@ -18,8 +19,13 @@ class Box:
     list for a categorical column, which has all its levels if it is left out.
     """
 
-    def __init__(self, schema: Schema, bounds: Any) -> None:
-        given, self.schema = _by_column(schema, bounds), schema
+    def __init__(self, posterior: Posterior, bounds: Any) -> None:
+        if not isinstance(posterior, Posterior):
+            raise TypeError("An experiment needs a posterior. Fit the model to a few first rows.")
+        if posterior.gps.problem.likelihood.is_relative:
+            raise ValueError("Each class has its own f. Model one class against the rest.")
+        schema = self.schema = posterior.training.schema
+        given = _by_column(schema, bounds)
         self.choices: dict[int, Array] = {}
         self.lower, self.upper = np.zeros((2, len(schema.columns)))
         for index, column in enumerate(schema.columns):
@@ -48,7 +54,7 @@ class Box:
         widths = np.where(self.upper > self.lower, self.upper - self.lower, 1.0)
         unit = np.clip((rows - self.lower) / widths, 0, 1)
         for index, values in self.choices.items():
-            places = np.abs(rows[:, index, None] - values).argmin(axis=1)
+            places = np.searchsorted((values[1:] + values[:-1]) / 2, rows[:, index])
             unit[:, index] = (places + 0.5) / len(values)
         return unit
 

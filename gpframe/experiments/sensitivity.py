@@ -37,7 +37,7 @@ def sobol(
     from scipy.stats import qmc
 
     central(level)
-    box, generator = Box(posterior.training.schema, bounds), np.random.default_rng(rng)
+    box, generator = Box(posterior, bounds), np.random.default_rng(rng)
     functions, width = posterior.functions(DRAWS, generator), len(box.lower)
     totals = np.zeros((1 + 2 * len(box.varied), 1 + DRAWS))
     for points in np.vsplit(qmc.Sobol(2 * width, rng=generator).random(POINTS), BATCHES):

@@ -8,6 +8,7 @@ from scipy import special
 from gpframe.data import as_count
 from gpframe.experiments.box import Box
 from gpframe.foundation.linalg import LOG_2PI, Array, Seed, chunks
+from gpframe.foundation.memory import how_many_fit
 from gpframe.foundation.parallel import one_thread
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels.functional import VALUE
@@ -43,13 +44,9 @@ def suggest(
        dose
     0   3.0
     """
-    if not isinstance(posterior, Posterior):
-        raise TypeError("suggest needs a posterior. Fit the model to a few first rows.")
     if goal not in SIGNS:
         raise ValueError(f'goal must be "minimum", "maximum" or "learn": got {goal!r}.')
-    if posterior.gps.problem.likelihood.is_relative:
-        raise ValueError("suggest needs one f, and each class has its own. Model one class alone.")
-    box, generator = Box(posterior.training.schema, bounds), np.random.default_rng(rng)
+    box, generator = Box(posterior, bounds), np.random.default_rng(rng)
     with one_thread:
         acquisition = Acquisition(posterior.gps.functions[0], box, SIGNS[goal], generator)
         for _ in range(as_count(count, "count")):
@@ -63,10 +60,11 @@ class Acquisition:
     def __init__(self, gps: WeightedGPs, box: Box, sign: float, rng: np.random.Generator) -> None:
         self.problem, self.box, self.sign = gps.problem, box, sign
         places, self.weights = np.arange(len(gps.weights)), gps.weights
-        if len(places) > MOST_COMPONENTS:
-            places, counts = np.unique(gps.choose(MOST_COMPONENTS, rng), return_counts=True)
-            self.weights = counts / MOST_COMPONENTS
-        self.gps = [gps.conditioned(slice(place, place + 1)) for place in places]
+        most = min(MOST_COMPONENTS, how_many_fit(3 * self.problem.plan.footprint))
+        if len(places) > most:
+            places, counts = np.unique(gps.choose(most, rng), return_counts=True)
+            self.weights = counts / most
+        self.gps = [gps.component(place) for place in places.tolist()]
         self.chosen = np.zeros((0, len(box.lower)))
         # The best so far is f's least mean at the rows that were tried, moved into the box.
         self.tried = box.nearest(self.problem.distinct)

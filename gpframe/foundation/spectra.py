@@ -63,10 +63,10 @@ class RankSpectra:
         self.widths = np.where(self.widths > 0, self.widths, ordered[-1] - ordered[0])
 
     def strongest(self, signal: Array) -> tuple[int, float, float, Array]:
-        """The column along which the signal is smoothest, were it white noise but for that.
+        """Find the column along which the signal has the most power at low frequencies.
 
-        With it come the gain in nats of giving its lowest frequencies a variance of their own, the
-        median of those as an angular frequency, and the signal without them.
+        Returns the column, the gain in log likelihood over white noise from giving those
+        frequencies a variance of their own, their median, and the signal without them.
         """
         spectra, count = fft.dct(signal[self.order], axis=0, norm="ortho"), len(signal) - 1
         energy, bands = (

@@ -40,13 +40,12 @@ def scored(
     distribution: Distribution, problem: Problem, rows: Array, groups: Array | None = None
 ) -> Distribution:
     """This distribution of some training `rows`, once it knows what was observed there."""
-    data, is_discrete = (
-        problem.given.take(rows),
-        problem.likelihood.support in ("counts", "classes"),
-    )
+    data, support = problem.given.take(rows), problem.likelihood.support
+    if groups is None and problem.copies is not None:
+        groups = problem.copies.group
     censored = data.known.get(CENSORED, np.zeros(len(data)))
     distribution.rows = rows
     distribution.held_out = HeldOut(
-        data.y, censored, is_discrete, None if groups is None else groups[rows]
+        data.y, censored, support, None if groups is None else groups[rows]
     )
     return distribution

@@ -20,6 +20,7 @@ from gpframe.kernels.features import Features, Sampler
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.conditioned import Conditioned
+from gpframe.solvers.dense import DensePlan
 
 FEWEST_FEATURES, ALL_FEATURES = 256, 2048  # for one set of draws; for them all
 MOST_SHARING = 64  # draws that share one set of features
@@ -58,7 +59,9 @@ class Functions:
         """They are draws of Σⱼ shares[j] fⱼ, over the latent functions."""
         self._count, self._schema, rows = count, gps.problem.schema, len(gps.problem.plan.X)
         what = f"{count:,} functions given {rows:,} rows"
-        require_memory(count * (6 * rows + 2 * FEWEST_FEATURES), what, "Ask for fewer at a time.")
+        plan = gps.problem.plan  # the dense solver alone lets go of its factors
+        held = 0 if isinstance(plan, DensePlan) else min(count, len(gps.runs)) * plan.footprint
+        require_memory(held + count * (6 * rows + 2 * FEWEST_FEATURES), what, "Ask for fewer.")
         chosen, dof = gps.choose(count, rng), gps.latent.dof
         scales = np.sqrt(dof / rng.chisquare(dof, count)) if dof else np.ones(count)
         runs = [

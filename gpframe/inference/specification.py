@@ -32,7 +32,10 @@ class Specification(Immutable):
     def tie(
         self, schema: Schema, data: Data, y_name: str | None, copies: Repeats | None = None
     ) -> Problem:
-        """This model on data that are already encoded, each set of `copies` counting once."""
+        """Build the `Problem` for this model and data that are already encoded.
+
+        `copies` groups the rows that are exact duplicates. Only the first of each group is used.
+        """
         parts = (self.kernel, self.likelihood, self.mean, self.solver)
         counted = data if copies is None else data.take(copies.first)
         return replace(
@@ -44,10 +47,13 @@ class Specification(Immutable):
         """The posterior of a problem that this model made."""
         raise NotImplementedError
 
-    def observe(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
-        """`tie`, with the copies found, unless the noise is known or the fit is to be plain."""
-        problem = self.tie(schema, data, y_name)
+    def merges_copies(self, problem: Problem) -> bool:
+        """Duplicated rows count once, unless the noise is known or the fit is a point estimate."""
         is_bayesian = self.inference is None or self.inference.is_bayesian
-        learns_noise = is_bayesian and problem.layout.places(Role.NOISE)
-        copies = find_copies(data, problem.repeats) if learns_noise else None
+        return is_bayesian and bool(problem.layout.places(Role.NOISE))
+
+    def observe(self, schema: Schema, data: Data, y_name: str | None) -> Problem:
+        """`tie`, after looking for duplicated rows."""
+        problem = self.tie(schema, data, y_name)
+        copies = find_copies(data, problem.repeats) if self.merges_copies(problem) else None
         return problem if copies is None else self.tie(schema, data, y_name, copies)

@@ -42,6 +42,8 @@ class WeightedGPs:
     Runs are factored when they are needed, and kept only if all of them together are small.
     """
 
+    is_pinned = False  # whether the `kept` runs know of rows that the problem lacks
+
     def __init__(
         self,
         latent: Latent,
@@ -86,7 +88,13 @@ class WeightedGPs:
             function.kept[0] = gp
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"kept": {}}
+        return vars(self) if self.is_pinned else vars(self) | {"kept": {}}
+
+    def component(self, place: int) -> Conditioned:
+        """One component alone, even if it lies in a longer run."""
+        if (own := slice(place, place + 1)) in self.runs:
+            return self.conditioned(own)
+        return self.latent.condition(self.values[place], self.states[place])
 
     def conditioned(self, run: slice) -> Conditioned:
         if (gp := self.kept.get(run.start)) is None:

@@ -39,7 +39,7 @@ class Classes(Likelihood):
     def codes(self) -> Array:
         """Numbers in rising order stand for themselves, so that a mean rating is in their units."""
         is_text = any(isinstance(label, str) for label in self.classes)
-        if is_text or np.any(np.diff(self.classes) <= 0) or not self.ordered:
+        if is_text or not self.ordered or list(self.classes) != sorted(self.classes):
             return np.arange(float(len(self.classes)))
         return np.array(self.classes, dtype=float)
 

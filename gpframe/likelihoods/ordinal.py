@@ -43,9 +43,13 @@ class Ordinal(Classes):
 
     def _ends(self, y: Array) -> tuple[Array, Array]:
         """The cutpoints below and above each y."""
+        cutpoints, codes = self._cutpoints(), self.codes[1:]
+        if isinstance(cutpoints[-1], float):  # and so are all, unless they vary with draws or rows
+            ends, places = np.array([-np.inf, *cutpoints, np.inf]), codes.searchsorted(y, "right")
+            return ends[places], ends[places + 1]
         lower: Any = -np.inf
         upper: Any = np.inf
-        pairs = list(zip(self.codes[1:], self._cutpoints(), strict=True))
+        pairs = list(zip(codes, cutpoints, strict=True))
         for (code, cutpoint), (other, higher) in zip(pairs, pairs[::-1], strict=True):
             lower, upper = np.where(y >= code, cutpoint, lower), np.where(y < other, higher, upper)
         return lower, upper

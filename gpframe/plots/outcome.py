@@ -114,9 +114,10 @@ class Outcome:
 
     @cached_property
     def residuals(self) -> Array:
-        """Each row's residual on the scale of f, to which a part is added.
+        """Each row's residual on the scale of f. Adding a term's value gives its partial residual.
 
-        Under a link, these are working residuals weighted to have one variance, as in mgcv.
+        Under a link, each working residual is multiplied by the root of its weight relative to the
+        mean weight, so that all have about the same variance, as in mgcv.
         """
         X, y, likelihood = self.data.X, self.data.y, self.likelihood
         f = self.posterior.latent(Encoded(X)).mean

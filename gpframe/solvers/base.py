@@ -28,6 +28,7 @@ Factor = TypeVar("Factor")
 
 VAGUE = 1e4  # noise this many times the prior variance makes the short formulas below cancel
 BLOCK = 2048  # rows of a long sum that are taken at once
+DRAWS = 2000  # which give an sd to within 1.6%
 JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))
 
 
@@ -157,6 +158,11 @@ class Solution(ABC):
     def summed_covariance(self, sums: Sums, of: Functional) -> Array:
         """The covariance of weighted sums over rows, in memory that does not grow as rows²."""
         blocks = chunks(len(sums.X), BLOCK)
+        if len(blocks) > 2 and self.plan.solver.approximate:  # draws take linear time
+            rng, pieces = np.random.default_rng(0), chunks(DRAWS, 2**24 // len(sums.X))
+            draws = (self.deviations(sums.X, of, one.stop - one.start, rng) for one in pieces)
+            summed = np.vstack(list(map(sums.apply, draws)))
+            return summed.T @ summed / DRAWS
         weights = [sums.weights[:, block] for block in blocks]
         pairs = zip(weights, blocks, strict=True)
         total: Any = sum(w @ (w @ self.covariance(sums.X[block], of)).T for w, block in pairs)

@@ -17,8 +17,6 @@ from gpframe.kernels.base import TILE
 from gpframe.kernels.pairs import Grid
 from gpframe.solvers import triangular
 
-FEW_COLUMNS = 4  # up to which level-2 calls are faster, unless the matrix is tiny
-
 # Once a block this large has been freed, glibc stops handing a formula's temporaries back to the
 # system after every call, which doubled the time of small problems. Its pages are never touched.
 np.empty(2**21)
@@ -62,8 +60,6 @@ class Cpu:
         """U⁻ᵀ B, for a vector, or for a matrix that is overwritten."""
         if B.ndim == 1:
             return blas.dtrsv(U.T, B, lower=1)
-        if B.shape[1] <= FEW_COLUMNS and len(U) > 100:
-            return np.array([self.whiten(U, column) for column in B.T]).T
         if B.size * len(U) < 10**6:  # too little work to be worth a costlier call
             return blas.dtrsm(1.0, U.T, B.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
         B = np.ascontiguousarray(B, float)
@@ -74,8 +70,6 @@ class Cpu:
         """(Uᵀ U)⁻¹ B."""
         if B.ndim == 1:
             return blas.dtrsv(U.T, self.whiten(U, B), lower=1, trans=1, overwrite_x=1)
-        if B.shape[1] <= FEW_COLUMNS and len(U) > 100:
-            return np.array([self.solve(U, column) for column in B.T]).T
         return lapack.dpotrs(U.T, B, lower=1)[0]
 
     def invert_triangle(self, U: Any) -> None:

@@ -9,7 +9,7 @@ from gpframe.foundation.linalg import Array, normal_draws
 from gpframe.kernels.functional import Functional
 from gpframe.solvers.base import Solution
 
-MOST_DRAWN = 1024  # sums, beyond which they are added up from draws of their rows
+MOST_JOINT = 1024  # sums, beyond which they are added up from draws of their rows
 
 
 class Summed:
@@ -23,7 +23,8 @@ class Summed:
 
     def moments(self, sums: Sums, of: Functional) -> tuple[Array, Array]:
         """Small sums are taken a batch at a time, from the covariance of the batch."""
-        starts = np.unique(sums.weights.indptr[:-1] // self.solution.batch, return_index=True)[1]
+        sizes = np.maximum(np.diff(sums.weights.indptr), 1)  # a sum that cancels takes room too
+        starts = np.unique((np.cumsum(sizes) - sizes) // self.solution.batch, return_index=True)[1]
         batches = (sums[slice(*ends)] for ends in pairwise([*starts, len(sums)]))
         variance = np.concatenate([self.covariance(batch, of).diagonal() for batch in batches])
         return self.means(sums, of), variance
@@ -34,7 +35,7 @@ class Summed:
         return covariance
 
     def deviations(self, sums: Sums, of: Functional, count: int, rng: np.random.Generator) -> Array:
-        if len(sums) > MOST_DRAWN:
+        if len(sums) > MOST_JOINT:
             return sums.apply(self.solution.deviations(sums.X, of, count, rng))
         covariance = self.covariance(sums, of)
         return normal_draws(covariance, covariance.diagonal().copy(), count, rng)

@@ -62,11 +62,13 @@ def test_a_noisy_loop_finds_the_minimum():
 
 
 @pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
-@pytest.mark.parametrize("inference", [None, MCMC(50, 50, 2)])
+@pytest.mark.parametrize("inference", [None, MCMC(30, 50, 2)])
 def test_counts_under_either_inference(inference):
     x = np.array([0, 0.2, 0.35, 0.65, 0.8, 1])
     posterior = Model(Matern52(1, 0.4), Poisson(), inference).fit(x, [2, 9, 30, 30, 9, 2], rng=0)
+    before = posterior.latent(x).sd
     assert abs(suggest(posterior, (0, 1), "maximum", rng=0)[0, 0] - 0.5) < 0.05
+    assert_allclose(posterior.latent(x).sd, before)
 
 
 def test_bounds_by_name_with_levels_dates_and_whole_numbers():

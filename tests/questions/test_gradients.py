@@ -154,3 +154,12 @@ def test_a_few_slopes_among_many_rows():
 def test_slopes_that_cannot_be_used_are_refused(model, gradients, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, np.arange(1, 10), gradients=gradients)
+
+
+def test_a_copied_row_is_left_out_with_its_original():
+    model = Model(Matern52(1, 2), Gaussian(gradient_sd=0.2), mean=0)
+    once = model.fit(X[:4], Y[:4], gradients=G[:4]).loo()
+    rows = [0, 1, 2, 3] * 2
+    assert_allclose(model.fit(X[rows], Y[rows], gradients=G[rows]).loo().sd, once.sd[rows])
+    with pytest.raises(ValueError, match="no column 'bb'"):
+        model.fit({"a": X[:, 0], "b": X[:, 1]}, Y, gradients={"a": G[:, 0], "bb": G[:, 1]})

@@ -126,3 +126,21 @@ def test_band_holds_fresh_draws_at_every_point(ask):
     assert 0.88 < held < (0.94 if ask == "predictive" else 0.92)
     assert ask == "latent" or lower.min() >= 0
     assert ask != "predictive" or not (upper % 1).any()
+
+
+def test_an_approximate_solver_reads_a_long_average_from_draws():
+    rng, grid = np.random.default_rng(1), np.linspace(0, 6, 4200)
+    x = rng.uniform(0, 6, 450)
+    model, y = Model(FIXED, Gaussian(0.3), mean=0), np.sin(x) + 0.3 * rng.normal(size=450)
+    found = model.replace(solver=Basis()).fit(x, y).average(grid, grid > 2)
+    assert_allclose(found.sd, model.fit(x, y).average(grid, grid > 2).sd, rtol=4 * 0.016)
+
+
+def test_a_rate_without_its_groups_needs_no_column_of_them():
+    frame = pd.DataFrame({"x": X, "who": np.resize(["Ann", "Bo", "Cy"], 40)})
+    model = Model(FIXED + RandomEffect(1, columns="who"), Poisson())
+    posterior = model.fit(frame, CASES["counts"][1])
+    f = posterior.latent({"x": A}, without="who")
+    assert_allclose(
+        posterior.expected({"x": A}, without="who").mean, np.exp(f.mean + f.variance / 2)
+    )

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from gpframe import Model, compare, cross_validate
 from gpframe.kernels import Linear, Matern52, RandomEffect
-from gpframe.likelihoods import Gaussian, Poisson, Softmax
+from gpframe.likelihoods import Gaussian, Ordinal, Poisson, Softmax
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame({"x": RNG.uniform(0, 6, 36), "site": np.resize(list("abcdef"), 36)})
@@ -110,3 +110,19 @@ def test_bad_arguments_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             cross_validate(FIXED, FRAME, Y, **arguments)
+
+
+def test_forward_follows_an_ordered_type_and_refuses_other_text():
+    months = np.repeat(["Jan", "Feb", "Mar"], 12)
+    ordered = pd.Categorical(months, ["Jan", "Feb", "Mar"], ordered=True)
+    assert_allclose(cross_validate(FIXED, FRAME, Y, 2, forward=ordered).rows, np.arange(12, 36))
+    with pytest.raises(ValueError, match="no order in time"):
+        cross_validate(FIXED, FRAME, Y, 2, forward=months)
+
+
+def test_likelihoods_that_number_classes_differently_are_compared():
+    ratings = 1 + np.digitize(Y, [-0.4, 0.4])
+    likelihoods = {"ordered": Ordinal([1, 2, 3], first=-0.5, gaps=1.0), "plain": Softmax()}
+    fits = {n: Model(FIXED.kernel, one).fit(FRAME, ratings).loo() for n, one in likelihoods.items()}
+    for name, score in compare(fits).score.items():
+        assert_allclose(score, fits[name].log_density(ratings).sum())

@@ -80,7 +80,7 @@ class Extension:
         vars(other).pop("whole", None)
         other.model, other.rows = model, rows
         other.window = window = self.window.with_data(self.window.data.join(more))
-        if window.likelihood.is_gaussian and find_copies(window.data, window.repeats):
+        if model.merges_copies(window) and find_copies(window.data, window.repeats):
             return None
         *done, last = self.added or [more.take(slice(0))]
         other.added = (*done, last.join(more)) if len(last) < WINDOW else (*done, last, more)
@@ -124,7 +124,7 @@ class Extension:
             for index, tail in enumerate(tails):
                 gps = tail.conditioned(self._latent(self.window))
                 for function, gp in zip(fit.gps.functions, gps, strict=True):
-                    function.kept[index] = gp
+                    function.kept[index], function.is_pinned = gp, True
         return fit
 
     @lazy

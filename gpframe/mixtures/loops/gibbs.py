@@ -73,7 +73,12 @@ def sweep(
 def _measure(
     table: Array, k: int, theta: Array, lanes: Array, points: Array, solved: Array, scores: Array
 ) -> None:
-    """Each lane's z for cluster k, and its log weight's bound: from below if k is its own."""
+    """Bound the log weight of cluster k for each row of the batch, and write it into `scores`.
+
+    With q the row's squared Mahalanobis distance under the cluster's scale matrix, it also stores
+    z = κq / (κ + 1), or κq / (κ − 1) if the row is in k. The bound is a lower one for the row's own
+    cluster, and an upper one for any other. A lane is a row's position in the batch.
+    """
     d, width = solved.shape
     for r in range(d):  # q, by forward substitution
         mean, pivot = table[k, MEAN, r], table[k, PIVOTS, r]

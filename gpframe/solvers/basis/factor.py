@@ -98,7 +98,11 @@ class Design:
 
 
 class Factor(ABC):
-    """P, for a weight at each row. Uᵀ U = B and `root`ᵀ `root` = S."""
+    """A block Cholesky factorisation of the coefficients' posterior precision, P = Q + Aᵀ W A.
+
+    W is diagonal, with `weight` for each row. U is the factor of the leading block, Uᵀ U = B, and
+    `root` is that of its Schur complement, rootᵀ root = S. Subclasses factor B.
+    """
 
     T: Any  # dense or sparse
 

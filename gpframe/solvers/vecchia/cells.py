@@ -33,11 +33,12 @@ class Cover(NamedTuple):
 
 
 class Cells:
-    """Overlapping boxes, laid out from the training rows alone, with a set of rows for each.
+    """Overlapping boxes for local kriging, each with the training rows that it conditions on.
 
-    A cell takes its `near` nearest rows. In a gap those all lie on one side. So it also takes the
-    nearest of each ever shorter start of the max-min order, which surround it at every scale. In a
-    gap it takes at least `in_gaps` near rows, and half as many from each level.
+    A cell uses the `near` rows nearest its centre. In a gap in the data these all lie on one side,
+    so it also uses the nearest rows of each level, which is a coarser subset: the first rows of the
+    max-min ordering. A cell in a gap uses at least `in_gaps` near rows, and half as many from each
+    level. The boxes depend only on the training rows, and not on the points to predict.
     """
 
     def __init__(self, ordering: Ordering, near: int, in_gaps: int) -> None:

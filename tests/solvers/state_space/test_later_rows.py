@@ -2,6 +2,7 @@
 
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -86,3 +87,11 @@ def test_forecasts_need_no_pass_where_the_factors_are_too_large_to_keep(filtered
     filtered.clear()
     assert_allclose(posterior.latent(FUTURE).mean, expected, rtol=1e-9)
     assert max(filtered) < OLD / 2
+
+
+def test_a_forecast_after_an_update_survives_being_sent_to_a_worker():
+    posterior = Model(Matern32(), solver=StateSpace()).fit(T[:OLD], Y[:OLD])
+    posterior = posterior.update(T[OLD : OLD + 20], Y[OLD : OLD + 20])
+    expected = posterior.latent(FUTURE).sd
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        assert_allclose(posterior.latent(FUTURE).sd, expected)
