@@ -168,7 +168,7 @@ class Predictions:
         if likelihood.is_relative and label is None:
             classes = list_some(self.latents)
             raise ValueError(f"Name the class whose probability you want: one of {classes}.")
-        if label is not None and likelihood.support not in ("classes", "counts"):
+        if label is not None and not likelihood.is_discrete:
             raise ValueError(f"{likelihood.outline()} has no classes, so leave the label out.")
         require_aligned({"X": X, **known})
         of, schema = self._functional(None, without, None), problem.schema

@@ -40,7 +40,7 @@ class Deterministic(Inference):
         return self.average
 
     def latent(self, problem: Problem) -> Marginalised:
-        return SlopeLatent(problem) if problem.data.slopes else self.method(problem)
+        return (SlopeLatent if problem.data.slopes else self.method)(problem)
 
     def _averages(self, problem: Problem) -> bool:
         return self.is_bayesian and bool(problem.layout.learned)

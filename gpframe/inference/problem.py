@@ -263,7 +263,7 @@ def _scales(
         size, spread = fallback or 1.0, 0.0
     outputs = schema.locate(keys) if (keys := likelihood.used_columns()) else ()
     # A continuous y shows the scale of f as plainly under any link.
-    link = likelihood.link if likelihood.support in ("counts", "classes") else "identity"
+    link = likelihood.link if likelihood.is_discrete else "identity"
     return Scales(
         schema, data.X, signal, size, spread or size, link=link, outputs=outputs, slopes=data.slopes
     )

@@ -38,7 +38,7 @@ def read_data(
         slopes,
     )
     likelihood.check(data.y, **{n: values for n, values in data.known.items() if n != CENSORED})
-    if likelihood.support in ("counts", "classes"):
+    if likelihood.is_discrete:
         least, most = getattr(likelihood, "codes", np.array([0, np.inf]))[[0, -1]]
         side = data.known.get(CENSORED, 0 * data.y)
         is_possible = ((side >= 0) | (data.y > least)) & ((side <= 0) | (data.y < most))

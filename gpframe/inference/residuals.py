@@ -30,7 +30,7 @@ def normal_scores(
 ) -> Array:
     """Quantile residuals (Dunn and Smyth, 1996). A discrete or censored y is drawn in its range."""
     lower = upper = cdf(data.y)
-    if likelihood.support in ("counts", "classes"):
+    if likelihood.is_discrete:
         lower = cdf(likelihood.just_below(data.y))
     side = data.known.get(CENSORED, 0)
     lower, upper = np.where(

@@ -31,17 +31,13 @@ def combination(gps: WeightedGPs, shares: Array, X: Asked, of: Functional) -> La
     def sample(count: int, rng: np.random.Generator) -> Array:
         return np.tensordot(shares, gps.joint_sample(gps.choose(count, rng), X, of, rng), 1)
 
-    def between(means: Array) -> Array:
-        offsets = means - gps.weights @ means
-        return (offsets.T * gps.weights) @ offsets
-
     def covariance() -> Array:
         means = gps.joint_moments(X, of)[0]
         within = (
-            share**2 * (function.covariance(X, of) - between(own))
+            share**2 * (function.covariance(X, of) - gps.between(own))
             for share, function, own in zip(shares, gps.functions, means, strict=True)
         )
-        return sum(within, between(np.tensordot(shares, means, 1)))
+        return sum(within, gps.between(np.tensordot(shares, means, 1)))
 
     def sums(weights: Any) -> LatentDistribution:
         return combination(gps, shares, Sums.of(X, weights), of)

@@ -208,11 +208,14 @@ class WeightedGPs:
             covariance = part if covariance is None else np.add(covariance, part, out=covariance)
         assert covariance is not None
         if len(self.values) > 1:
-            offsets = np.vstack(means)
-            offsets = (offsets - self.weights @ offsets) * np.sqrt(self.weights)[:, None]
-            with one_thread:
-                covariance += offsets.T @ offsets
+            covariance += self.between(np.vstack(means))
         return covariance * (dof / (dof - 2)) if dof else covariance
+
+    def between(self, means: Array) -> Array:
+        """The covariance of the components' means."""
+        offsets = (means - self.weights @ means) * np.sqrt(self.weights)[:, None]
+        with one_thread:
+            return offsets.T @ offsets
 
     def sample(
         self,

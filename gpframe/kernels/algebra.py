@@ -1,7 +1,7 @@
 """Kernels as users write them: with names, and closed under sums and products."""
 
 from abc import abstractmethod
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import IntEnum
@@ -17,6 +17,7 @@ from gpframe.foundation.linalg import Array
 from gpframe.foundation.parallel import one_thread
 from gpframe.kernels.base import Covariance, PullBack
 from gpframe.kernels.pairs import Pairs
+from gpframe.kernels.tree import Tree, as_name
 from gpframe.parameters import Scales
 from gpframe.parameters.layout import Layout, Slot
 
@@ -30,7 +31,7 @@ class Freedom(IntEnum):
     ASKED_FOR = 3  # by a prior or by Learned
 
 
-class Kernel(Covariance):
+class Kernel(Tree):
     """A covariance function. To write one, subclass `Stationary` or `Elementary`.
 
     >>> from gpframe.kernels import Constant, Linear
@@ -41,7 +42,6 @@ class Kernel(Covariance):
            [25.]])
     """
 
-    name: str | None = None
     __array_ufunc__ = None  # so that a NumPy number times a kernel reaches __rmul__
 
     def __call__(self, X: Any, Z: Any = None) -> Array:
@@ -64,17 +64,6 @@ class Kernel(Covariance):
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def named(self, name: str) -> Self:
-        """The same kernel under a name, by which its parameters and its part are known."""
-        return self.replace(name=as_name(name))
-
-    def find(self, name: str) -> Any:
-        """The elementary kernel whose parameters go by this name, such as "Categorical"."""
-        found = dict(zip(self._leaf_labels(), (leaf for leaf, _ in self.leaves()), strict=True))
-        if name not in found:
-            raise ValueError(f"name must be one of {', '.join(map(repr, found))}: got {name!r}.")
-        return found[name]
-
     def notes(self) -> list[str]:
         """What a printed posterior should say about it."""
         return []
@@ -90,28 +79,9 @@ class Kernel(Covariance):
         layout.require_fixed("Evaluating a kernel")
         return kernel, schema, rows
 
-    def part(self, name: str) -> "Kernel":
-        """The term of a sum that has this name, or that has a factor of this name."""
-        terms = list(self.terms())
-        found = [term for term in terms if name in term.labels()]
-        found = [term for term in found if name == term.labels()[0]] or found
-        if len(found) > 1:
-            raise ValueError(f"Several parts are named {name!r}. Give each its own name.")
-        if not found:
-            names = ", ".join(repr(label) for term in terms for label in term.labels()[:1])
-            raise ValueError(f"part must be one of {names or 'the named terms'}: got {name!r}.")
-        return found[0]
-
-    def terms(self) -> Iterator["Kernel"]:
-        yield self
-
     def summands(self) -> list["Kernel"]:
         """The terms that are no sums themselves."""
         return [term for term in self.terms() if not isinstance(term, Sum)]
-
-    @abstractmethod
-    def labels(self) -> list[str]:
-        """The names that pick this kernel out as a part."""
 
     # What a model calls, to tie a kernel to data.
 
@@ -120,25 +90,9 @@ class Kernel(Covariance):
         labels = self._leaf_labels()
         return self.attach(layout, scales, iter(labels), len(labels) > 1)
 
-    def _leaf_labels(self) -> list[str]:
-        leaves = list(self.leaves())
-        labels = [leaf.name or group + type(leaf).__name__ for leaf, group in leaves]
-        repeats, seen = Counter(labels), Counter[str]()
-        for index, ((leaf, _), label) in enumerate(zip(leaves, labels, strict=True)):
-            if repeats[label] > 1:
-                if leaf.name:
-                    raise ValueError(f"Two kernels are named {label!r}. Give each its own name.")
-                seen[label] += 1
-                labels[index] = f"{label}_{seen[label]}"
-        return labels
-
     @abstractmethod
     def attach(self, layout: Layout, scales: Scales, labels: Iterator[str], prefixed: bool) -> Self:
         """`resolve`, for a kernel whose leaves take the next of `labels`."""
-
-    def leaves(self, group: str = "") -> Iterator[tuple["Kernel", str]]:
-        """The elementary kernels, each with the name of the sum or product that it lies in."""
-        yield self, group
 
     @abstractmethod
     def used_columns(self) -> tuple[Key, ...] | None:
@@ -365,9 +319,3 @@ class Product(Composite):
     def __repr__(self) -> str:
         shown = (f"({p!r})" if isinstance(p, Sum) and not p.name else repr(p) for p in self.parts)
         return self._show(" * ".join(shown))
-
-
-def as_name(name: Any) -> str | None:
-    if name is not None and (not isinstance(name, str) or not name or "/" in name):
-        raise ValueError(f"name must be text, without a slash: got {name!r}.")
-    return name

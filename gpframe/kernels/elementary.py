@@ -9,10 +9,11 @@ import numpy as np
 
 from gpframe.data import Claim, Column, Key, as_keys
 from gpframe.foundation.linalg import EPSILON, Array
-from gpframe.kernels.algebra import Freedom, Kernel, as_name
+from gpframe.kernels.algebra import Freedom, Kernel
 from gpframe.kernels.base import PullBack
 from gpframe.kernels.markov import Markov, line, matern
 from gpframe.kernels.pairs import Columns, Pairs, total
+from gpframe.kernels.tree import as_name
 from gpframe.parameters import (
     WEAK_SIGMA,
     Default,

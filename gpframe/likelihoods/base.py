@@ -60,8 +60,12 @@ class Likelihood(Density):
 
     @lazy
     def support(self) -> str:  # type: ignore[override]
-        """Which values y takes: "counts", "positive", "proportion" or "real"."""
+        """Which values y takes: "counts", "classes", "positive", "proportion" or "real"."""
         return infer_support(self)
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.support in ("counts", "classes")
 
     @lazy
     def link(self) -> str:

@@ -39,7 +39,7 @@ class Dense(Solver):
         self.device = device
 
     def plan(self, kernel: Kernel, X: Array) -> "DensePlan":
-        return DensePlan(self, X, keeps_pairs=any(leaf.free for leaf, _ in kernel.leaves()))
+        return DensePlan(self, X, keeps_pairs=bool(kernel.free_slots()))
 
     def primitives(self) -> Cpu:
         if self.device == "cpu":

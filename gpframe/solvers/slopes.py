@@ -49,7 +49,7 @@ class SlopePlan(DensePlan):
         count, K = len(self.points), np.zeros((len(self.X), len(self.X)))
         with_values, among_slopes = self._blocks(kernel)
         K[:count], K[count:, count:] = with_values.T, among_slopes.take(self.among)
-        if any(leaf.free for leaf, _ in kernel.leaves()):
+        if kernel.free_slots():
             K.flat[:: len(K) + 1] *= 1 + RESOLUTION
         return np.triu(K)
 
@@ -66,7 +66,6 @@ class SlopePlan(DensePlan):
         """By central differences, since the kernel's third derivatives are not written out."""
         layout, gradient = self.layout, np.zeros(size)
         values = layout.start_values.copy()
-        slots = [slot for leaf, _ in kernel.leaves() for slot in leaf.free.values()]
         for leaf, _ in kernel.leaves():
             for name, slot in leaf.free.items():
                 values[slot] = getattr(leaf, name)
@@ -74,7 +73,7 @@ class SlopePlan(DensePlan):
         steps = np.diag(STEP * layout.units_at(vector))
         count, among = len(self.points), np.zeros((len(self.along) * len(self.sloped)) ** 2)
         among[self.among], with_values = G[count:, count:], G[:count].T.copy()
-        for index in layout.positions(slots):
+        for index in layout.positions(kernel.free_slots()):
             moved = layout.values(vector + np.outer([1, -1], steps[index]))
             above, below = (self._blocks(kernel.bind(one)) for one in moved)
             change = sum(map(np.vdot, (with_values, among), map(np.subtract, above, below)))

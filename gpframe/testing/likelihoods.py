@@ -114,7 +114,7 @@ def _tabulate(
             values = np.exp(likelihood.log_density(y, np.full(len(y), f), **known))
         return np.where(likelihood.is_possible(y, **known) & np.isfinite(values), values, 0.0)
 
-    if likelihood.support in ("counts", "classes"):
+    if likelihood.is_discrete:
         y = getattr(likelihood, "codes", np.arange(10.0 * draws.max() + 50))
         return y, density(y), density(y).cumsum()
     axis, is_bounded = AXES[likelihood.support], likelihood.support != "real"

@@ -34,6 +34,7 @@ SMALL, TINY = 0.06, 0.01
 MOST_WEIGHTED = 14  # parameters, beyond which plain importance weights are always too uneven
 MANY = 100  # parameters, beyond which resampling leaves one ancestor however many points there are
 CURVATURE_ACCURACY = (1e-8, 1e-4)  # nats, for the differences at a mode: on fewer rows, and on more
+LEAST_SHARE = 0.6  # of the effective points, below which an update searches again
 GROWTH = 1.5  # in rows since the last search, from which an update searches again
 POOR_WEIGHTS = (
     "The parameters' posterior is too far from normal to average over without a chain, so the "
@@ -95,7 +96,7 @@ def update(old: Fit, latent: Marginalised) -> Fit:
     with np.errstate(divide="ignore"):
         log_proposal = records["log_density"] - np.log(weights * len(weights)) - records["log_mass"]
     sample = weighed(evaluator(vectors), log_proposal)
-    if not sample.effective >= 0.6 * records["effective"]:
+    if not sample.effective >= LEAST_SHARE * records["effective"]:
         return fit(latent)
     kept = {name: records[name] for name in ("searched", "effective")}
     if "normal" in records:

@@ -16,7 +16,7 @@ from gpframe.data.repeats import find_copies
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.parallel import one_thread
-from gpframe.inference.averaging.average import GROWTH
+from gpframe.inference.averaging.average import GROWTH, LEAST_SHARE
 from gpframe.inference.averaging.importance import effective
 from gpframe.inference.averaging.reduction import reduce
 from gpframe.inference.deterministic import Deterministic
@@ -32,7 +32,6 @@ WINDOW = 200  # distinct rows whose sites are found again; it is cut back when i
 LONG = 1000  # distinct rows, below which a pass over all of them costs little more
 TOLERANCE = 0.01  # in sds, of the sites of all the rows
 NEGLIGIBLE = 1e-12  # a point's weight
-LEAST_SHARE = 0.6  # of the effective number of points that the search left
 PROBES = 12  # times at which the points' predictions are compared
 
 

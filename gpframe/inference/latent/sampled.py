@@ -14,7 +14,7 @@ JITTER = 1e-12  # of the largest variance, where the kernel's parameters are sam
 
 def kernel_is_learned(problem: Problem) -> bool:
     """Several latent functions are treated as if it were, since each would need its own anchors."""
-    return len(problem.functions) > 1 or any(leaf.free for leaf, _ in problem.kernel.leaves())
+    return len(problem.functions) > 1 or bool(problem.kernel.free_slots())
 
 
 class SampledLatent(Latent):

@@ -68,9 +68,7 @@ def _given_f(
     states = (
         f.reshape(len(values), len(functions), -1) if functions[1:] else f.reshape(len(values), -1)
     )
-    slots = [
-        slot for one in functions for leaf, _ in one.kernel.leaves() for slot in leaf.free.values()
-    ]
+    slots = [slot for one in functions for slot in one.kernel.free_slots()]
     runs = changes(values[:, layout.free[layout.positions(slots)]])
     return WeightedGPs(SampledLatent(problem, anchors), values, weights, states, runs)
 

@@ -72,7 +72,7 @@ class BasisSolution(Solution):
         first, second, system = left @ self.coefficients, right @ self.coefficients, self.system
         each = zip(system.priors, self.design.spans, system.factor.covariances(), strict=True)
         for prior, span, band in each:
-            if any(leaf.free for leaf, _ in prior.kernel.leaves()):
+            if prior.kernel.free_slots():
                 prior.gradient(band, first[:, span], second[:, span], out)
         squares = np.einsum("kn,kn->n", (right.T @ left) @ self.weights, self.weights)
         in_noise, row = (squares - self.inverse_diagonal()) / 2, self.plan.X[:1]

@@ -197,7 +197,7 @@ def _refined(kernel: Kernel, term: Term, precision: Array, draft: bool) -> Term:
             return with_stencil(kernel, drafted, precision)
         band = nodes * (math.prod(finest.shape[1:]) + 10)
         if band > MOST_BAND if is_banded else nodes > MOST_DENSE:
-            is_learned = any(leaf.free for leaf, _ in kernel.leaves())
+            is_learned = bool(kernel.free_slots())
             if drafted is not term and is_learned and term.roles.may_be_coarse:
                 return with_stencil(kernel, drafted, precision)
             cure = CURE if term.roles.may_be_coarse else f"Fix its period, if it has one. {CURE}"

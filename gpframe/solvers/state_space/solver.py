@@ -78,7 +78,7 @@ class StateSpacePlan(Plan):
         times = X[:, self.column]
         self.order = None if np.all(times[1:] >= times[:-1]) else np.argsort(times, kind="stable")
         self.times = self.sort(times)
-        self.checks_itself = any(leaf.free for leaf, _ in kernel.leaves())
+        self.checks_itself = bool(kernel.free_slots())
         try:
             self.states = Chain(kernel, self.times[0], len(X)).size
         except NoStateSpace as reason:
