@@ -18,7 +18,7 @@ demo: $(VENV)/.core
 examples: $(VENV)/.core
 	for name in draws wages recovery classification coal updating temperature co2 \
 			restaurant clustering galaxies long_series longitudinal additive species star \
-			growth emulator optimisation; do \
+			passengers growth emulator optimisation; do \
 		$(BIN)/python examples/$$name.py || exit; done
 
 # Each worker keeps to one BLAS thread, since the workers already fill the cores.
