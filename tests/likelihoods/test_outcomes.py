@@ -284,9 +284,9 @@ def test_softmax_agrees_with_multinom(housing):
     assert_allclose(others - low, estimates, atol=0.012)
     found = posterior.predictive(pd.DataFrame({"Infl": ["High"], "Cont": ["Low"]})).probabilities
     assert_allclose(found[0], [0.227263, 0.216547, 0.556189], atol=1e-3)
-    # R's errors for Infl=High less its average over the classes. EP's are somewhat wider.
+    # R's errors for Infl=High less its average over the classes.
     ratios = slopes.sd.to_numpy()[1::3] / [0.102315, 0.103864, 0.091502]
-    assert np.all((ratios > 1) & (ratios < 1.3))
+    assert_allclose(ratios, 1, atol=0.08)
 
 
 def test_censored_times_agree_with_survreg():

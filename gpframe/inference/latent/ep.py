@@ -25,6 +25,13 @@ class EPLatent(FixedPoint):
             tilted_mean = tilted_mean - offsets[self.problem.repeats.group]
         return np.array([precision, pull + precision * tilted_mean])
 
+    def coupling(self, approximation: Approximation) -> float:
+        """The data inform only the k − 1 differences between the functions of k classes.
+
+        Independent sites spread that information over k directions, and this restores it.
+        """
+        return 1 / (1 - 1 / len(self.problem.functions))
+
     def integrate(self, approximation: Approximation, likelihood: Likelihood) -> tuple[Array, ...]:
         data = self.problem.data
         return likelihood.tilted(data.y, *approximation.cavity(), **data.known)

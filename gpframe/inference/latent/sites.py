@@ -37,6 +37,11 @@ class Approximation:
         pairs = zip(self.gps, problem.split(sites), strict=True)
         return Approximation(problem, [gp.with_sites(merge(problem, s)) for gp, s in pairs], sites)
 
+    def scaled_sites(self, factors: Any) -> Array:
+        """Sites that are this many times as precise, and leave the mean of f where it is."""
+        change = (factors - 1) * self.sites[0]
+        return self.sites + np.array([change, change * self.mean])
+
     def _by_row(self, compute: Callable[[Conditioned], Array]) -> Array:
         group = self.problem.repeats.group
         return self.problem.stack([compute(gp)[group] for gp in self.gps])
@@ -103,6 +108,14 @@ class SiteLatent(Marginalised):
     @abstractmethod
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float: ...
 
+    def coupling(self, approximation: Approximation) -> Any:
+        """Factors on the sites' precisions, for how several latent functions depend on each other.
+
+        The iteration and the evidence take the functions as independent. What is returned has these
+        factors, and they are taken out again when it is the start of another iteration.
+        """
+        return 1.0
+
     def condition(self, values: Array, state: Array) -> Conditioned:
         return self.approximation(values, state).gp
 
@@ -126,12 +139,20 @@ class SiteLatent(Marginalised):
         tolerance: float = TIGHT,
     ) -> Evaluation:
         problem, data = self.problem, self.problem.data
+        is_coupled = len(problem.functions) > 1
         with np.errstate(all="ignore"):  # a step that overflows is taken back
             if start is None:
-                start = problem.likelihood.bind(values).first_sites(data.y, **data.known)
-            found = self.iterate(self.approximation(values, start), tolerance)
-            log_evidence = self.log_evidence(found, gradient)
-            return Evaluation(log_evidence, found.gp, found.sites, found.converged, found.gps[1:])
+                first = problem.likelihood.bind(values).first_sites(data.y, **data.known)
+                found = self.approximation(values, first)
+            else:
+                found = self.approximation(values, start)
+                if is_coupled:
+                    found = found.with_sites(found.scaled_sites(1 / self.coupling(found)))
+            found = self.iterate(found, tolerance)
+            log_evidence, converged = self.log_evidence(found, gradient), found.converged
+            if is_coupled:
+                found = found.with_sites(found.scaled_sites(self.coupling(found)))
+            return Evaluation(log_evidence, found.gp, found.sites, converged, found.gps[1:])
 
     def left_out(self, gp: Conditioned, state: Array) -> tuple[Array, Array]:
         return Approximation(self.problem, [gp], state).cavity()

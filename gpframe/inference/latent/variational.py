@@ -34,6 +34,14 @@ class VariationalLatent(FixedPoint):
         values, slope, curvature = (np.hstack(each) for each in zip(*found, strict=True))
         return values, slope.reshape(shape), curvature.reshape(shape)
 
+    def coupling(self, approximation: Approximation) -> Array:
+        """f absorbs a share h of a row's residual, which is its leverage.
+
+        The row then keeps (1 − h)² of what it says of its scatter, as in REML.
+        """
+        leverage = np.clip(approximation.sites[0, 0] * approximation.variance[0], 0, 0.9)
+        return np.array([1 + 0 * leverage, *[(1 - leverage) ** 2] * len(approximation.gps[1:])])
+
     def site_terms(self, approximation: Approximation) -> float:
         modelled = approximation.variance - approximation.unmodelled
         return 0.5 * float(np.sum(approximation.sites[0] * modelled))
