@@ -9,12 +9,12 @@ from gpframe.data.repeats import Repeats
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import LOG_2PI, Array
 from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalised
-from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.latent.merged import Merged
 from gpframe.inference.problem import Problem
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
 from gpframe.likelihoods import Gaussian, Likelihood
+from gpframe.likelihoods.base import CENSORED
 from gpframe.means import Mean
 from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers import Dense, Solver
@@ -39,7 +39,7 @@ class SlopeProblem(Problem):
         if solver not in (None, Dense()):
             raise ValueError(f"gradients= needs solver=Dense(), not {solver!r}. Leave it out.")
         is_plain = isinstance(likelihood, Gaussian) and likelihood.is_gaussian
-        if not is_plain or not likelihood.centred or "censored" in data.known:
+        if not is_plain or not likelihood.centred or CENSORED in data.known:
             raise ValueError(
                 "gradients= needs Gaussian noise that does not vary, with no transform or "
                 "censoring. To model log y, give log y and its slopes."
@@ -101,7 +101,10 @@ class SlopeLatent(Marginalised):
         return Merged(self.problem.observations, np.append(data.y, slopes), noise)
 
     def condition(self, values: Array, state: Array) -> Conditioned:
-        problem, merged = self.problem, self._merged(values)
+        return self._given(values, self._merged(values))
+
+    def _given(self, values: Array, merged: Merged) -> Conditioned:
+        problem = self.problem
         kernel, sites = problem.kernel.bind(values), Sites(merged.noise, merged.y)
         return Conditioned.of(problem.plan, kernel, problem.trend, values, sites)
 
@@ -113,7 +116,8 @@ class SlopeLatent(Marginalised):
         start: Array | None = None,
         tolerance: float = TIGHT,
     ) -> Evaluation:
-        problem, merged, gp = self.problem, self._merged(values), self.condition(values, NOTHING)
+        problem, merged = self.problem, self._merged(values)
+        gp = self._given(values, merged)
         terms = gp.quadratic + merged.quadratic + gp.log_det + merged.log_det
         if gradient is not None:
             weights, count, trend = gp.weights[0], len(problem.data), problem.trend
@@ -131,8 +135,3 @@ class SlopeLatent(Marginalised):
         merged, count = self._merged(gp.values), len(self.problem.data)
         mean, variance = merged.leave_one_out(gp.weights[0], gp.inverse_diagonal())
         return mean[:count], np.maximum(variance - merged.row_noise, 0.0)[:count]
-
-
-def gaussian_latent(problem: Problem) -> Marginalised:
-    """f under Gaussian noise, whether or not slopes were observed."""
-    return (SlopeLatent if problem.data.slopes else ExactLatent)(problem)

@@ -3,10 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from gpframe.data import (
-    Data,
-    Schema,
-)
+from gpframe.data import Data, Schema
 from gpframe.data.repeats import Repeats, find_copies
 from gpframe.foundation.immutable import Immutable
 from gpframe.foundation.linalg import Seed

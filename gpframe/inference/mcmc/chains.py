@@ -8,11 +8,11 @@ import numpy as np
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.report import plural
+from gpframe.inference.deterministic import Exact
 from gpframe.inference.fit import Fit, Points
 from gpframe.inference.latent.sampled import SampledLatent
 from gpframe.inference.mcmc.joint import lag_one
 from gpframe.inference.problem import Problem
-from gpframe.inference.slopes import gaussian_latent
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.driver import Draws
@@ -45,7 +45,7 @@ def restore(problem: Problem, records: dict[str, Array]) -> Fit:
     elif "kept.f" in records:
         gps = _given_f(problem, None, kept, records["kept.weights"], records["kept.f"])
     else:
-        latent = gaussian_latent(problem.integrating())
+        latent = Exact().latent(problem.integrating())
         gps = WeightedGPs(latent, kept, records["kept.weights"], kept[:, :0])
     return SampledFit(gps, Points(values, np.full(len(values), 1 / len(values))), records)
 
@@ -58,7 +58,7 @@ def every_draw(problem: Problem, records: dict[str, Array]) -> WeightedGPs:
         )
     new = changes(values)  # a draw that repeats the one before only adds to its weight
     weights = np.bincount(np.cumsum(new) - 1) / len(values)
-    return WeightedGPs(gaussian_latent(problem), values[new], weights, values[new, :0])
+    return WeightedGPs(Exact().latent(problem), values[new], weights, values[new, :0])
 
 
 def _given_f(

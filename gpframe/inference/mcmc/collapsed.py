@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.inference.deterministic import Exact
 from gpframe.inference.latent.base import Marginalised
 from gpframe.inference.mcmc.chains import named
 from gpframe.inference.mcmc.stacked import StackedTarget, can_stack
@@ -12,7 +13,6 @@ from gpframe.inference.mcmc.thinning import thinned
 from gpframe.inference.objective import Objective
 from gpframe.inference.problem import Problem
 from gpframe.inference.search.modes import ROUGH, modes, with_neighbours
-from gpframe.inference.slopes import gaussian_latent
 from gpframe.inference.target import PosteriorTarget
 from gpframe.parameters import Role
 from gpframe.samplers import FittedProposal, Sampler
@@ -68,7 +68,7 @@ def sample_parameters(
 ) -> tuple[Problem, dict[str, Array]]:
     """The problem as its solver was planned, and the fit's records."""
     latent, layout, shape = (
-        gaussian_latent(problem),
+        Exact().latent(problem),
         problem.layout,
         (schedule.chains, schedule.draws),
     )
