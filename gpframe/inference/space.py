@@ -1,5 +1,7 @@
 """The parameters' posterior, in coordinates that samplers can move in freely."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -30,8 +32,9 @@ class Space:
         vector = self.layout.start + self.layout.units * (x + below - above)
         return vector, -(below + above).sum(axis=-1)
 
-    def position(self, vector: Array) -> Array:
-        margin = np.minimum(0.5, (self.upper - self.lower) / 4)
+    def position(self, vector: Array, margin: Any = 0.5) -> Array:
+        """The inverse of `vector`, for a vector kept `margin` units from the limits."""
+        margin = np.minimum(margin, (self.upper - self.lower) / 4)
         x = (vector - self.layout.start) / self.layout.units
         x = np.clip(x, self.lower + margin, self.upper - margin)
         return x + np.log1p(-np.exp(self.lower - x)) - np.log1p(-np.exp(x - self.upper))

@@ -104,8 +104,9 @@ class PosteriorTarget(PriorTarget):
 
     def _normal_approximation(self, peak: Array) -> Mode:
         """Laplace's, with the Hessian from differences of the gradient."""
-        centre, layout = self.space.position(peak), self.space.layout
-        if np.any(np.abs((peak[:, None] - layout.bounds.T) / layout.units[:, None]) < 2):
+        # A wider margin would move a narrow peak, such as a period's, onto the slope of another.
+        centre, layout = self.space.position(peak, margin=1e-4), self.space.layout
+        if np.any(np.abs((peak - layout.bounds) / layout.units_at(peak)) < 2):
             centre = self.ascend(centre)  # near a limit, the Jacobian moves the mode
         value, gradient = self.value_and_gradient(centre)
         # A third of the least sd that so many rows give a scale: far above rounding error.
