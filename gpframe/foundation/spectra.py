@@ -9,6 +9,7 @@ OVERSAMPLING = 8  # frequencies for each cycle over the span, and bins in the sh
 MOST_CYCLES = 2**17
 CYCLES_A_ROW = 20  # up to which an irregular design is searched,
 LEAST_CYCLES = 10_000  # though never fewer than this over its span
+PAIR_BANDS, MOST_WAVES = 4, 1000  # cosines of each column whose products are tried; of all columns
 ALIASED = 0.95  # the height of the spectral window at which a design counts as a lattice
 
 
@@ -69,14 +70,10 @@ class RankSpectra:
         frequencies a variance of their own, their median, and the signal without them.
         """
         spectra, count = fft.dct(signal[self.order], axis=0, norm="ortho"), len(signal) - 1
-        energy, bands = (
-            np.cumsum(np.square(spectra[1:]), axis=0),
-            np.arange(1, count // 3 + 2)[:, None],
-        )
-        share = np.clip(energy[: len(bands)] / (energy[-1] + 1e-300), bands / count, 1 - 1e-12)
-        gains = -bands * np.log(share * count / bands)
-        gains -= (count - bands) * np.log((1 - share) * count / (count - bands))
-        gains = np.where(bands <= self.most, gains / 2, 0.0)
+        energy = np.cumsum(np.square(spectra[1:]), axis=0)
+        bands = np.arange(1, count // 3 + 2)[:, None]
+        gains = _gains(energy[: len(bands)] / (energy[-1] + 1e-300), bands, count)
+        gains = np.where(bands <= self.most, gains, 0.0)
         band, column = np.unravel_index(gains.argmax(), gains.shape)
         kept, rest = spectra[:, column], np.empty(len(signal))
         kept[: band + 2] = 0.0
@@ -84,3 +81,29 @@ class RankSpectra:
         middle = np.searchsorted(energy[:, column], energy[band, column] / 2)
         frequency = np.pi * (middle + 1) / (self.widths[column] or np.inf)
         return int(column), float(gains[band, column]), float(frequency), rest
+
+    def strongest_pair(self, signal: Array) -> tuple[list[int], float, Array]:
+        """Find the two columns whose low cosines, multiplied together, hold the most of the signal.
+
+        Returns the columns, the gain as in `strongest`, and each one's frequency.
+        """
+        (count, width), signal = self.order.shape, signal - signal.mean()
+        orders = np.arange(1, 1 + np.clip(min(MOST_WAVES // width, count**0.5 // 2), 1, PAIR_BANDS))
+        angles = np.pi * (np.argsort(self.order, axis=0) + 0.5) / count
+        waves = np.cos(angles[..., None] * orders) * (orders <= self.most[:, None])
+        waves = waves.reshape(count, -1)
+        powers = np.square((waves.T * signal) @ waves) * 4 / (count * (signal @ signal) + 1e-300)
+        powers = powers.reshape(width, len(orders), width, len(orders)).swapaxes(1, 2)
+        shares = powers.cumsum(axis=2).cumsum(axis=3).diagonal(0, 2, 3)
+        gains = _gains(shares, orders**2, count - 1) * np.tri(width, k=-1)[..., None]
+        *pair, band = map(int, np.unravel_index(gains.argmax(), gains.shape))
+        own = powers[*pair, : band + 1, : band + 1] + 1e-300
+        means = np.array([own.sum(axis=1), own.sum(axis=0)]) @ orders[: band + 1] / own.sum()
+        return pair, float(gains.max()), np.pi * means / (self.widths[pair] + 1e-300)
+
+
+def _gains(shares: Array, bands: Array, count: int) -> Array:
+    """In nats, from a variance of their own for `bands` of `count` terms that hold these shares."""
+    shares = np.clip(shares, bands / count, 1 - 1e-12)
+    inside, outside = shares * count / bands, (1 - shares) * count / (count - bands)
+    return -(bands * np.log(inside) + (count - bands) * np.log(outside)) / 2

@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from gpframe import Model, load
+from gpframe import Learned, Model, load
 from gpframe.inference import Exact
 from gpframe.kernels import Linear, Matern32, Matern52, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
+from gpframe.priors import Uniform
 
 
 @pytest.mark.parametrize("family", TUNING)
@@ -131,6 +132,25 @@ def test_a_period_far_below_the_gaps_between_random_times():
     t = rng.uniform(0, 1000, 50)
     posterior = Model(Periodic()).fit(t, rng.normal(np.sin(2 * np.pi * t / 0.9), 0.2))
     assert posterior.parameters["period"] == pytest.approx(0.9, rel=1e-3)
+
+
+@pytest.mark.parametrize("setting", [Learned(lower=0.3, upper=5), Uniform(0.3, 5)])
+@pytest.mark.parametrize("period", [0.42, 3.55])
+def test_a_period_near_one_of_its_bounds_is_found(setting, period):
+    rng = np.random.default_rng(4)
+    nights = np.sort(rng.choice(280, 75, replace=False)) + rng.normal(0, 0.15, 75)
+    flux = rng.normal(np.sin(2 * np.pi * nights / period), 0.3)
+    found = Model(Periodic(period=setting)).fit(nights, flux).parameters["period"]
+    assert found == pytest.approx(period, rel=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_two_columns_that_matter_only_together_are_found_among_many(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (330, 12))
+    f = 2 * np.sin(5 * X[:, 3]) * np.cos(5 * X[:, 8])
+    posterior = Model(Matern52()).fit(X[:130], rng.normal(f[:130], 0.2))
+    assert np.std(posterior.latent(X[130:]).mean - f[130:]) < 0.5 * f.std()
 
 
 def test_the_printout_says_when_rounding_error_hides_the_noise():

@@ -12,6 +12,7 @@ from gpframe.inference.latent.base import NOTHING
 from gpframe.inference.objective import Objective, Point
 
 SAME_PLACE = 0.3  # in logs: an ascent this near a higher optimum would end there
+BULK = 5.0  # nats below an optimum, within which an ascent may be found to lie on its slope
 MOST_STEPS = 2000
 MOST_FOR_SLSQP = 64  # parameters
 LONGEST_STEP = 1.0  # in logs, of a first step that trusts the curvature
@@ -25,7 +26,7 @@ def ascend(
     guide: Objective | None = None,
     tick: Callable[[], Any] | None = None,
 ) -> Point:
-    """The optimum, to `tolerance` nats; or a point on the way to one that is already `known`.
+    """The optimum, to `tolerance` nats; or the `known` one that the ascent is heading for.
 
     `guide` is the same objective on fewer rows. Its curvature does the work of Fisher scoring: the
     first steps already have the right direction and length.
@@ -105,10 +106,23 @@ class _Ascent:
             self.tick()
         if not np.isfinite(point.value):  # high, but finite, so that the line search backs off
             return 1.0 + abs(self.best.value - self.first.value), np.zeros(len(step))
-        best = self.best = point if point.value > self.best.value else self.best
-        if any(best.value < one.value and near(self.objective, best, one) for one in self.known):
-            raise _Known
+        if point.value >= self.best.value:
+            self.best = point
+            for optimum in filter(self._leads_to, self.known):
+                self.best = optimum
+                raise _Known
         return self.first.value - point.value, -point.gradient @ basis
+
+    def _leads_to(self, optimum: Point) -> bool:
+        """Whether the best point is near it, or the objective is concave from there up to it."""
+        point = self.best
+        gap, step = optimum.value - point.value, optimum.vector - point.vector
+        if gap <= 0 or near(self.objective, point, optimum):
+            return gap > 0
+        if gap > BULK or not gap < point.gradient @ step < 3 * gap:  # a parabola gives 2 gap
+            return False
+        halfway = self.objective.evaluate(point.vector + step / 2, solved=self.solved)
+        return halfway.value > point.value + gap / 2
 
     def _basis(self, guide: Objective, slope: Array) -> Array:
         """Directions along which the objective's curvature is about 1, judging by the guide's."""

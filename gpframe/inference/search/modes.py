@@ -21,6 +21,7 @@ SCREENING_ROWS = 256
 GROWTH = 4  # in rows, from one stage to the next
 ROUGH, FINE = 1e-2, 1e-6  # gains, in nats, below which an ascent has ended
 CONTENDER = 10.0  # nats below the best, within which a start is worth an ascent on more rows
+AGREEING = 3  # ascents from the best starts: if they end at one optimum, the rest are not tried
 MOST_ROUNDS = 4  # of suggestions, at one stage
 MOST_SUGGESTING = 20_000  # rows, beyond which a stage shows nothing that the one before did not
 WEAK = 0.05  # of the variance, below which a fit explains next to nothing
@@ -87,7 +88,10 @@ class _Stage:
             starts, periods = np.vstack([starts, starts]), suggestions.periods
             starts[:, periods] = np.resize(periodic, starts.shape)[:, periods]
             starts = np.vstack([layout.start, periodic, starts])
-        self.ascend(self.screen(starts, count))
+        best = self.screen(starts, count)
+        self.ascend(best[:AGREEING])
+        if len(self.found) > 1:
+            self.ascend(best[AGREEING:])
         suggested = suggestions.lengthscales(layout.start, signal, afresh=True)
         self.ascend(self._with_best_noise(suggested))
 

@@ -81,14 +81,22 @@ class Suggestions:
     def _columns(
         self, members: list[int], residual: Array, least: float
     ) -> Iterator[tuple[int, float]]:
-        """Entries and their log lengthscales, each read from what the earlier ones leave."""
+        """Entries and their log lengthscales, each read from what the earlier ones leave.
+
+        Last come two columns that matter only together, if there are such.
+        """
         along = [(j, index) for index in members for j in self.layout.learned[index].default.along]
         spectra, rest = RankSpectra(self.X[:, [j for j, _ in along]]), residual[self.rows]
         for _ in range(min(MOST_COLUMNS, 2 * len(along))):
-            column, gain, frequency, rest = spectra.strongest(rest)
+            column, gain, frequency, left = spectra.strongest(rest)
             if gain <= least + math.log(len(along)):
-                return
+                break
             yield along[column][1], math.log(2 / frequency)
+            rest = left
+        if len(members) > 1:
+            pair, gain, frequencies = spectra.strongest_pair(rest)
+            if gain > self.evident + 2 * math.log(len(along)):
+                yield from zip((along[j][1] for j in pair), np.log(2 / frequencies), strict=True)
 
     def periods_of(self, vector: Array, residual: Array, afresh: bool) -> Iterator[Array]:
         """The vector with a period moved to each high peak of the periodogram, or to a harmonic."""
