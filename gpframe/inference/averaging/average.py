@@ -9,7 +9,7 @@ from gpframe.foundation.linalg import Array
 from gpframe.inference.averaging.coordinates import Coordinates, coordinates_for
 from gpframe.inference.averaging.curves import through_funnel
 from gpframe.inference.averaging.evaluator import Evaluator
-from gpframe.inference.averaging.importance import Sample, importance_sample, weighed
+from gpframe.inference.averaging.importance import Sample, effective, importance_sample, weighed
 from gpframe.inference.averaging.normal import normal_draws, sigma_points
 from gpframe.inference.averaging.reduction import divergence, reduce
 from gpframe.inference.averaging.tempering import tempered_sample
@@ -21,14 +21,18 @@ from gpframe.inference.objective import Objective
 from gpframe.inference.search.modes import ROUGH, modes
 from gpframe.inference.target import PosteriorTarget
 from gpframe.inference.weighted import WeightedGPs
+from gpframe.parameters.layout import Layout
 from gpframe.parameters.log_prior import LogPrior
+
+Records = dict[str, Array]
 
 NEGLIGIBLE, MOST_MODES = 9.0, 5  # nats below the highest mode; of those above that
 EFFECTIVE, FEWEST = 64, 20  # effective points: on cheap problems, and on costly ones that need any
-# The distinct rows up to which a hundred evaluations take no noticeable time: exact, or iterated.
+# The distinct rows up to which the points take no noticeable time: if each is one factorisation,
+# and if each is an iteration for f or a path of tempering.
 CHEAP_ROWS, CHEAP_ITERATED = 300, 120
 COSTLY_ROWS = 2000
-FEW_ROWS = 6  # for each of many parameters: below that, predictions need more points to settle
+FEW_ROWS = 64  # on which predictions vary most with the parameters, and points cost least
 # The divergence below which a few points serve if their weights are even, and whatever those are.
 SMALL, TINY = 0.06, 0.01
 MOST_WEIGHTED = 14  # parameters, beyond which plain importance weights are always too uneven
@@ -56,13 +60,13 @@ def fit(latent: Marginalised) -> Fit:
     evaluator = Evaluator(objective, objective.state)
     target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE
     plain = Coordinates(evaluator, space, target.modes)
-    rows = len(latent.problem.distinct)
-    is_exact = isinstance(latent, ExactLatent)
-    if is_exact and size > 6 and rows < min(FEW_ROWS * size, CHEAP_ITERATED):
+    rows, is_exact = len(objective.problem.plan.X), isinstance(latent, ExactLatent)
+    is_cheap = rows <= (CHEAP_ROWS if is_exact and size <= MOST_WEIGHTED else CHEAP_ITERATED)
+    if is_exact and size > 6 and rows <= FEW_ROWS:
         wanted *= 3
     if funnel := through_funnel(plain):  # the ends of the curve's intervals lie far up it
         wanted = 4 * EFFECTIVE if rows <= CHEAP_ROWS else EFFECTIVE // 2
-    elif rows > (CHEAP_ROWS if is_exact else CHEAP_ITERATED):
+    elif not is_cheap:
         heavy = [mode for mode in target.modes if mode.log_mass > target.modes[0].log_mass - 6]
         sample, nominal = sigma_points(plain, heavy)
         sensitivity = divergence(sample.found.means, sample.found.variances, nominal)
@@ -72,7 +76,7 @@ def fit(latent: Marginalised) -> Fit:
         wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
     if size <= MOST_WEIGHTED:
         coordinates = funnel or coordinates_for(evaluator, space, target.modes)
-        sample = importance_sample(coordinates, wanted)
+        sample = importance_sample(coordinates, wanted, thorough=rows <= FEW_ROWS)
         if sample.effective >= wanted:
             return _result(evaluator, sample, records)
     sample, arrived = tempered_sample(
@@ -96,13 +100,20 @@ def update(old: Fit, latent: Marginalised) -> Fit:
     with np.errstate(divide="ignore"):
         log_proposal = records["log_density"] - np.log(weights * len(weights)) - records["log_mass"]
     sample = weighed(evaluator(vectors), log_proposal)
-    if not sample.effective >= LEAST_SHARE * records["effective"]:
+    if (kept := carried_over(records, layout, sample.weights)) is None:
         return fit(latent)
-    kept = {name: records[name] for name in ("searched", "effective")}
-    if "normal" in records:
-        moved = layout.vector(records["normal"]) + (sample.weights - weights) @ vectors
-        kept["normal"] = layout.values(moved)
     return _result(evaluator, sample, kept)
+
+
+def carried_over(records: Records, layout: Layout, weights: Array) -> Records | None:
+    """What a search's records become when its points get new weights; None if those are uneven."""
+    if not effective(weights) >= LEAST_SHARE * records.get("effective", 1):
+        return None
+    kept = {name: records[name] for name in records.keys() & {"searched", "effective"}}
+    if "normal" in records:
+        shift = (weights - records["weights"]) @ layout.vector(records["points"])
+        kept["normal"] = layout.values(layout.vector(records["normal"]) + shift)
+    return kept
 
 
 def _coefficients_alone(latent: Marginalised, found: Evaluation) -> Fit:
@@ -120,7 +131,7 @@ def _coefficients_alone(latent: Marginalised, found: Evaluation) -> Fit:
     return result
 
 
-def _result(evaluator: Evaluator, sample: Sample, records: dict[str, Array]) -> Fit:
+def _result(evaluator: Evaluator, sample: Sample, records: Records) -> Fit:
     latent, layout = evaluator.objective.latent, evaluator.objective.layout
     possible = np.isfinite(sample.found.log_density)
     if not possible.any():
@@ -130,7 +141,8 @@ def _result(evaluator: Evaluator, sample: Sample, records: dict[str, Array]) -> 
     found, weights = sample.found.take(possible), sample.weights[possible]
     values = layout.values(found.vectors)
     values[:, layout.integrated] = found.coefficient_means
-    chosen, shares = reduce(found.vectors, found.means, found.variances, weights)
+    thorough = len(latent.problem.plan.X) <= FEW_ROWS
+    chosen, shares = reduce(found.vectors, found.means, found.variances, weights, thorough)
     records = {
         "effective": np.array(sample.effective),
         "points": values,
@@ -148,7 +160,7 @@ def _result(evaluator: Evaluator, sample: Sample, records: dict[str, Array]) -> 
     return result
 
 
-def restore(latent: Marginalised, records: dict[str, Array]) -> Fit:
+def restore(latent: Marginalised, records: Records) -> Fit:
     values, approximation = latent.in_effect(records["points"]), None
     gps = WeightedGPs(latent, values[records["chosen"]], records["shares"], records["states"])
     if (normal := records.get("normal")) is not None:

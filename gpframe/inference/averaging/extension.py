@@ -16,8 +16,7 @@ from gpframe.data.repeats import find_copies
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.parallel import one_thread
-from gpframe.inference.averaging.average import GROWTH, LEAST_SHARE
-from gpframe.inference.averaging.importance import effective
+from gpframe.inference.averaging.average import GROWTH, carried_over
 from gpframe.inference.averaging.reduction import reduce
 from gpframe.inference.deterministic import Deterministic
 from gpframe.inference.fit import Fit
@@ -175,16 +174,13 @@ class Extension:
         for name in records.keys() & {"log_mass", "log_marginal_likelihood"}:
             records[name] = records[name] + gain
         if "points" in records:
-            records["weights"] = np.exp(log_weights - gain)
-            if not effective(records["weights"]) >= LEAST_SHARE * records.get("effective", 1):
+            weights = np.exp(log_weights - gain)
+            if (kept := carried_over(records, self.window.layout, weights)) is None:
                 return False
+            records |= kept | {"weights": weights}
             records |= _summaries(latent, tails, live, records)
             if "log_density" in records:
                 records["log_density"] = records["log_density"] + np.nan_to_num(gains, neginf=0)
-            if "normal" in records:
-                layout = self.window.layout
-                shift = (records["weights"] - weights) @ layout.vector(records["points"])
-                records["normal"] = layout.values(layout.vector(records["normal"]) + shift)
         if len(self.window.distinct) >= 2 * WINDOW:
             self.window, time, rows = self._last(self.window)
             cut = (Tail.of(tail.conditioned(latent), tail.state, time, rows) for tail in tails)

@@ -38,12 +38,13 @@ def weighed(found: Findings, log_proposal: Array) -> Sample:
     return Sample(found, weights / weights.sum(), top + math.log(weights.mean()))
 
 
-def importance_sample(coordinates: Coordinates, wanted: float) -> Sample:
+def importance_sample(coordinates: Coordinates, wanted: float, thorough: bool) -> Sample:
     """Rounds of quasi-random points, until they are worth `wanted` independent ones.
 
     The first proposal includes the prior. Each later one is fitted to the points so far, favouring
     those that change the predictions most. Every point is weighed against all the proposals
-    (Cornuet, Marin, Mira and Robert, 2012). It gives up when that cannot be enough.
+    (Cornuet, Marin, Mira and Robert, 2012). It gives up when that cannot be enough. It also goes on
+    while the predictions' Monte Carlo error is large: for one more round, or if `thorough` for all.
     """
     proposals = [StudentMixture.around(coordinates.modes, coordinates.prior)]
     size, count = proposals[0].size, 2 * math.ceil(wanted)
@@ -58,9 +59,8 @@ def importance_sample(coordinates: Coordinates, wanted: float) -> Sample:
         if done == MOST_ROUNDS or sample.effective < max(wanted * (done / MOST_ROUNDS) ** 2, size):
             break
         influence = np.square(features(found.means, found.variances, sample.weights)).mean(axis=1)
-        if sample.effective >= wanted and (
-            done > 1 or sample.weights**2 @ influence < ERROR / wanted
-        ):
+        is_precise = sample.weights**2 @ influence < ERROR / wanted
+        if sample.effective >= wanted and (is_precise or (done > 1 and not thorough)):
             break
         log_target, usable = (
             found.log_density + jacobian + np.log1p(4 * influence) / 2,

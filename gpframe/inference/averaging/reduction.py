@@ -30,21 +30,26 @@ def features(means: Array, variances: Array, weights: Array) -> Array:
     return np.hstack([offsets / np.sqrt(total), (squares / total - 1) / 2])
 
 
-def reduce(vectors: Array, means: Array, variances: Array, weights: Array) -> tuple[Array, Array]:
-    """The places of the points that stand for them all, and their new weights."""
+def reduce(
+    vectors: Array, means: Array, variances: Array, weights: Array, thorough: bool = False
+) -> tuple[Array, Array]:
+    """The places of the points that stand for them all, and their new weights.
+
+    If `thorough`, it allows twice the points and half the error, which serves the tails better.
+    """
     from scipy.optimize import nnls
 
     gram = _gram(vectors, means, variances, weights)
     wanted = gram @ weights
     # Each step adds the point that most reduces the error. It is a pivoted Cholesky factorisation.
     error, rest, unexplained = wanted @ weights, wanted.copy(), gram.diagonal().copy()
-    factor, gains = np.zeros((MOST_COMPONENTS, len(gram))), []
+    factor, gains = np.zeros((MOST_COMPONENTS * (1 + thorough), len(gram))), []
     chosen: list[int] = []
     for row in factor:
         usable = unexplained > 1e-9 * gram.diagonal()
         gain = np.where(usable, rest, 0.0) / np.sqrt(np.where(usable, unexplained, 1.0))
         best = int(gain.argmax())
-        if chosen and (error < TOLERANCE**2 or gain[best] <= 0):
+        if chosen and (error < (TOLERANCE / (1 + thorough)) ** 2 or gain[best] <= 0):
             break
         row[:] = (gram[best] - factor[:, best] @ factor) / unexplained[best] ** 0.5
         error, rest, unexplained = (
