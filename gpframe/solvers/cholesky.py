@@ -10,18 +10,19 @@ from gpframe.kernels import Kernel
 from gpframe.kernels.base import PullBack
 from gpframe.solvers.base import with_least_jitter
 
+Kept = dict[tuple[int, int], PullBack]  # by the first row and column of each tile of K
+
 
 class Cholesky:
     """Uᵀ U = C. A gradient turns U into C⁻¹ to save memory, and U is made again if it is needed."""
 
     K: Array | None = None  # its upper triangle, where several noises share one kernel
-    packed: Array | None = None
-    pull_back: PullBack | None = None
+    kept: Kept | None = None
 
     def __init__(self, plan: Any, kernel: Kernel, noise: Array, for_gradient: bool) -> None:
         self.plan, self.kernel, self.noise = plan, kernel, noise
-        if for_gradient and plan.triangle:
-            self.packed, self.pull_back = kernel.differentiate(plan.triangle)
+        if for_gradient and len(noise) ** 2 <= plan.device.packed:
+            self.kept = {}
 
     @lazy
     def U(self) -> Array:
@@ -38,9 +39,9 @@ class Cholesky:
         return 2 * float(np.log(self.U.diagonal()).dot(self.plan.ones))
 
     def _attempt(self, jitter: float) -> Array | None:
-        if self.K is None and self.packed is None and self.plan.triangle:
-            self.packed = self.kernel.evaluate(self.plan.triangle)  # the next noise needs it too
-        K = self.plan.fill(self.kernel, self.packed) if self.K is None else self.K.copy()
+        if self.K is None and self.kept is None and self.plan.triangle:
+            self.K = self.plan.fill(self.kernel)  # the next noise needs it too
+        K = self.plan.fill(self.kernel, self.kept) if self.K is None else self.K.copy()
         return self.plan.factor(K, self.noise, jitter)
 
     def take_inverse(self) -> Array:

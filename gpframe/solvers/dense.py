@@ -12,13 +12,14 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, NotPositiveDefinite, chunks, mirror
 from gpframe.foundation.parallel import in_threads
 from gpframe.kernels import Kernel
-from gpframe.kernels.base import PullBack, tiles
+from gpframe.kernels.base import tiles
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory
-from gpframe.solvers.cholesky import Cholesky
+from gpframe.solvers.cholesky import Cholesky, Kept
 from gpframe.solvers.cpu import Cpu
 
+WHOLE = slice(None)
 SUMMED = 180  # rows of a sum that are taken at once: their pairs then stay in the cache
 CURE = (
     "Use solver=Basis() for groups, additive terms and maps, Vecchia() for a few columns, or "
@@ -98,36 +99,40 @@ class DensePlan(Plan):
 
         return device.each(at, tiles(len(self.X), len(others), Z is None, device.tile))
 
-    def fill(self, kernel: Kernel, packed: Array | None = None) -> Array:
-        """K's upper triangle. `packed` is the kernel at `triangle`, if that is known."""
+    def fill(self, kernel: Kernel, kept: Kept | None = None) -> Array:
+        """K's upper triangle. What its gradient will need is put in `kept`, if that is given."""
+
+        def formula(rows: slice, columns: slice, pairs: Pairs) -> Array:
+            if kept is None:
+                return kernel.evaluate(pairs)
+            values, kept[rows.start, columns.start] = kernel.differentiate(pairs)
+            return values
+
         size = len(self.X)
         if self.triangle:
-            packed = kernel.evaluate(self.triangle) if packed is None else packed
-            return lapack.dtpttr(size, packed, uplo="L")[0].T
+            return lapack.dtpttr(size, formula(WHOLE, WHOLE, self.triangle), uplo="L")[0].T
         K = self.device.zeros(size, size)
 
         def write(rows: slice, columns: slice, pairs: Pairs) -> None:
-            K[rows, columns] = kernel.evaluate(pairs)
+            K[rows, columns] = formula(rows, columns, pairs)
             if columns.start == rows.start:
                 K[rows, rows] = np.triu(K[rows, rows])
 
         self.over_tiles(write)
         return K
 
-    def pull_back(self, kernel: Kernel, G: Array, size: int, kept: PullBack | None) -> Array:
+    def pull_back(self, kernel: Kernel, G: Array, size: int, kept: Kept | None) -> Array:
         """The gradient of Σ G ∘ K over the upper triangle, among `size` values."""
 
-        def pulled(pull: PullBack, weights: Array) -> Array:
-            pull(weights, gradient := np.zeros(size))
+        def pulled(rows: slice, columns: slice, pairs: Pairs) -> Array:
+            pull = kept[rows.start, columns.start] if kept else kernel.differentiate(pairs)[1]
+            own = lapack.dtrttp(G.T, uplo="L")[0] if self.triangle else G[rows, columns].copy()
+            pull(own, gradient := np.zeros(size))
             return gradient
 
         if self.triangle:
-            pull = kept or kernel.differentiate(self.triangle)[1]
-            return pulled(pull, lapack.dtrttp(G.T, uplo="L")[0])
-        shares = self.over_tiles(
-            lambda i, j, at: pulled(kernel.differentiate(at)[1], G[i, j].copy())
-        )
-        return np.sum(shares, axis=0)
+            return pulled(WHOLE, WHOLE, self.triangle)
+        return np.sum(self.over_tiles(pulled), axis=0)
 
     def cross(self, kernel: Kernel, X: Array, of: Functional) -> Array:
         """The covariance of f at the rows, down, with a functional at other points, across."""
@@ -229,7 +234,7 @@ class DenseSolution(Solution):
         diagonal = A.reshape(-1)[:: len(A) + 1]
         noise_gradient = device.host(-0.5 * diagonal)
         diagonal *= 0.5 * (1 + self.jitter)  # each entry off it stands for two
-        out -= self.plan.pull_back(self.kernel, A, len(out), self.cholesky.pull_back)
+        out -= self.plan.pull_back(self.kernel, A, len(out), self.cholesky.kept)
         return noise_gradient
 
     def means(self, X: Array, of: Functional) -> Array:
@@ -295,10 +300,9 @@ class DenseSolution(Solution):
         return half + half.T - device.host(white.T @ white)
 
     def with_noise(self, noise: Array, targets: Array) -> "DenseSolution":
-        plan, other = self.plan, self.plan.solve(self.kernel, noise, targets)
+        plan, other, K = self.plan, self.plan.solve(self.kernel, noise, targets), self.cholesky.K
         if len(noise) ** 2 <= 4 * plan.device.packed:
-            K, packed = self.cholesky.K, self.cholesky.packed
-            other.cholesky.K = plan.fill(self.kernel, packed) if K is None else K
+            other.cholesky.K = plan.fill(self.kernel) if K is None else K
         return other
 
     def with_more_rows(self, plan: Plan, noise: Array, targets: Array) -> Solution:

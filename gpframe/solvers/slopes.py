@@ -9,10 +9,10 @@ from gpframe.distributions.sums import Sums, sparse_rows
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
 from gpframe.kernels import Kernel
-from gpframe.kernels.base import PullBack
 from gpframe.kernels.functional import VALUE, Functional, difference_step
 from gpframe.kernels.pairs import Grid
 from gpframe.parameters.layout import Layout
+from gpframe.solvers.cholesky import Kept
 from gpframe.solvers.dense import Dense, DensePlan
 
 STEP = 1e-4  # of the central differences in the kernel's parameters, as a share of their units
@@ -45,7 +45,7 @@ class SlopePlan(DensePlan):
     def observed(self, function: Callable[[Array], Array]) -> Array:
         return self.differences.apply(function(self.differences.X))
 
-    def fill(self, kernel: Kernel, packed: Array | None = None) -> Array:
+    def fill(self, kernel: Kernel, kept: Kept | None = None) -> Array:
         count, K = len(self.points), np.zeros((len(self.X), len(self.X)))
         with_values, among_slopes = self._blocks(kernel)
         K[:count], K[count:, count:] = with_values.T, among_slopes.take(self.among)
@@ -62,7 +62,7 @@ class SlopePlan(DensePlan):
         values = of.cross_covariance(kernel, self.points, X)
         return np.vstack([values, slopes.reshape(-1, len(X))[self.chosen]])
 
-    def pull_back(self, kernel: Kernel, G: Array, size: int, kept: PullBack | None) -> Array:
+    def pull_back(self, kernel: Kernel, G: Array, size: int, kept: Kept | None) -> Array:
         """By central differences, since the kernel's third derivatives are not written out."""
         layout, gradient = self.layout, np.zeros(size)
         values = layout.start_values.copy()
