@@ -127,6 +127,7 @@ class Model(Specification):
         return model.solve(problem, rng)
 
     def solve(self, problem: Problem, rng: Seed) -> "Posterior[Self]":
+        """The posterior of a problem that `read` or `tie` made."""
         inference, generator = self._inference_for(problem), np.random.default_rng(rng)
         learned, is_exact = (
             len(problem.layout.integrating().learned),
@@ -150,11 +151,7 @@ class Model(Specification):
         return Objective(model._inference_for(problem).latent(problem))
 
     def _inference_for(self, problem: Problem) -> Inference:
-        """Censored rows and slopes change which inferences can serve."""
-        chosen = self.inference
-        samples_f = getattr(chosen, "latent_sampler", None) is not None
-        if problem.data.slopes and (samples_f or getattr(chosen, "integrate_scale", False)):
-            raise ValueError(f"gradients= cannot go with {chosen!r}. Use Exact() or MCMC().")
+        """Censored rows change which inferences can serve."""
         return self._checked_inference(observation(self.likelihood, problem.data.known))
 
     def read(self, X: Any, y: Any, gradients: Any = None, **known: Any) -> tuple["Model", Problem]:

@@ -71,8 +71,8 @@ class Posterior(Predictions, Generic[AnyModel]):
                     raise ValueError("With gradients, loo() needs at least two rows.")
                 folds = [(np.delete(first, k), rows[group == k]) for k in range(len(first))]
                 return refitted(problem, folds, self._on)
-            refit = self._without if len(problem.data) > 2 else None
-            return scored(leave_one_out(self._inference.for_loo(self._fit), refit), problem, rows)
+            components = self._inference.for_loo(self._fit)
+            return scored(leave_one_out(components, self._without), problem, rows)
 
     def _without(self, row: int) -> WeightedGPs:
         data = self._problem.data
@@ -107,10 +107,11 @@ class Posterior(Predictions, Generic[AnyModel]):
         problem = self._problem
         joined = model.observe(schema, problem.given.join(more), problem.y_name)
         assert model.inference is not None
-        if joined.data.slopes.keys() != problem.data.slopes.keys():  # their noise is a new unknown
-            return model.solve(joined, 0)
         with one_thread:
-            fit = model.inference.update(self._fit, joined)
+            if joined.data.slopes.keys() == problem.data.slopes.keys():
+                fit = model.inference.update(self._fit, joined)
+            else:  # the noise of the new slopes is a new unknown
+                fit = model.inference.fit(joined, np.random.default_rng(0))
             fit, solver = checked(model.inference, fit, model.solver)
         return Posterior(model.replace(solver=solver), fit)
 

@@ -115,7 +115,11 @@ class Exact(Deterministic):
             self._refuse_jeffreys(kernel)
 
     def latent(self, problem: Problem) -> Marginalised:
-        return ScaleFreeLatent(problem) if self.integrate_scale else super().latent(problem)
+        if not self.integrate_scale:
+            return super().latent(problem)
+        if problem.data.slopes:
+            raise ValueError(f"gradients= cannot go with {self!r}. Use Exact() or MCMC().")
+        return ScaleFreeLatent(problem)
 
     def at_fixed_parameters(self) -> Inference:
         return self.replace(integrate_scale=False)

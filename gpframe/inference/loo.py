@@ -1,7 +1,6 @@
 """Leave-one-out distributions: each row informs neither the coefficients nor the parameters."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -9,20 +8,16 @@ from scipy import special
 from gpframe.data import take_known
 from gpframe.distributions import Distribution
 from gpframe.distributions.marginals import Marginals
-from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.linalg import Array, chunks
-from gpframe.foundation.progress import progress_bar
-from gpframe.foundation.report import plural
+from gpframe.foundation.progress import tracked
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.kernels.functional import VALUE
-from gpframe.samplers import SamplingWarning
 
 LEAST_SHARE = 0.2  # of the effective number of points that a row's weights must keep
 ENOUGH = 100  # effective points, which serve whatever their share
-MOST_REFITS = 50
 
 
-def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) -> Distribution:
+def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs]) -> Distribution:
     """Given the parameters it is a closed form. They are reweighted by 1 / p(yᵢ | the other rows).
 
     That is importance sampling (Gelfand, Dey and Chang, 1992). A row whose weights are too uneven
@@ -54,21 +49,15 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
         weights[:, rows] = special.softmax(log_weights, axis=0)
     effective = 1 / np.einsum("sn,sn->n", weights, weights)
     uneven = np.flatnonzero(effective < min(LEAST_SHARE / (gps.weights @ gps.weights), ENOUGH))
-    uneven, pieces = uneven[np.argsort(effective[uneven])], [(values, weights, mean, variance)]
-    refitted = uneven[: MOST_REFITS if refit else 0]
-    for row, other in _each_refit(refit, refitted):
+    pieces = [(values, weights, mean, variance)]
+    for row in tracked(uneven.tolist(), "refitting", "rows", len(uneven)) if len(data) > 1 else ():
+        other = refit(row)
         shape, there = (len(other.weights), len(data)), other.joint_moments(data.X[[row]], VALUE)
         shares, weights[:, row] = np.zeros(shape), 0.0
         shares[:, row] = other.weights
         means, variances = (np.broadcast_to(one, (*one.shape[:-1], len(data))) for one in there)
         pieces.append((other.values, shares, means, variances))
-    if len(rest := uneven[len(refitted) :]):
-        warn_user(
-            f"Leaving out {plural(len(rest), 'row')}, such as row {rest[0]}, changes the posterior "
-            "too much for reweighting to be reliable. Refit without such a row to score it.",
-            SamplingWarning,
-        )
-    if len(refitted):
+    if len(pieces) > 1:
         values, weights, mean, variance = (
             np.concatenate(each, axis=-2) for each in zip(*pieces, strict=True)
         )
@@ -80,10 +69,3 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs] | None) 
         ),
         most_rows=max(1, (gps.most_rows or 1) * len(gps.values) // len(values)),
     )
-
-
-def _each_refit(refit: Any, rows: Array) -> Iterator[tuple[int, WeightedGPs]]:
-    with progress_bar("refitting", "rows") as bar:
-        for row in rows:
-            yield row, refit(row)
-            bar.update()

@@ -1,12 +1,10 @@
 """What a posterior needs to know of its model."""
 
 from dataclasses import replace
-from typing import Any
 
 from gpframe.data import Data, Schema
 from gpframe.data.repeats import Repeats, find_copies
 from gpframe.foundation.immutable import Immutable
-from gpframe.foundation.linalg import Seed
 from gpframe.inference.base import Inference
 from gpframe.inference.problem import Problem
 from gpframe.inference.slopes import SlopeProblem
@@ -39,10 +37,6 @@ class Specification(Immutable):
             (SlopeProblem if data.slopes else Problem).of(*parts, schema, counted, y_name),
             copies=copies,
         )
-
-    def solve(self, problem: Problem, rng: Seed) -> Any:
-        """The posterior of a problem that this model made."""
-        raise NotImplementedError
 
     def merges_copies(self, problem: Problem) -> bool:
         """Duplicated rows count once, unless the noise is known or the fit is a point estimate."""

@@ -81,6 +81,8 @@ class MCMC(Inference):
         self.schedule.require_room(len(problem.layout.start_values))
         problem = self._with_solver(problem)
         if self.samples_f(problem.likelihood):
+            if problem.data.slopes:
+                raise ValueError(f"gradients= cannot go with {self!r}. Use Exact() or MCMC().")
             samplers = self.sampler or FittedProposal(), self.latent_sampler
             records = sample_latent(problem, *samplers, self.schedule, rng)
         else:
