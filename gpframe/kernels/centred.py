@@ -81,10 +81,13 @@ class Centred(Covariance):
         return self.centre(self.kernel.evaluate(pairs), pairs)
 
     def centre(self, K: Array, pairs: Pairs) -> Array:
-        left = self.average.with_f(self.kernel, pairs.X)
-        right = left if pairs.Z is pairs.X else self.average.with_f(self.kernel, pairs.Z)
-        overall = self.average.variance(self.kernel, pairs.X.shape[1])
-        return K - ((left - overall / 2)[pairs.left] + (right - overall / 2)[pairs.right])
+        own, sides = self.average.weights, [pairs.X] if pairs.Z is pairs.X else [pairs.X, pairs.Z]
+        points = np.vstack([self.average.rows(self.kernel, pairs.X.shape[1]), *sides])
+        shifts = self.average.with_f(self.kernel, points)
+        shifts = shifts[len(own) :] - shifts[: len(own)] @ own / 2
+        return K - (
+            shifts[: len(pairs.X)][pairs.left] + shifts[len(shifts) - len(pairs.Z) :][pairs.right]
+        )
 
     def differentiate(self, pairs: Pairs) -> tuple[Array, PullBack]:
         K, pull = self.kernel.differentiate(pairs)

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from gpframe.distributions.sums import Sums
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, NotPositiveDefinite, chunks, mirror
+from gpframe.foundation.linalg import EPSILON, ROUNDING, Array, chunks, mirror
 from gpframe.foundation.parallel import in_threads
 from gpframe.kernels import Kernel
 from gpframe.kernels.base import tiles
@@ -81,13 +81,6 @@ class DensePlan(Plan):
     def triangle(self) -> Pairs | None:
         """The upper triangle's pairs, in LAPACK's packed order, if they are kept."""
         return Pairs(self.X, self.X, *np.triu_indices(len(self.X))) if self.keeps_pairs else None
-
-    def bordered(self, X: Array) -> Pairs:
-        """`triangle`, for the rows and then these points. The last one is kept."""
-        if (kept := vars(self).get("_bordered")) is None or kept[0] is not X:
-            rows = np.vstack([self.X, X])
-            kept = self._bordered = X, Pairs(rows, rows, *np.triu_indices(len(rows)))
-        return kept[1]
 
     def over_tiles(self, function: Callable[[slice, slice, Pairs], Any], Z: Any = None) -> list:
         """function(rows, columns, their pairs) for each tile of k(X, Z), or K's upper triangle."""
@@ -256,22 +249,6 @@ class DenseSolution(Solution):
 
         found = self.plan.in_blocks(at, X, max(512, device.block // max(len(U), 4096)))
         return found[:-1], found[-1]
-
-    def outline(self, X: Array) -> tuple[float, Array, Array, Array, float]:
-        """On few rows the cost is in the number of calls, so the kernel is evaluated just once."""
-        plan, size, count = self.plan, len(self.noise), len(X)
-        if not plan.triangle or "U" in vars(self.cholesky):
-            return super().outline(X)
-        K = lapack.dtpttr(size + count, self.kernel.evaluate(plan.bordered(X)), uplo="L")[0].T
-        if (U := plan.factor(K[:size, :size].copy(), self.noise, 0.0)) is None:
-            return super().outline(X)
-        white = plan.device.whiten(U, np.concatenate([K[:size, size:], self.targets.T], axis=1))
-        products, prior = white.T @ white, K.diagonal()[size:]
-        if not np.isfinite(products.sum()):
-            raise NotPositiveDefinite("The solution is not finite.")
-        variance = np.maximum(prior - products.diagonal()[:count], ROUNDING * prior)
-        log_det = 2 * np.log(U.diagonal()).dot(plan.ones)
-        return log_det, products[count:, count:], products[count:, :count], variance, prior[0]
 
     def covariance(self, X: Array, of: Functional) -> Array:
         require_joint_memory(len(X), 2, len(self.noise))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import ROUNDING, Array
 from gpframe.foundation.sequences import halton
 from gpframe.inference.latent.base import NOTHING
 from gpframe.inference.latent.exact import ExactLatent
+from gpframe.inference.latent.stacked import Solved, StackedSolver
 from gpframe.inference.objective import Objective
 from gpframe.inference.space import Space
 from gpframe.means.at_rows import MeanAtRows
@@ -16,9 +17,7 @@ from gpframe.solvers.base import Solution
 from gpframe.solvers.conditioned import Coefficients
 
 PROBES = 12  # inputs at which predictions are compared
-FAR_PROBES = (
-    3  # that the prior's variance counts for, since far from the data it is the posterior's
-)
+FAR_PROBES = 3  # that the prior's variance counts for: far from the data it is the posterior's
 ACCURACY = 0.1  # nats, of an evidence that is found by iteration
 
 
@@ -57,6 +56,14 @@ class _Solved(NamedTuple):
         self.log_dets[index], variances = log_det, self.variances[index]
         variances[:PROBES], variances[PROBES:] = near, far
 
+    def record_stack(self, stack: Solved) -> None:
+        places, self.log_dets[stack.places], products, priors = stack
+        self.grams[places] = products[:, PROBES:, PROBES:]
+        self.means[places] = products[:, PROBES:, :PROBES]
+        near = priors - products.diagonal(0, 1, 2)[:, :PROBES]
+        self.variances[places, :PROBES] = np.maximum(near, ROUNDING * priors)
+        self.variances[places, PROBES:] = priors[:, :1]
+
 
 class Evaluator:
     def __init__(self, objective: Objective, start: Array | None = None) -> None:
@@ -64,6 +71,8 @@ class Evaluator:
         self.objective, self.start = objective.to_within(ACCURACY), start
         problem = objective.problem
         self.probes = _probes(problem.distinct)
+        is_small = StackedSolver.serves(objective.latent)
+        self.stacked = StackedSolver(objective.latent, self.probes) if is_small else None
         self.trends = [
             MeanAtRows.of(one.mean, problem.layout, self.probes) for one in problem.functions
         ]
@@ -116,7 +125,11 @@ class Evaluator:
         """
         objective, log_evidence = self.objective, np.full(len(values), -np.inf)
         solved = [_Solved.blank(len(values), 1 + len(trend.solved)) for trend in self.trends]
-        for index in np.flatnonzero(np.abs(values).max(axis=1) < 1e150):
+        is_sane = np.abs(values).max(axis=1) < 1e150
+        for stack in self.stacked(values, np.flatnonzero(is_sane)) if self.stacked else ():
+            solved[0].record_stack(stack)
+            log_evidence[stack.places] = 0.0
+        for index in np.flatnonzero(is_sane & np.isinf(log_evidence)):
             if isinstance(objective.latent, ExactLatent):
                 value, gps = 0.0, [objective.latent.condition(values[index], NOTHING)]
             else:

@@ -7,7 +7,7 @@ inputs, and smooth functions of the parameters, which stand for every other ques
 
 import numpy as np
 
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, chunks
 
 MOST_COMPONENTS = 32
 TOLERANCE = 0.025  # of the features, as a share of the sd of f
@@ -39,14 +39,14 @@ def reduce(
     """
     from scipy.optimize import nnls
 
-    gram = _gram(vectors, means, variances, weights)
-    wanted = gram @ weights
+    gram = _Gram(vectors, means, variances, weights)
+    wanted = np.hstack([gram[rows] @ weights for rows in chunks(len(weights), 32)])
     # Each step adds the point that most reduces the error. It is a pivoted Cholesky factorisation.
-    error, rest, unexplained = wanted @ weights, wanted.copy(), gram.diagonal().copy()
-    factor, gains = np.zeros((MOST_COMPONENTS * (1 + thorough), len(gram))), []
+    error, rest, unexplained = wanted @ weights, wanted.copy(), gram.diagonal.copy()
+    factor, gains = np.zeros((MOST_COMPONENTS * (1 + thorough), len(weights))), []
     chosen: list[int] = []
     for row in factor:
-        usable = unexplained > 1e-9 * gram.diagonal()
+        usable = unexplained > 1e-9 * gram.diagonal
         gain = np.where(usable, rest, 0.0) / np.sqrt(np.where(usable, unexplained, 1.0))
         best = int(gain.argmax())
         if chosen and (error < (TOLERANCE / (1 + thorough)) ** 2 or gain[best] <= 0):
@@ -63,14 +63,23 @@ def reduce(
     return np.array(chosen)[shares > 0], shares[shares > 0] / shares.sum()
 
 
-def _gram(vectors: Array, means: Array, variances: Array, weights: Array) -> Array:
+class _Gram:
     """The inner products of the points' features. A constant one makes the weights add up to 1."""
-    predictions, centred = features(means, variances, weights), vectors - weights @ vectors
-    covariance = (centred.T * weights) @ centred
-    covariance += np.diag(0.05 * covariance.diagonal() + 1e-20)
-    white = np.linalg.solve(np.linalg.cholesky(covariance), centred.T).T / len(covariance) ** 0.5
-    products = white @ white.T
-    lengths = products.diagonal()
-    smooth = np.exp(products - (lengths[:, None] + lengths) / 2) + products / 3
-    sensitivity = min(divergence(means, variances, weights), 0.3)
-    return 10 + predictions @ predictions.T / means.shape[1] + sensitivity * smooth
+
+    def __init__(self, vectors: Array, means: Array, variances: Array, weights: Array) -> None:
+        centred, ones = vectors - weights @ vectors, np.ones(len(weights))
+        covariance = (centred.T * weights) @ centred
+        covariance += np.diag(0.05 * covariance.diagonal() + 1e-20)
+        white = np.linalg.solve(np.linalg.cholesky(len(covariance) * covariance), centred.T).T
+        self.sensitivity = np.clip(divergence(means, variances, weights), 0.0, 0.3)
+        predictions = features(means, variances, weights) / means.shape[1] ** 0.5
+        linear = (self.sensitivity / 3) ** 0.5 * white
+        self.explicit = np.column_stack([10**0.5 * ones, predictions, linear])
+        # The smooth features' products are exp(−|a − b|² / 2), and that exponent is left · right.
+        halves = -np.square(white).sum(axis=1) / 2
+        self.left, self.right = np.c_[white, halves, ones], np.c_[white, ones, halves].T
+        self.diagonal = np.square(self.explicit).sum(axis=1) + self.sensitivity
+
+    def __getitem__(self, rows: int | slice) -> Array:
+        smooth = np.exp(self.left[rows] @ self.right)
+        return self.explicit[rows] @ self.explicit.T + self.sensitivity * smooth

@@ -76,6 +76,13 @@ class ExactLatent(Marginalised):
             noise = np.maximum(noise, self.resolution * kernel.variance(self.widest)[self.level])
         return Sites(noise, merged.y)
 
+    def stacked_noise(self, values: Array, variances: Array) -> Array:
+        """That of `_sites`, for stacked values with one noise level and these prior variances."""
+        units = 1.0 if self.noise_slot is None else values[:, self.noise_slot, None] ** 2
+        noise = units * self.merged.noise
+        is_faint = noise.min(axis=-1, keepdims=True) < self.faint
+        return np.maximum(noise, is_faint * self.resolution * variances[:, None])
+
     def condition(self, values: Array, state: Array) -> Conditioned:
         problem, kernel = self.problem, self.problem.kernel.bind(values)
         sites = self._sites(kernel, *self._observations(values))
