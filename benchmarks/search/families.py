@@ -155,7 +155,8 @@ def rows_entered_twice(rng):
 def any_signal_to_noise(rng):
     x, lengthscale = rng.random(rng.choice([15, 50, 200]) + NEW), 10 ** rng.uniform(-1.5, 0)
     kind, ratio = rng.choice([Matern52, SquaredExponential]), rng.choice([0, 0.3, 3, 1e3, 1e6])
-    f = ratio * draw(rng, kind(1, lengthscale), x)
+    # The jitter in `draw` would outweigh the noise at the highest ratio.
+    f = ratio * Model(kind(1, lengthscale)).prior(x).sample(1, rng)[0]
     return observe(rng, kind(), x, f, 1.0, lengthscale=lengthscale, amplitude=ratio or 0.1)
 
 
