@@ -1,13 +1,15 @@
 """What the optimiser maximises: the log marginal likelihood plus the log priors."""
 
 import copy
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.foundation.parallel import one_thread
+from gpframe.foundation.memory import how_many_fit
+from gpframe.foundation.parallel import in_threads, one_thread
 from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalised
 from gpframe.inference.problem import Problem
 from gpframe.parameters import Role
@@ -15,6 +17,7 @@ from gpframe.parameters.log_prior import LogPrior
 from gpframe.solvers import StateSpace
 from gpframe.solvers.state_space.chain import has_states
 
+THREADS_FROM = 4e-4  # seconds for one factorisation; less is mostly Python, which holds the GIL
 FEW_ROWS = 120  # a filter that beats dense algebra on so few serves every subset
 
 
@@ -112,6 +115,15 @@ class Objective:
         fresh = copy.copy(self)
         fresh.state, fresh.tolerance = None, max(TIGHT, self.latent.tolerance_for(nats))
         return fresh
+
+    def each(self, compute: Callable[["Objective", Any], Any], items: Iterable[Any]) -> list[Any]:
+        """compute(a copy of it, item) for each item, in threads if one evaluation is costly.
+
+        Every copy begins at the present state, so the results do not depend on the threads.
+        """
+        plan = self.problem.plan
+        most = how_many_fit(4 * plan.footprint) if plan.seconds >= THREADS_FROM else 1
+        return in_threads(lambda item: compute(copy.copy(self), item), items, most)
 
     def _read(self, vector: Any) -> Array:
         array = np.array(vector, dtype=float)

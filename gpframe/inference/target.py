@@ -1,5 +1,6 @@
 """The prior and the posterior of the parameters, as densities for samplers."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -98,6 +99,17 @@ class PosteriorTarget(PriorTarget):
     def in_vector(self, vector: Array) -> Point:
         return self.objective.evaluate(vector, gradient=True)
 
+    def at_each(self, positions: Array) -> tuple[Array, Array]:
+        """`value_and_gradient` at each of these."""
+
+        def at(objective: Objective, x: Array) -> tuple[float, Array]:
+            own = copy.copy(self)
+            own.objective = objective
+            return own.value_and_gradient(x)
+
+        values, gradients = zip(*self.objective.each(at, positions), strict=True)
+        return np.array(values), np.array(gradients)
+
     def origins(self) -> list[Mode]:
         """The modes that are heavy enough to start a chain at. Proposals go to all."""
         return [mode for mode in self.modes if mode.log_mass > self.modes[0].log_mass - 10]
@@ -106,14 +118,13 @@ class PosteriorTarget(PriorTarget):
         """Laplace's, with the Hessian from differences of the gradient."""
         # A wider margin would move a narrow peak, such as a period's, onto the slope of another.
         centre, layout = self.space.position(peak, margin=1e-4), self.space.layout
-        if np.any(np.abs((peak - layout.bounds) / layout.units_at(peak)) < 2):
+        if np.any(np.abs((peak - layout.bounds) / layout.units_at(peak)) < 1):
             centre = self.ascend(centre)  # near a limit, the Jacobian moves the mode
         value, gradient = self.value_and_gradient(centre)
         # A third of the least sd that so many rows give a scale: far above rounding error.
         step = min(0.25 / len(self.objective.problem.data) ** 0.5, 0.02)
         steps = step * layout.units_at(peak) / layout.units
-        moved = [self.value_and_gradient(centre + along)[1] for along in np.diag(steps)]
-        hessian = (np.array(moved) - gradient) / steps[:, None]
+        hessian = (self.at_each(centre + np.diag(steps))[1] - gradient) / steps[:, None]
         curvatures, axes = np.linalg.eigh(-(hessian + hessian.T) / 2)
         widths = np.maximum(np.abs(curvatures), WIDEST**-2) ** -0.5
         root = (axes * widths) @ axes.T  # the symmetric root does not depend on the axes' signs

@@ -28,8 +28,7 @@ Records = dict[str, Array]
 
 NEGLIGIBLE, MOST_MODES = 9.0, 5  # nats below the highest mode; of those above that
 EFFECTIVE, FEWEST = 64, 20  # effective points: on cheap problems, and on costly ones that need any
-# The distinct rows up to which the points take no noticeable time: if each is one factorisation,
-# and if each is an iteration for f or a path of tempering.
+# The distinct rows up to which a hundred evaluations take no noticeable time: exact, or iterated.
 CHEAP_ROWS, CHEAP_ITERATED = 300, 120
 COSTLY_ROWS = 2000
 FEW_ROWS = 64  # on which predictions vary most with the parameters, and points cost least
@@ -61,12 +60,11 @@ def fit(latent: Marginalised) -> Fit:
     target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE
     plain = Coordinates(evaluator, space, target.modes)
     rows, is_exact = len(objective.problem.plan.X), isinstance(latent, ExactLatent)
-    is_cheap = rows <= (CHEAP_ROWS if is_exact and size <= MOST_WEIGHTED else CHEAP_ITERATED)
     if is_exact and size > 6 and rows <= FEW_ROWS:
         wanted *= 3
     if funnel := through_funnel(plain):  # the ends of the curve's intervals lie far up it
         wanted = 4 * EFFECTIVE if rows <= CHEAP_ROWS else EFFECTIVE // 2
-    elif not is_cheap:
+    elif rows > (CHEAP_ROWS if is_exact else CHEAP_ITERATED):
         heavy = [mode for mode in target.modes if mode.log_mass > target.modes[0].log_mass - 6]
         sample, nominal = sigma_points(plain, heavy)
         sensitivity = divergence(sample.found.means, sample.found.variances, nominal)

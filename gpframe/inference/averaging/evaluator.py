@@ -66,9 +66,10 @@ class _Solved(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, objective: Objective, start: Array | None = None) -> None:
-        """Every iteration for f begins at `start`, or else where the first one ended."""
-        self.objective, self.start = objective.to_within(ACCURACY), start
+    def __init__(self, objective: Objective, start: Array | None) -> None:
+        """Every iteration for f begins at the state `start`."""
+        self.objective = objective.to_within(ACCURACY)
+        self.objective.state = start
         problem = objective.problem
         self.probes = _probes(problem.distinct)
         is_small = StackedSolver.serves(objective.latent)
@@ -123,33 +124,37 @@ class Evaluator:
 
         The first is the log evidence, or 0 under Gaussian noise, where it follows from the others.
         """
-        objective, log_evidence = self.objective, np.full(len(values), -np.inf)
+        log_evidence = np.full(len(values), -np.inf)
         solved = [_Solved.blank(len(values), 1 + len(trend.solved)) for trend in self.trends]
         is_sane = np.abs(values).max(axis=1) < 1e150
         for stack in self.stacked(values, np.flatnonzero(is_sane)) if self.stacked else ():
             solved[0].record_stack(stack)
             log_evidence[stack.places] = 0.0
-        for index in np.flatnonzero(is_sane & np.isinf(log_evidence)):
-            if isinstance(objective.latent, ExactLatent):
-                value, gps = 0.0, [objective.latent.condition(values[index], NOTHING)]
-            else:
-                objective.state = self.start
-                if (found := objective.given(values[index])) is None:
-                    continue
+
+        def solve(own: Objective, index: np.intp) -> None:
+            if isinstance(own.latent, ExactLatent):
+                value, gps = 0.0, [own.latent.condition(values[index], NOTHING)]
+            elif (found := own.given(values[index])) is not None:
                 value, gps = found.log_evidence, found.gps
-                self.start = found.state if self.start is None else self.start
+            else:
+                return
             with suppress(np.linalg.LinAlgError):
-                for own, gp in zip(solved, gps, strict=True):
-                    own.record(index, gp.solution, self.probes)
+                for function, gp in zip(solved, gps, strict=True):
+                    function.record(index, gp.solution, self.probes)
                 log_evidence[index] = value
+
+        self.objective.each(solve, np.flatnonzero(is_sane & np.isinf(log_evidence)))
         return log_evidence, solved
 
     def states(self, values: Array) -> Array:
         """The state of the sites at each of these values."""
-        latent, start = self.objective.latent, self.start
-        if isinstance(latent, ExactLatent):
+        if isinstance(self.objective.latent, ExactLatent):
             return np.zeros((len(values), 0))
-        return np.array([latent.evaluate(one, start=start, tolerance=0.01).state for one in values])
+
+        def state(own: Objective, one: Array) -> Array:
+            return own.latent.evaluate(one, start=own.state, tolerance=0.01).state
+
+        return np.array(self.objective.each(state, values))
 
 
 def _probes(X: Array) -> Array:

@@ -14,8 +14,8 @@ from gpframe.foundation.linalg import Array
 from gpframe.foundation.sequences import halton
 from gpframe.inference.averaging.coordinates import Coordinates
 from gpframe.inference.averaging.importance import Sample, effective
+from gpframe.inference.target import PosteriorTarget
 from gpframe.samplers.proposal import StudentMixture
-from gpframe.samplers.target import Target
 
 KEPT_SHARE = 0.4  # of the points, that each step in β leaves effective
 MOST_STEPS = 25
@@ -23,7 +23,9 @@ FINAL_MOVES = 3
 ACCEPTANCE = 0.7
 
 
-def tempered_sample(target: Target, coordinates: Coordinates, count: int) -> tuple[Sample, bool]:
+def tempered_sample(
+    target: PosteriorTarget, coordinates: Coordinates, count: int
+) -> tuple[Sample, bool]:
     """Where `count` points are after each of their last moves, and whether they got to p."""
     points, power, log_mass = _Points(target, count), 0.0, 0.0
     for _ in range(MOST_STEPS):
@@ -55,7 +57,7 @@ def _longest_step(ratios: Array, most: float) -> float:
 class _Points:
     """Each row of `state` is a position, log p and its gradient."""
 
-    def __init__(self, target: Target, count: int) -> None:
+    def __init__(self, target: PosteriorTarget, count: int) -> None:
         self.target, self.proposal = target, StudentMixture.around(target.modes)
         self.root = target.modes[0].root
         self.size, self.rng = len(self.root), np.random.default_rng(0)
@@ -64,8 +66,7 @@ class _Points:
         self.leaps = max(3, round(1.3 / self.step_size))  # for a path of over one sd
 
     def _at(self, positions: Array) -> Array:
-        found = [self.target.value_and_gradient(x) for x in positions]
-        return np.column_stack([positions, *map(np.array, zip(*found, strict=True))])
+        return np.column_stack([positions, *self.target.at_each(positions)])
 
     def log_ratios(self) -> Array:
         positions, log_target = self.state[:, : self.size], self.state[:, self.size]

@@ -15,6 +15,7 @@ SAME_PLACE = 0.3  # in logs: an ascent this near a higher optimum would end ther
 BULK = 5.0  # nats below an optimum, within which an ascent may be found to lie on its slope
 MOST_STEPS = 2000
 MOST_FOR_SLSQP = 64  # parameters
+DIFFERENCE = 1e-3  # in logs, from which the curvature is found
 LONGEST_STEP = 1.0  # in logs, of a first step that trusts the curvature
 
 
@@ -126,15 +127,12 @@ class _Ascent:
 
     def _basis(self, guide: Objective, slope: Array) -> Array:
         """Directions along which the objective's curvature is about 1, judging by the guide's."""
-        from scipy.optimize import approx_fprime
 
-        units = self.units
+        def gradient(own: Objective, step: Any) -> Array:
+            return own.evaluate(self.first.vector + step, True, self.solved).gradient * self.units
 
-        def gradient(step: Array) -> Array:
-            point = guide.evaluate(self.first.vector + step * units, True, self.solved)
-            return point.gradient * units
-
-        hessian = approx_fprime(np.zeros(len(units)), gradient, 1e-3).reshape(len(units), -1)
+        here = gradient(guide, 0.0)
+        hessian = (guide.each(gradient, np.diag(DIFFERENCE * self.units)) - here) / DIFFERENCE
         sizes, directions = np.linalg.eigh((hessian + hessian.T) / 2)
         sizes = np.abs(sizes) * len(self.objective.problem.data) / len(guide.problem.data)
         least = np.abs(slope @ directions) / LONGEST_STEP + 1e-3
