@@ -1,6 +1,8 @@
 """Ways to write a function of some columns as a weighted sum of its values at a few nodes."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -61,18 +63,40 @@ class Plane(Axis):
         return np.broadcast_to(np.arange(len(self.nodes)), shares.shape), shares
 
 
+@dataclass(frozen=True)
 class Lattice(Axis):
     """Evenly spaced nodes, with a cubic through the nearest four.
 
-    The `cells` fill the range of a column, or with `wraps` one period of it.
+    The `cells` fill the range of a column. With a `period` that is an arc, or the whole circle.
     """
 
-    def __init__(self, column: int, start: float, span: float, cells: int, wraps: bool) -> None:
-        self.columns, self.start, self.span = (column,), start, span
-        self.cells, self.wraps, self.spacing = cells, wraps, span / cells
+    columns: Columns
+    start: float
+    span: float
+    cells: int
+    period: float | None
 
-    def with_cells(self, cells: int) -> "Lattice":
-        return Lattice(self.columns[0], self.start, self.span, cells, self.wraps)
+    @classmethod
+    def over(cls, X: Array, column: int, cells: int, period: float | None) -> Self:
+        x = X[:, column]
+        if period is None:
+            return cls((column,), x.min(), np.ptp(x), cells, None)
+        phases = np.unique(x % period)
+        gaps = np.diff(phases, prepend=phases[-1] - period)
+        # Beyond half the circle, the ends of an arc would be nearer across the gap than along it.
+        span = period - gaps.max() if gaps.max() > period / 2 else period
+        return cls((column,), phases[gaps.argmax()], span * (len(phases) > 1), cells, period)
+
+    def with_cells(self, cells: int) -> Self:
+        return replace(self, cells=cells)
+
+    @property
+    def spacing(self) -> float:
+        return self.span / self.cells
+
+    @property
+    def wraps(self) -> bool:
+        return self.span == self.period
 
     @property
     def count(self) -> int:
@@ -85,7 +109,9 @@ class Lattice(Axis):
     def locate(self, X: Array) -> tuple[Array, Array]:
         """Each row's cell, or the nearest one, and how far along it the row lies."""
         x = X[:, self.columns[0]] - self.start
-        x = (x % self.span if self.wraps else x) / self.spacing
+        if self.period:
+            x -= self.period * np.round((x - self.span / 2) / self.period)
+        x /= self.spacing
         cell = x.clip(0, self.cells - 1).astype(np.int64)
         return cell, x - cell
 

@@ -204,7 +204,8 @@ class BandFactor(Factor):
         (local,) = np.nonzero(np.diff(rows.indptr) == width)
         if len(local) < self.design.reach:
             return super().leading_variances(rows)
-        index, value = (one.reshape(-1, width) for one in (rows[local].indices, rows[local].data))
+        some = rows[local].sorted_indices()
+        index, value = some.indices.reshape(-1, width), some.data.reshape(-1, width)
         near = index[:, -1] - index[:, 0] <= self.design.reach
         variances, rest = np.zeros(rows.shape[0]), np.diff(rows.indptr) > 0
         rest[local[near]] = False
@@ -219,8 +220,9 @@ class GroupFactor(Factor):
 
     def _eliminate(self, band: Array, cross: Array) -> float:
         design, width = self.design, self.design.lead.width
-        self.roots = _inverse_roots(as_blocks(band, width))
-        self.inverses = self.roots.mT @ self.roots
+        self.roots, self.inverses = loops.invert_blocks(band, width)
+        if not np.isfinite(self.roots).all():
+            raise singular()
         given = design.starts, design.columns, self.inverses, cross.reshape(-1, width)
         self.solved, pattern = loops.eliminate(*given, self.root), design.pattern
         entries = self.solved.ravel()[pattern.data], pattern.indices, pattern.indptr
@@ -250,17 +252,6 @@ class GroupFactor(Factor):
 def _square(band: Array) -> Array:
     """A view of a band of full width, as the matrix whose upper triangle it holds."""
     return band.ravel()[: len(band) ** 2].reshape(len(band), len(band))
-
-
-def _inverse_roots(upper: Array) -> Array:
-    """L⁻¹ with L Lᵀ = B, for each of a stack of upper triangles."""
-    try:
-        roots = upper**-0.5 if upper.shape[1] == 1 else np.linalg.inv(np.linalg.cholesky(upper.mT))
-    except np.linalg.LinAlgError:
-        raise singular() from None
-    if not np.isfinite(roots).all():
-        raise singular()
-    return roots
 
 
 def _each_times(blocks: Array, B: Array) -> Array:

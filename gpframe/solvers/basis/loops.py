@@ -113,6 +113,29 @@ def add_moments(
             own[s] += total
 
 
+@compiled
+def invert_blocks(band: Array, size: int) -> tuple[Array, Array]:
+    """L⁻¹ and B⁻¹, with L Lᵀ = B, for each of the band's diagonal blocks."""
+    count, lower = len(band) // size, np.empty(size)
+    roots, inverses = np.zeros((count, size, size)), np.zeros((count, size, size))
+    for g in range(count):
+        for i in range(size):
+            pivot = band[g * size + i, 0]
+            for j in range(i):
+                entry = 0.0
+                for k in range(j + 1):
+                    entry += roots[g, j, k] * band[g * size + k, i - k]
+                lower[j], pivot = entry, pivot - entry**2
+            roots[g, i, i] = scale = 1 / np.sqrt(pivot)
+            for j in range(i):
+                for k in range(j + 1):
+                    roots[g, i, k] -= scale * lower[j] * roots[g, j, k]
+            for j in range(i + 1):
+                for k in range(i + 1):
+                    inverses[g, j, k] += roots[g, i, j] * roots[g, i, k]
+    return roots, inverses
+
+
 # Group g meets the border's columns[starts[g] : starts[g + 1]]. `cross` has a row for each.
 
 

@@ -39,19 +39,52 @@ class Stencils:
         self.above = np.arange(term.depth + 1)[:, None] + offsets[:, 0] >= 0  # (rows, stencil)
         steps = offsets[::-1] @ [self.across, 1]
         self.index = (np.arange(term.width)[:, None] + steps).clip(0).astype("u4")
-        self.pairs = _within(term, first if self.varies else first[:1], offsets)
-        inner = [np.minimum(p, n - 1 - p) for p, n in zip((row, column), term.shape, strict=False)]
-        self.frame = np.flatnonzero(np.min(inner, axis=0) < term.depth - 1)
+        self.pairs = _within(term, np.outer(first if self.varies else first[:1], [0, 1]), offsets)
 
 
-def _within(term: Term, columns: Array, offsets: Array) -> Pairs:
-    """For a node in each of these columns, the pairs among the nodes at some offsets from it."""
-    points = np.vstack([term.around(np.array([0, column]), offsets) for column in columns])
-    own = np.arange(len(points)).reshape(len(columns), -1, 1)
+def _within(term: Term, places: Array, offsets: Array) -> Pairs:
+    """For the node at each of these places, the pairs among the nodes at some offsets from it."""
+    points = np.vstack([term.around(place, offsets) for place in places])
+    own = np.arange(len(points)).reshape(len(places), -1, 1)
     return Pairs(points, points, own, own.mT)
 
 
-class Markov(Prior):
+class Banded(Prior):
+    """A prior on too many nodes to krige from them all."""
+
+    def krige(self, X: Array, of: Functional) -> Iterator[Kriged]:
+        """From the four nearest nodes along each axis, or beyond the lattice from all its edge."""
+        term, axes = self.term, self.term.axes
+        cells, shares = map(np.array, zip(*(axis.locate(X) for axis in axes), strict=True))
+        inside = np.all(np.abs(shares - 0.5) < 1, axis=0)
+        if len(rows := np.flatnonzero(inside)):
+            window, corners = np.indices([4] * len(axes)).reshape(len(axes), -1), cells[:, rows]
+            varies = np.array([axis.columns[0] in term.roles.latitudes for axis in axes])
+            latitudes, kind = np.unique(varies @ corners, return_inverse=True)
+            K = self.kernel.evaluate(_within(term, np.outer(latitudes, varies), window.T))
+            roots = self._root(K)[0][kind if len(K) > 1 else slice(None)]
+            places = tuple(corners[..., None] + window[:, None])
+            index = np.ravel_multi_index(places, term.shape, mode="wrap")
+            cross = of.with_f(self.kernel, Pairs(term.nodes, X, index, rows[:, None]))
+            white = np.einsum("...ij,...j->...i", roots, cross)
+            weights = np.einsum("...ij,...i->...j", roots, white)
+            yield Kriged(rows, index, weights, white, index[:, 0])
+        if len(rows := np.flatnonzero(~inside)):
+            frame, root = self._frame
+            white = of.cross_covariance(self.kernel, term.nodes[frame], X[rows]).T @ root.T
+            yield Kriged(rows, frame, white @ root, white, 0 * rows)
+
+    @lazy
+    def _frame(self) -> tuple[Array, Array]:
+        """The nodes near the edge, and the `_root` of their covariance."""
+        term = self.term
+        each = zip(np.indices(term.shape), term.axes, strict=True)
+        inner = [np.minimum(at, axis.count - 1 - at) for at, axis in each if not axis.wraps]
+        frame = np.flatnonzero(np.min(inner, axis=0) < term.depth - 1)
+        return frame, self._root(self.kernel.matrix(term.nodes[frame]))[0]
+
+
+class Markov(Banded):
     """Q = Rᵀ R. With K the covariance of a node's stencil, its row of R is K⁻¹ e₀ / √(K⁻¹)₀₀."""
 
     def __init__(self, kernel: Kernel, term: Term, stencils: Stencils) -> None:
@@ -66,13 +99,20 @@ class Markov(Prior):
 
     @lazy
     def _band(self) -> Array:
-        band, (place, *others) = np.zeros((self.term.width, self.term.reach + 1)), NO_BORDER
-        loops.add_gram(self.stencils.index, self.value, place, np.ones(len(band)), band, *others)
-        return band
+        """Q on a short lattice, by row. Its middle row stands for all that are far from an end."""
+        term, stencils, (place, *others) = self.term, self.stencils, NO_BORDER
+        size = stencils.across * min(term.shape[0], 2 * term.depth + 1)
+        band, given = np.zeros((size, term.reach + 1)), (stencils.index[:size], self.value[:size])
+        loops.add_gram(*given, place, np.ones(size), band, *others)
+        return band.reshape(-1, stencils.across, term.reach + 1)
 
     def add_precision(self, band: Array) -> None:
-        width = min(band.shape[1], self._band.shape[1])
-        band[:, :width] += self._band[:, :width]
+        short, depth, width = self._band, self.term.depth, min(band.shape[1], self.term.reach + 1)
+        rows = band.reshape(-1, *short.shape[1:2], band.shape[1])[..., :width]
+        end = depth + len(rows) - len(short)
+        rows[:depth] += short[:depth, :, :width]
+        rows[depth:end] += short[depth : depth + 1, :, :width]
+        rows[end:] += short[depth:, :, :width]
 
     def whiten(self, vectors: Array) -> Array:
         return loops.times(self.stencils.index, self.value, np.ascontiguousarray(vectors))
@@ -91,28 +131,3 @@ class Markov(Prior):
         G = pull.mT @ r * (1 + self.jitter * np.eye(r.shape[2]))
         G = G if stencils.varies else G.sum(axis=0, keepdims=True)
         self.kernel.differentiate(stencils.pairs)[1](G, out)
-
-    def krige(self, X: Array, of: Functional) -> Iterator[Kriged]:
-        """From the four nearest nodes along each axis, or beyond the lattice from all its edge."""
-        term, stencils = self.term, self.stencils
-        cells, shares = map(np.array, zip(*(axis.locate(X) for axis in term.axes), strict=True))
-        inside = np.all(np.abs(shares - 0.5) < 1, axis=0)
-        if len(rows := np.flatnonzero(inside)):
-            strides = np.array([stencils.across, 1])[: len(cells)]
-            window, corners = np.indices([4] * len(cells)).reshape(len(cells), -1).T, cells[:, rows]
-            columns, kind = np.unique(corners[-1] * stencils.varies, return_inverse=True)
-            roots = self._root(self.kernel.evaluate(_within(term, columns, window)))[0]
-            roots = roots[kind] if len(roots) > 1 else roots
-            index = (strides @ corners)[:, None] + window @ strides
-            cross = of.with_f(self.kernel, Pairs(term.nodes, X, index, rows[:, None]))
-            white = np.einsum("...ij,...j->...i", roots, cross)
-            weights = np.einsum("...ij,...i->...j", roots, white)
-            yield Kriged(rows, index, weights, white, index[:, 0])
-        if len(rows := np.flatnonzero(~inside)):
-            cross = of.cross_covariance(self.kernel, term.nodes[stencils.frame], X[rows])
-            white = cross.T @ self._frame_root.T
-            yield Kriged(rows, stencils.frame, white @ self._frame_root, white, 0 * rows)
-
-    @lazy
-    def _frame_root(self) -> Array:
-        return self._root(self.kernel.matrix(self.term.nodes[self.stencils.frame]))[0]

@@ -190,7 +190,7 @@ def _refined(kernel: Kernel, term: Term, precision: Array, draft: bool) -> Term:
         precision = precision / DRAFT_SLACK
     drafted = finest = term
     for finest in refinements(kernel, term, precision):
-        nodes, is_banded = math.prod(finest.shape), finest.roles.may_be_markov
+        nodes, is_banded = math.prod(finest.shape), finest.may_be_markov
         if nodes <= (most if is_banded else DRAFT_DENSE):
             drafted = finest
         elif draft:

@@ -14,6 +14,7 @@ from gpframe.kernels import Kernel
 from gpframe.solvers.basis.factor import BandFactor, Design, Factor, GroupFactor
 from gpframe.solvers.basis.markov import Markov, Stencils
 from gpframe.solvers.basis.priors import Blocks, Prior
+from gpframe.solvers.basis.rings import Rings, RingStencils
 from gpframe.solvers.basis.terms import Term
 
 LEAST_NOISE = 1e-13  # of the prior variance: an exact row would have an infinite weight
@@ -25,12 +26,16 @@ class Setup:
     def __init__(self, terms: list[Term], order: list[int], own: int | None) -> None:
         self.terms, self.order, self.own, self.X = terms, order, own, terms[0].X
         self.design = Design([terms[place] for place in order])
-        self.stencils = {place: Stencils(terms[place]) for place in order if terms[place].is_markov}
+        self.stencils: list[Any] = [
+            (RingStencils if term.wraps else Stencils)(term) if term.is_markov else None
+            for term in terms
+        ]
 
     def prior(self, kernel: Kernel, place: int) -> Prior:
-        if place in self.stencils:
-            return Markov(kernel, self.terms[place], self.stencils[place])
-        return Blocks(kernel, self.terms[place])
+        term, stencils = self.terms[place], self.stencils[place]
+        if stencils is None:
+            return Blocks(kernel, term)
+        return (Rings if term.wraps else Markov)(kernel, term, stencils)
 
 
 class System:

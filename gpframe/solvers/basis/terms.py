@@ -26,12 +26,11 @@ from gpframe.solvers.basis.axes import Axis, Lattice, Levels, Plane, compact
 
 FEWEST_CELLS = (16, 8, 4)  # along each of one, two and three lattices
 DEPTHS = {1: (16,), 2: (4, 5, 7, 10)}  # of a Markov stencil on a line and on a plane, in nodes
+RING_SIDE = 20  # nodes to each side, which stand for a whole ring when its depth is chosen
 # The least share of a node's variance that is its own. It bounds the prior's precision, so that
 # adding the data's to it loses nothing that matters.
 NUGGET = 1e-10
-DENSE_NODES = (
-    400  # up to which a prior is exact, even where a Markov one would serve; thrice for the deepest
-)
+DENSE_NODES = 400  # up to which a prior is exact; thrice that, beside the deepest stencil
 
 
 class Roles:
@@ -80,6 +79,8 @@ def _factors(kernel: Kernel) -> Iterator[Kernel]:
 
 
 def _period(column: int, readers: Sequence[Any]) -> float | None:
+    if all(isinstance(leaf, Geographic) and leaf.active[0] == column for leaf in readers):
+        return 360.0
     if any(type(leaf) is not Periodic or "period" in leaf.free for leaf in readers):
         return None
     periods = {np.full(len(k.active), k.period)[k.active.index(column)] for k in readers}
@@ -97,36 +98,35 @@ class Term:
         self.count = len(self.groups.nodes) if self.groups else 1
         self.exact: list[Axis] = [Levels(X, (column,)) for column in roles.levels]
         self.exact += [Plane(X, *plane) for plane in roles.planes]
-        self.lattices: list[Lattice] = []
-        for column, period in roles.curves.items():
-            span, cells = float(np.ptp(X[:, column])), FEWEST_CELLS[min(len(roles.curves), 3) - 1]
-            wraps = period is not None and period < span
-            if span > 0:
-                start, span = float(X[:, column].min()), period if period and wraps else span
-                self.lattices.append(Lattice(column, start, span, cells, wraps))
+        cells = FEWEST_CELLS[min(len(roles.curves), 3) - 1]
+        lattices = (Lattice.over(X, c, cells, period) for c, period in roles.curves.items())
+        self.lattices = [lattice for lattice in lattices if lattice.span > 0]
+        self.wraps = any(lattice.wraps for lattice in self.lattices)
+        # One ring alone has none before it to be regressed on.
+        self.may_be_markov = roles.may_be_markov and len(self.lattices) > self.wraps
 
-    def with_cells(self, cells: Sequence[int]) -> "Term":
-        if list(cells) == self.cells:
-            return self
-        other = object.__new__(Term)
-        vars(other).update({name: vars(self)[name] for name in ("X", "roles", "groups", "count")})
-        other.exact, other.lattices = (
-            self.exact,
-            list(map(Lattice.with_cells, self.lattices, cells)),
-        )
-        return other
-
-    def with_stencil(self, depth: int, nugget: float) -> "Term":
-        if (depth, nugget) == (self.depth, self.nugget):
+    def _but(self, **changes: Any) -> "Term":
+        if all(getattr(self, name) == value for name, value in changes.items()):
             return self
         other = copy.copy(self)
-        vars(other).pop("nodes", None)
-        other.depth, other.nugget = depth, nugget
+        vars(other).update(changes)
+        for name in ("nodes", "_used"):
+            vars(other).pop(name, None)
         return other
+
+    def with_cells(self, cells: Sequence[int]) -> "Term":
+        lattices = list(map(Lattice.with_cells, self.lattices, cells))
+        if lattices == self.lattices:
+            return self
+        return self._but(lattices=lattices, depth=0, nugget=NUGGET)
+
+    def with_stencil(self, depth: int, nugget: float) -> "Term":
+        return self._but(depth=depth, nugget=nugget)
 
     def offsets(self, depth: int) -> Array:
         """From a node to itself and then to ever earlier ones, up to `depth` rows above it."""
-        side = min(depth + 3, (self.shape[-1] - 1) // 2) if len(self.shape) > 1 else 0
+        wanted = RING_SIDE if self.wraps else depth + 3
+        side = min(wanted, (self.shape[-1] - 1) // 2) if len(self.shape) > 1 else 0
         every = np.indices((depth + 1, 2 * side + 1)).reshape(2, -1).T - [0, side]
         return -every[side:]
 
@@ -143,6 +143,8 @@ class Term:
         if not self.is_markov:
             return self.width
         depth = self.depth or DEPTHS[len(self.shape)][0]
+        if self.wraps:
+            return (depth + 1) * self.shape[1] - 1
         return int(-self.offsets(depth)[-1] @ [math.prod(self.shape[1:]), 1])
 
     @property
@@ -156,14 +158,17 @@ class Term:
 
     @property
     def axes(self) -> list[Any]:
-        """The last varies fastest. It is any latitude, or the shortest, which narrows the band."""
-        last = self.roles.latitudes
-        return self.exact + sorted(self.lattices, key=lambda a: (a.columns[0] in last, -a.count))
+        """The last varies fastest: a ring, else a latitude, else the shortest, for a thin band."""
+
+        def rank(axis: Lattice) -> tuple[bool, bool, int]:
+            return axis.wraps, axis.columns[0] in self.roles.latitudes, -axis.count
+
+        return self.exact + sorted(self.lattices, key=rank)
 
     @property
     def is_markov(self) -> bool:
         most = DENSE_NODES * (3 if self.depth == DEPTHS[2][-1] else 1)
-        if not self.roles.may_be_markov or math.prod(self.shape) <= most:
+        if not self.may_be_markov or math.prod(self.shape) <= most:
             return False
         # A stray value stretches a lattice, but leaves most of its nodes unused.
         return len(self.lattices) > 1 or len(self._used[0]) > DENSE_NODES

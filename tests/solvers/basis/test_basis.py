@@ -95,6 +95,32 @@ def test_a_lattice_gives_the_dense_answer(name):
     np.testing.assert_allclose(draws[:, 1], draws[:, 2], atol=1e-3)
 
 
+def places(rows, seed, east=(-180, 180), north=(-90, 90)):
+    """Evenly spread over a part of the globe."""
+    rng = np.random.default_rng(seed)
+    latitudes = np.degrees(np.arcsin(rng.uniform(*np.sin(np.radians(north)), rows)))
+    return np.column_stack([(rng.uniform(*east, rows) + 180) % 360 - 180, latitudes])
+
+
+@pytest.mark.parametrize(
+    ("lengthscale", "east", "north"), [(4000, (0, 360), (-90, 90)), (1500, (150, 210), (-20, 20))]
+)
+def test_a_lattice_on_the_globe_has_no_seam(lengthscale, east, north):
+    rng, X = np.random.default_rng(1), places(600, 0, east, north)
+    kernel = Geographic(Matern32(1, lengthscale), longitude=0, latitude=1)
+    model, y = Model(kernel, Gaussian(0.4)), drawn(kernel, X, rng) + rng.normal(0, 0.4, len(X))
+    found, expected = model.replace(solver=Basis()).fit(X, y), model.fit(X, y)
+    assert abs(found.log_evidence - expected.log_evidence) < 1.5
+    near_seams = [places(40, 1, (middle - 3, middle + 3), north) for middle in (180, east[0])]
+    new = np.vstack([X[:200], *near_seams, [[181, 5], [-179, 5], [30, north[1]], [0, -90]]])
+    assert_agree(found.latent(new), expected.latent(new))
+
+
+def test_the_gradient_round_the_globe_is_that_of_the_evidence():
+    kernel = Geographic(Matern32(lengthscale=Learned(2000)), longitude=0, latitude=1)
+    assert_gradient(kernel, places(500, 0))
+
+
 @pytest.mark.parametrize(
     ("likelihood", "inference"), [(Poisson(), Laplace()), (BernoulliProbit(), EP())]
 )
@@ -117,7 +143,11 @@ def test_other_likelihoods_get_the_dense_answer(likelihood, inference):
     ],
 )
 def test_the_gradient_is_that_of_the_evidence(kernel):
-    X, y = table(500), np.random.default_rng(3).poisson(2, 500)
+    assert_gradient(kernel, table(500))
+
+
+def assert_gradient(kernel, X):
+    y = np.random.default_rng(3).poisson(2, len(X))
     objective = Model(kernel, Poisson(), solver=Basis()).objective(X, y)
     at, steps = objective.start + 0.1, 1e-3 * np.eye(len(objective.start))
     differences = [(objective.value(at + s) - objective.value(at - s)) / 2e-3 for s in steps]
