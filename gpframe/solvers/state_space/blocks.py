@@ -57,9 +57,9 @@ class BlockKalman(Kalman):
         rows, columns, places = np.hstack([np.reshape(one, (3, -1)) for one in each])
         return rows, columns, places
 
-    def _filter(self, start: Checkpoint, for_gradient: bool) -> tuple[Any, Checkpoint]:
+    def _filter(self, start: Checkpoint, bands: Any, for_gradient: bool) -> tuple[Any, Checkpoint]:
         with np.errstate(all="ignore"):
-            block = _Block(self, start)
+            block = _Block(self, start, bands[0])
             return block, block.end(start)
 
     def smooth(self, variances: bool) -> Smoothed:
@@ -117,7 +117,7 @@ class BlockKalman(Kalman):
             for band, shift in enumerate(np.arange(len(in_A)) - len(chain.shape.below)):
                 shifted = factors[1].take(states + shift, axis=2, mode="clip")
                 in_A[band] = np.einsum("nvi,nvi->in", factors[0], shifted)
-            self._pull_back(start, rows, (in_A, in_Q), slopes)
+            self._pull_back(rows, (in_A, in_Q), slopes)
             r, N = earlier
         in_prior = np.outer(in_cross * self.stationary, chain.shape.observed)
         in_moving = 0.5 * (r.T @ mixing @ r - N)[np.ix_(moving, moving)]
@@ -133,20 +133,20 @@ class _Block:
     them backward. The last of each is for what is asked.
     """
 
-    def __init__(self, kalman: BlockKalman, start: Checkpoint) -> None:
+    def __init__(self, kalman: BlockKalman, start: Checkpoint, A: Array) -> None:
         from gpframe.solvers.state_space import loops
 
         chain, (left, right, places) = kalman.chain, kalman.pairs
-        self.kernel, self.prior, self.rows = chain.kernel, kalman.prior, kalman.rows_from(start)
+        self.kernel, self.prior, self.rows = chain.kernel, kalman.prior, kalman.rows_from(start.row)
         times, self.noise = kalman.times[self.rows], kalman.noise[self.rows]
         width = 1 + max(0, *input_columns(self.kernel), kalman.of.column or 0)
         self.inputs, self.time = np.repeat(times[:, None], width, axis=1), times[-1]
-        self.A, count, asks = kalman.bands(start)[0], len(times) + 1, kalman.of != VALUE
+        self.A, count, asks = A, len(times) + 1, kalman.of != VALUE
         self.Z = np.zeros((count, places.max() + 1 + asks, chain.size))
         self.U = np.zeros((count, 1 + asks, chain.size))
         self.Z[0, places, left] = 1.0
         if asks:
-            self.Z[0, -1] = kalman.reader
+            self.Z[0, -1] = kalman.readers[0]
         self.U[-1] = self.Z[0, [0, -1][: 1 + asks]] @ self.prior
         loops.carry(chain.shape, self.A, True, self.Z)
         loops.carry(chain.shape, self.A, False, self.U)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.kernels import Kernel, Sum
+from gpframe.kernels import Kernel
 from gpframe.kernels.elementary import STEP
-from gpframe.kernels.functional import Functional
 from gpframe.kernels.markov import (
     Markov,
     NoStateSpace,
@@ -42,7 +41,7 @@ class Record(NamedTuple):
 
     A: Array  # (diagonals, d, n): the transition from the row before
     Q: Array  # (diagonals, d, n): the disturbance since then
-    reader: Array  # (d,): what is asked for is this times the state; empty if that is f
+    readers: Array  # (n, d): what is asked for is this times the state; empty if that is f
     crosses: Array  # (n, d): the state's covariance with f, given the rows before
     probes: Array  # (n, d): and with what is asked for
     precisions: Array  # (n,): of y, given the rows before
@@ -57,13 +56,14 @@ class Chain:
 
     def __init__(self, kernel: Kernel, start: float, rows: int) -> None:
         self.kernel, self.start = kernel, start
-        self.terms = [(term, processes(term, start)) for term in summands(kernel)]
+        self.terms = [(term, processes(term, start)) for term in kernel.summands()]
         self.stacks = [stack for _, stacks in self.terms for stack in stacks]
         sizes = tuple([stack.drift.shape[:2] for stack in self.stacks])
         self.size = sum(count * size for count, size in sizes)
         require_few_states(self.size, kernel)
         self.states, lower = _states(sizes)
-        swings = tuple([bool(s.drift[:, *own].any()) for s, own in zip(self.stacks, lower)])  # noqa: B905
+        each = zip(self.stacks, lower, strict=True)
+        swings = tuple([bool(stack.drift[:, *own].any()) for stack, own in each])
         self.shape = _shape(sizes, swings, rows >= UNROLLED_ROWS)
 
     def covariance(self) -> Array:
@@ -73,17 +73,17 @@ class Chain:
             covariance[own[:, :, None], own[:, None, :]] = stack.covariance
         return covariance
 
-    def reader(self, of: Functional) -> Array:
-        """The vector that reads a term of the kernel, or a derivative, off the state."""
-        chosen, states = summands(of.part(self.kernel)), iter(self.states)
+    def reader(self, part: Kernel, column: int | None = None) -> Array:
+        """The vector that reads some of the kernel's terms off the state, or their derivative."""
+        chosen, states = part.summands(), iter(self.states)
         reader = np.zeros(self.size)
         for term, stacks in self.terms:
             for stack, own in zip(stacks, states, strict=False):
                 if not any(term is one for one in chosen):
                     continue
-                if of.column is None:
+                if column is None:
                     reader[own[:, 0]] = 1.0
-                elif of.column in input_columns(term):
+                elif column in input_columns(term):
                     reader[own] = stack.drift[:, 0]
         return reader
 
@@ -106,12 +106,6 @@ class Chain:
                 kept = [len(side) == len(own) for side in sides]  # a step may add a harmonic
                 above, below = (s if k else _flat(stacks) for s, k in zip(sides, kept, strict=True))
                 out[slot] += own @ (above - below) / (STEP * sum(kept))
-
-
-def summands(kernel: Kernel) -> list[Kernel]:
-    if isinstance(kernel, Sum):
-        return [term for part in kernel.parts for term in summands(part)]
-    return [kernel]
 
 
 def input_columns(kernel: Any) -> list[int]:

@@ -53,9 +53,9 @@ def filter_rows(
             record.crosses[row, i] = cross[i] = observe(shape, P[i])
         if keeps and small(shape):
             copy(shape, half, record.moved[row])
-        if len(record.reader):
+        if len(record.readers):
             for i in range(size):
-                record.probes[row, i] = dot(shape, P[i], record.reader)
+                record.probes[row, i] = dot(shape, P[i], record.readers[row])
         variance = observe(shape, cross) + noise[row]
         if not variance > least:
             return math.nan
@@ -77,8 +77,9 @@ def filter_rows(
             advance(shape, record.A, row, False, means[target], mean)
             forecast = observe(shape, mean)
             record.innovations[target, row] = innovation = targets[target, row] - forecast
-            reading = dot(shape, mean, record.reader) if len(record.reader) else forecast
-            record.forecasts[target, row] = reading
+            if len(record.readers):
+                forecast = dot(shape, mean, record.readers[row])
+            record.forecasts[target, row] = forecast
             for i in range(size):
                 means[target, i] = mean[i] + cross[i] * precision * innovation
     copy(shape, P, covariance)
@@ -141,10 +142,8 @@ def smooth_rows(
 
 
 @compiled
-def condense(
-    shape: Shape, record: Record, reader: Array, floor: float, state: Any, out: Any
-) -> None:
-    """The covariance of readerᵀ state over the rows of precision 0.
+def condense(shape: Shape, record: Record, floor: float, state: Any, out: Any) -> None:
+    """The covariance of what is asked for, over the rows of precision 0.
 
     It is semiseparable, and `out` gets what `multiply` takes: its diagonal, and the sources and
     links of its upper triangle. With a positive `floor`, each of those rows is taken as known to
@@ -163,7 +162,7 @@ def condense(
                 absorb(shape, cross, precision, 0.0, link[i])
         else:
             point -= 1
-            source = sources[point]
+            source, reader = sources[point], record.readers[row]
             for i in range(size):
                 source[i] = reader[i] - product[i]
                 for j in range(size):

@@ -3,6 +3,7 @@
 import copy
 import math
 from bisect import bisect_right
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, mirror
 from gpframe.kernels import Kernel
-from gpframe.kernels.functional import Functional
+from gpframe.kernels.centred import Average
+from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.markov import (
     FEWER_STATES,
     MOST_STATES,
@@ -19,14 +21,22 @@ from gpframe.kernels.markov import (
     require_form,
 )
 from gpframe.kernels.pairs import Pairs
-from gpframe.solvers.base import Plan, Solution, Solver, require_joint_memory, with_least_jitter
+from gpframe.solvers.base import (
+    Fitted,
+    Plan,
+    Solution,
+    Solver,
+    require_joint_memory,
+    with_least_jitter,
+)
 from gpframe.solvers.dense import Dense
 from gpframe.solvers.state_space.blocks import filter_for
 from gpframe.solvers.state_space.chain import Chain, input_columns
-from gpframe.solvers.state_space.kalman import Checkpoint, Kalman, Smoothed, footprint
+from gpframe.solvers.state_space.kalman import Checkpoint, Kalman, Series, Smoothed, footprint
 
 LEAST_ALONE = 1e-21  # the share of its variance that a lone term resolves; a sum's terms cancel
 DRAW_FLOOR = 1e-13  # joint draws leave out this share of a point's variance, as rounding error
+LAG = 10_000  # rows after a point, beyond which an `outline` does not look
 TAKES = (
     "StateSpace() takes Matern12, Matern32, Matern52, Oscillator, Periodic, Trend, Linear, "
     "Constant and White, with their sums and products, but {}. Matern52 can stand for a smoother "
@@ -78,11 +88,25 @@ class StateSpacePlan(Plan):
         times = X[:, self.column]
         self.order = None if np.all(times[1:] >= times[:-1]) else np.argsort(times, kind="stable")
         self.times = self.sort(times)
-        self.checks_itself = bool(kernel.free_slots())
+        self.is_learned = bool(kernel.free_slots())
         try:
             self.states = Chain(kernel, self.times[0], len(X)).size
         except NoStateSpace as reason:
             raise ValueError(TAKES.format(reason)) from None
+
+    def better_solver(self, fitted: Fitted) -> Solver | None:
+        """A search that ended near the most states may have been held back by that limit."""
+        if not self.is_learned:
+            return None
+        kernel = fitted.solution().kernel
+        if Chain(kernel, self.times[0], 0).size < 0.95 * MOST_STATES:
+            return None
+        if fitted.named is None:
+            return Dense()
+        raise TooManyStates(
+            f"To fit these rows, {kernel.outline()} needs more than the {MOST_STATES} states "
+            f"that StateSpace() takes. {FEWER_STATES}"
+        )
 
     def after(self, start: Checkpoint) -> Self:
         """This plan, for rows that continue a series. Its solutions answer from then on only."""
@@ -211,58 +235,101 @@ class StateSpaceSolution(Solution):
         known = [one for one in old.checkpoints if one.row <= stop]
         return type(old)(self.chain, series, known).end._replace(row=0)
 
-    def better_solver(self, named: Solver | None) -> Solver | None:
-        """A search that ended near the most states may have been held back by that limit."""
-        if self.chain.size < 0.95 * MOST_STATES:
-            return None
-        if named is None:
-            return Dense()
-        raise TooManyStates(
-            f"To fit these rows, {self.kernel.outline()} needs more than the {MOST_STATES} states "
-            f"that StateSpace() takes. {FEWER_STATES}"
-        )
+    def outline(self, X: Array) -> tuple[float, Array, Array, Array, float]:
+        """Its points only compare values of the parameters, so fixed-lag smoothing serves."""
+        order = np.argsort(rows := np.searchsorted(self.plan.times, X[:, self.plan.column]))
+        means, variance = np.empty((len(self.targets), len(X))), np.empty(len(X))
+        for run in np.split(order, np.flatnonzero(np.diff(rows[order]) > 2 * LAG) + 1):
+            means[:, run], variance[run] = self._smooth(X[run], VALUE, True, rows[run[-1]] + LAG)
+        return self.log_det, self.gram, means, variance, self.kernel.variance(X[:1])[0]
 
     def means(self, X: Array, of: Functional) -> Array:
-        kalman, rows, places = self._joined(X, of, type(self.kalman))
-        return kalman.smooth(variances=False).means[:, rows[places]]
+        return self.moments(X, of)[0] if of.averages else self._smooth(X, of, False)[0]
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
-        kalman, rows, places = self._joined(X, of, type(self.kalman))
-        found = kalman.smooth(variances=True)
-        return found.means[:, rows[places]], found.variance[rows[places]]
+        """The averages that L adds are one variable. Its covariance with the rows is a target."""
+        if not of.averages:
+            return self._smooth(X, of, True)
+        with_rows, added = np.zeros(len(self.noise)), np.zeros(len(X))
+        for _, term, average, sign in of.shifts(self.kernel):
+            with_rows += sign * self._with_average(term, average, self.plan.X)
+            added += average.variance(term, X.shape[1])
+            if sign < 0:  # L keeps the term, as well as its average
+                added -= 2 * self._with_average(term, average, X)
+        both = self.with_targets(np.vstack([self.targets, with_rows]))
+        means, variance = both.moments(X, replace(of, averages=()))
+        variance += added - 2 * means[-1] - both.gram[-1, -1]
+        return means[:-1] + both.gram[:-1, -1:], np.maximum(variance, 0.0)
+
+    def _with_average(self, term: Kernel, average: Average, X: Array) -> Array:
+        """`Average.with_f`, by the filter: as the noise H grows, K (K + H)⁻¹ H w tends to K w."""
+        rows = average.rows(term, X.shape[1])
+        noise = np.full(len(rows), 1e30 * (term.variance(rows).max() or 1.0))
+        plan = self.plan.solver.plan(term, rows)
+        return plan.solve(term, noise, noise * average.weights[None]).means(X, VALUE)[0]
+
+    def _smooth(
+        self, X: Array, of: Functional, variances: bool, stop: int | None = None
+    ) -> tuple[Array, Array]:
+        times, places = np.unique(X[:, self.plan.column], return_inverse=True)
+        given, rows = self._joined(times, stop)
+        found = type(self.kalman)(*given, of=of, for_smoothing=True).smooth(variances)
+        return found.means[:, rows[places]], found.variance[rows[places] if variances else []]
 
     def covariance(self, X: Array, of: Functional) -> Array:
         require_joint_memory(len(X), 3)
-        kalman, rows, places = self._joined(X, of, Kalman)
-        lower = np.eye(len(rows))
+        kalman, places, weights = self._joint(X, of)
+        lower = np.eye(len(weights))
         kalman.multiply(0.0, lower)
-        return mirror(lower.T)[np.ix_(places, places)]
+        joint = mirror(lower.T)
+        covariance, shared = joint[np.ix_(places, places)], joint @ weights
+        half = shared[places] + weights @ shared / 2
+        covariance += half + half[:, None]
+        return covariance
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
         """One pass over the series, and then O(m) for each draw."""
-        kalman, rows, places = self._joined(X, of, Kalman)
-        draws = rng.standard_normal((count, len(rows)))
+        kalman, places, weights = self._joint(X, of)
+        draws = rng.standard_normal((count, len(weights)))
         kalman.multiply(DRAW_FLOOR, draws)
-        return draws.take(places, axis=1)
+        found = draws.take(places, axis=1)
+        found += (draws @ weights)[:, None]
+        return found
 
-    def _joined(self, X: Array, of: Functional, kind: type[Kalman]) -> tuple[Kalman, Array, Array]:
-        """The series from before X's first time, with X's distinct times at some of its rows.
+    def _joint(self, X: Array, of: Functional) -> tuple[Kalman, Array, Array]:
+        """A filter that predicts at X, and each averaged term at the points of its average.
 
-        Last come the places of X's own rows among those.
+        Lf is the predictions at some places, plus a weighted sum of them all. Those two follow.
         """
+        distinct, places = np.unique(X[:, self.plan.column], return_inverse=True)
+        each = [(distinct, np.zeros(len(distinct)))]
+        readers = [self.chain.reader(of.part(self.kernel), of.column)]
+        for _, term, average, sign in of.shifts(self.kernel):
+            each.append((average.values[:, 0], sign * average.weights))
+            readers.append(self.chain.reader(term))
+        times, weights = np.hstack(each)
+        given, rows = self._joined(times[order := np.argsort(times)])
+        kinds = np.zeros(len(given[1][0]), dtype=int)
+        kinds[rows] = np.repeat(range(len(each)), [len(own) for own, _ in each])[order]
+        kalman = Kalman(*given, asked=(np.array(readers), kinds), for_smoothing=True)
+        return kalman, np.argsort(order)[places], weights[order]
+
+    def _joined(
+        self, times: Array, stop: int | None = None
+    ) -> tuple[tuple[Chain, Series, list[Checkpoint]], Array]:
+        """What a filter needs to go on from before these sorted times, and their rows in it."""
         old, chain = self.kalman, self.chain
-        points, places = np.unique(X[:, self.plan.column], return_inverse=True)
-        if passed := bisect_right(old.checkpoints, points[0], key=lambda one: one.time):
+        if passed := bisect_right(old.checkpoints, times[0], key=lambda one: one.time):
             start = old.checkpoints[passed - 1]
         else:
-            chain = Chain(self.kernel, points[0], len(self.noise))
+            chain = Chain(self.kernel, times[0], len(self.noise))
             start = Checkpoint.prior(chain, len(self.targets))
-        rows = np.searchsorted(old.times[start.row :], points, "right") + np.arange(len(points))
-        seen = np.ones(len(old.times) - start.row + len(points), dtype=bool)
+        known = [values[start.row : stop] for values in (old.times, old.noise, *old.targets)]
+        rows = np.searchsorted(known[0], times, "right") + np.arange(len(times))
+        seen = np.ones(len(known[0]) + len(times), dtype=bool)
         seen[rows] = False
-        joined = np.zeros((2 + len(self.targets), len(seen)))
-        joined[0, rows], joined[1, rows] = points, np.inf
-        for out, values in zip(joined, (old.times, old.noise, *old.targets), strict=True):
-            out[seen] = values[start.row :]
-        series = joined[0], joined[1], joined[2:]
-        return kind(chain, series, [start._replace(row=0)], of=of, for_smoothing=True), rows, places
+        joined = np.zeros((len(known), len(seen)))
+        joined[0, rows], joined[1, rows] = times, np.inf
+        for out, values in zip(joined, known, strict=True):
+            out[seen] = values
+        return (chain, (joined[0], joined[1], joined[2:]), [start._replace(row=0)]), rows

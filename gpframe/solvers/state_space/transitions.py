@@ -7,32 +7,20 @@ is carried, and Q is never a difference, so both are accurate for any gap and an
 Gaps are taken a tile at a time. They are the last axis of each matrix, and so fill vector lanes.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from numba.np.unsafe import ndarray
 
-from gpframe.foundation.compiling import compile_once
 from gpframe.foundation.linalg import Array
+from gpframe.solvers.state_space.steps import SUMMING, compiled
 
 TERMS, TILE = 16, 128  # so many terms are exact to rounding where the norm of F t is under ½
 FORGOTTEN = 1e-17  # an entry of A that is as good as 0
-OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc"},
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
-INNER: dict[str, Any] = {"no_cpython_wrapper": True}
 
-helper = numba.njit(**OPTIONS, **INNER)
+helper = numba.njit(**SUMMING)
 to_fixed_tuple: Any = ndarray.to_fixed_tuple
-
-
-def compiled(loop: Callable[..., Any]) -> Any:
-    return compile_once(loop, nogil=True, **OPTIONS)
 
 
 def room(size: int, reach: float) -> tuple[Array, Array, Array, Array]:

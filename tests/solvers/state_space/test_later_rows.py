@@ -68,6 +68,13 @@ def test_updates_equal_a_refit(case, filtered, tmp_path):
     assert_close(load(tmp_path / "fit").latent(FUTURE), forecast, share / 5)
 
 
+def test_a_part_is_centred_on_the_later_rows_too():
+    model = Model(Matern32(1, 2, name="a"), Gaussian(0.3), solver=StateSpace())
+    updated = model.fit(T[:OLD], Y[:OLD]).update(T[OLD:], Y[OLD:])
+    found, expected = (p.latent(FUTURE, "a", centred=True) for p in (updated, model.fit(T, Y)))
+    assert_close(found, expected, 1e-3)
+
+
 def test_surprising_rows_and_early_ones_get_a_pass_over_the_series():
     model = Model(Matern32())
     posterior = model.fit(T[:OLD], Y[:OLD]).update(T[OLD:-1], Y[OLD:-1])

@@ -112,6 +112,18 @@ def test_derivatives():
         close(found.covariance, expected.covariance)
 
 
+@pytest.mark.parametrize("asked", [{"part": "a"}, {"part": "both"}, {"without": ["a", "c"]}])
+def test_centred_parts_are_the_dense_ones(asked):
+    both_terms = (Matern52(1, 4, name="b") + Matern12(0.5, 1, name="c")).named("both")
+    kernel, grid = Matern32(2, 20, name="a") + both_terms, [33, 5, 5, -2, 17.5]
+    ours, dense = (model.fit(*series(150)) for model in both(kernel, Gaussian(0.3)))
+    found, expected = (p.latent(grid, **asked, centred=True) for p in (ours, dense))
+    same_distribution(found, expected)
+    close(found.covariance, expected.covariance)
+    sizes, draws = np.outer(expected.sd, expected.sd), found.sample(4000, rng=0)
+    close(np.cov(draws.T) / sizes, expected.covariance / sizes, 4 * (2 / 4000) ** 0.5)
+
+
 def test_dates_with_a_regression_on_another_column():
     """Rows are then distinct though their times are equal."""
     rng = np.random.default_rng(0)

@@ -21,7 +21,7 @@ def test_a_change_to_the_steps_changes_the_cache(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "watched"),
-    [(loops, steps.SOURCES), (steps, steps.SOURCES), (transitions, []), (vecchia_loops, [])],
+    [*((one, steps.SOURCES) for one in (loops, steps, transitions)), (vecchia_loops, [])],
 )
 def test_compiled_code_uses_only_files_that_its_cache_watches(module, watched):
     allowed = {f"gpframe.solvers.state_space.{path.stem}" for path in watched}
