@@ -92,7 +92,7 @@ def no_shortcut_to_dense_algebra(monkeypatch):
         return InducingPlan(solver.replace(count=len(X)), kernel, X)
 
     monkeypatch.setattr(InducingPoints, "plan", plan)
-    monkeypatch.setattr(InducingPlan, "checks_itself", False)  # every row is a point
+    monkeypatch.setattr(InducingPlan, "better_solver", lambda *_: None)  # every row is a point
 
 
 def documented():

@@ -1,4 +1,4 @@
-"""Whether inducing points carry f, judged against an exact fit to a few clusters of the rows.
+"""What inducing points lose, judged against an exact fit to a few clusters of the rows.
 
 The bound rewards parameters under which few points suffice, so nothing that is computed at the
 fitted parameters can show what they miss. The exact fit therefore learns its own. Its clusters are
@@ -6,7 +6,7 @@ as dense as the data, so it sees any pattern that an exact fit to all the rows w
 """
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -17,43 +17,16 @@ from gpframe.inference.fit import Fit
 from gpframe.inference.latent.base import Latent
 from gpframe.inference.objective import Objective
 from gpframe.inference.search.modes import ROUGH, modes
-from gpframe.solvers import Dense, InducingPoints, Solver
+from gpframe.solvers import Dense
 from gpframe.solvers.conditioned import Conditioned
-from gpframe.solvers.state_space.chain import has_states
 
 CLUSTERS, CLUSTER_ROWS = 6, 56
-# In nats a row. A loss of 0.1 is a tenth more in the sd of each row given the others.
-ADD_FROM, REFUSE_FROM = 0.1, 0.25
-MOST_POINTS = 1000  # that are tried unasked, or twice what was asked for
 NEGLIGIBLE = 1e-6  # of the variance of f: errors smaller than that do not count
 OVERCONFIDENT = 1.5  # squared errors, over the variance that the fit gives them
 OUTLIER = 3.0  # nats, the most that one row counts for
 
 
-def more_points(inference: Inference, fit: Fit, named: Any) -> Solver | None:
-    """Twice the inducing points, if these lose much. At the limit, a note or an error says so."""
-    if (loss := _loss(inference, fit)) < ADD_FROM:
-        return None
-    kernel, solver = fit.problem.kernel, cast(InducingPoints, fit.problem.plan.solver)
-    if 2 * solver.count <= max(MOST_POINTS, 2 * named.count):
-        return solver.replace(count=2 * solver.count)
-    reason = (
-        f"with {solver.count} points, an exact fit to a few hundred of the rows predicts them "
-        f"better, by {loss:.2g} nats a row. "
-    ) + (
-        "Use solver=StateSpace(), which is exact for this kernel."
-        if has_states(kernel, 2**62)
-        else "Use solver=Vecchia() or Basis() in a few columns, or Dense(), or name more points."
-    )
-    if loss < REFUSE_FROM:
-        fit.notes.append(f"Even {reason}")
-        return None
-    raise ValueError(
-        f"{named!r} is a poor approximation for {kernel.outline()} on these rows: even {reason}"
-    )
-
-
-def _loss(inference: Inference, fit: Fit) -> float:
+def subset_loss(inference: Inference, fit: Fit) -> float:
     """By how much the exact fit predicts its rows better, each given the others; 0 if unclear.
 
     At fixed parameters, what the points miss widens the bands. That is accepted if they cover.

@@ -5,10 +5,11 @@ import pytest
 from solvers.vecchia.fields import dense, field
 
 from gpframe import Model, load
-from gpframe.inference import subset_check
 from gpframe.kernels import Matern12, Matern32, Periodic, SquaredExponential
 from gpframe.likelihoods import Gaussian
 from gpframe.solvers import InducingPoints, Vecchia
+from gpframe.solvers.inducing import solver as inducing
+from gpframe.solvers.vecchia import solution as vecchia
 
 
 def test_too_few_neighbours_are_added_to(tmp_path):
@@ -22,13 +23,23 @@ def test_too_few_neighbours_are_added_to(tmp_path):
     assert load(tmp_path / "fit").model.solver == posterior.model.solver
 
 
-def test_vecchia_names_the_exact_solver_for_seasons_that_it_cannot_follow():
+def test_vecchia_names_the_exact_solver_for_seasons_that_it_cannot_follow(monkeypatch):
     t = np.arange(1500) / 48
     seasons = Periodic(1, 0.2, 1) * Matern12(1, 2000) + Periodic(1, 0.08, 7) * Matern12(1, 70)
     model = Model(Matern32(1, 2) + seasons, Gaussian(0.01), mean=0, solver=Vecchia())
     y = model.prior(t).sample(1, rng=0)[0] + np.random.default_rng(1).normal(0, 0.01, len(t))
     with pytest.raises(ValueError, match=r"poor approximation.*solver=StateSpace\(\), which is"):
         model.fit(t, y)
+
+    # Where a search is slow, the refusal comes before any step on all the rows.
+    rows, gradient = [], vecchia.VecchiaSolution.gradient
+    monkeypatch.setattr(vecchia, "SLOW", 0)
+    monkeypatch.setattr(
+        vecchia.VecchiaSolution, "gradient", lambda *a: rows.append(len(a[0].noise)) or gradient(*a)
+    )
+    with pytest.raises(ValueError, match="poor approximation"):
+        model.replace(kernel=Matern32(lengthscale=2) + seasons).fit(t, y)
+    assert 0 < max(rows) < len(t) / 2
 
 
 def test_a_pattern_that_the_points_ignore_is_found(monkeypatch):
@@ -37,7 +48,7 @@ def test_a_pattern_that_the_points_ignore_is_found(monkeypatch):
     y = np.sin(t / 5) + np.sin(6 * t) + rng.normal(0, 0.2, len(t))
     model = Model(SquaredExponential(), solver=InducingPoints(75))
     assert model.fit(t, y).parameters["noise_sd"] == pytest.approx(0.2, rel=0.15)
-    monkeypatch.setattr(subset_check, "MOST_POINTS", 10)
+    monkeypatch.setattr(inducing, "MOST_POINTS", 10)
     with pytest.raises(ValueError, match=r"poor approximation.*even with 10 points.*StateSpace"):
         Model(Matern32(), solver=InducingPoints(5)).fit(t[:150] / 5, y[:150])
 

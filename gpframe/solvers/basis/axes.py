@@ -1,7 +1,7 @@
 """Ways to write a function of some columns as a weighted sum of its values at a few nodes."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -86,9 +86,6 @@ class Lattice(Axis):
         # Beyond half the circle, the ends of an arc would be nearer across the gap than along it.
         span = period - gaps.max() if gaps.max() > period / 2 else period
         return cls((column,), phases[gaps.argmax()], span * (len(phases) > 1), cells, period)
-
-    def with_cells(self, cells: int) -> Self:
-        return replace(self, cells=cells)
 
     @property
     def spacing(self) -> float:

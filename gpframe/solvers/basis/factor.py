@@ -147,9 +147,8 @@ class Factor(ABC):
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """(count, coefficients) draws from N(0, P⁻¹)."""
-        first, rest = np.split(
-            rng.standard_normal((self.design.size, count)), [self.design.lead.size]
-        )
+        white = rng.standard_normal((self.design.size, count))
+        first, rest = np.split(white, [self.design.lead.size])
         rest = cpu.solve(self.root, self.root.T @ rest) if len(rest) else rest
         return np.vstack([self.colour(first) - self.T @ rest, rest]).T
 

@@ -33,12 +33,9 @@ class Shift:
     """The averages that L adds to every point: their weights on u, and P⁻¹ times those."""
 
     def __init__(self, system: System, of: Functional) -> None:
-        self.weights = np.zeros(system.design.size)
+        self.weights, setup = np.zeros(system.design.size), system.setup
         for place, kernel, average, sign in of.shifts(system.kernel):
-            own, rows = (
-                system.setup.order.index(place),
-                average.rows(kernel, system.setup.X.shape[1]),
-            )
+            own, rows = setup.order.index(place), average.rows(kernel, setup.X.shape[1])
             for piece in system.priors[own].krige(rows, VALUE):
                 weights = sign * average.weights[piece.rows, None] * piece.weights
                 index = np.broadcast_to(piece.index, weights.shape)
@@ -80,9 +77,8 @@ class Points:
                 values[:, rows] += vectors[:, index] @ weights.T
             else:
                 entries = weights.ravel(), index.ravel(), index.shape[1] * np.arange(len(rows) + 1)
-                values[:, rows] += (
-                    sparse.csr_array(entries, (len(rows), vectors.shape[1])) @ vectors.T
-                ).T
+                matrix = sparse.csr_array(entries, (len(rows), vectors.shape[1]))
+                values[:, rows] += (matrix @ vectors.T).T
         return values
 
     def means(self, coefficients: Array, targets: Array) -> Array:

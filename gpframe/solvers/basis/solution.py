@@ -102,10 +102,8 @@ class BasisSolution(Solution):
         return Points(self.system, X, of, Shift(self.system, of)).covariance()
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
-        points, draws = (
-            Points(self.system, X, of, Shift(self.system, of)),
-            np.empty((count, len(X))),
-        )
+        points = Points(self.system, X, of, Shift(self.system, of))
+        draws = np.empty((count, len(X)))
         for some in chunks(count, BLOCK // self.design.size):
             draws[some] = points.values(self.system.factor.draw(some.stop - some.start, rng))
         for rows, residuals in points.residual_draws(count, rng):

@@ -1,7 +1,7 @@
 """The basis solver, and its plan: each term's lattice, and which term leads."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -72,11 +72,6 @@ def is_exact(kernel: Kernel) -> bool:
     return not any(Roles(term).curves for term in kernel.summands())
 
 
-class Cost(NamedTuple):
-    flops: float
-    numbers: float
-
-
 class BasisPlan(Plan):
     def __init__(self, solver: Solver, terms: list[Term]) -> None:
         self.solver, self.terms, self.X = solver, terms, terms[0].X
@@ -129,10 +124,12 @@ class BasisPlan(Plan):
     def order(self) -> list[int]:
         """The places of the other terms, with the one that is cheapest to eliminate first."""
         places = [place for place in range(len(self.terms)) if place != self.own]
-        first = min(places, key=lambda place: self._cost(self.terms[place]).flops)
+        first = min(places, key=lambda place: self._cost(place)[0])
         return [first, *(place for place in places if place != first)]
 
-    def _cost(self, lead: Term) -> Cost:
+    def _cost(self, first: int) -> tuple[float, float]:
+        """The flops and the numbers that a solution takes, if this term leads."""
+        lead = self.terms[first]
         terms = [term for place, term in enumerate(self.terms) if place != self.own]
         border, reach = sum(term.size for term in terms) - lead.size, lead.reach
         stencil = sum(term.stencil for term in terms)
@@ -142,15 +139,15 @@ class BasisPlan(Plan):
         # A loop over a sparse pattern does about a tenth of the flops that BLAS would.
         flops = lead.size * ((reach + met) ** 2 * (10 if lead.groups else 1)) + border**3 / 2
         numbers = 2 * (lead.size * (reach + met) + border**2) + len(self.X) * (2 * stencil + 10)
-        return Cost(flops + 20 * len(self.X) * (stencil + 6) ** 2, numbers)
+        return flops + 20 * len(self.X) * (stencil + 6) ** 2, numbers
 
     @property
     def footprint(self) -> float:
-        return self._cost(self.terms[self.order[0]]).numbers
+        return self._cost(self.order[0])[1]
 
     @property
     def seconds(self) -> float:
-        return 3e-4 + self._cost(self.terms[self.order[0]]).flops / Cpu.flops
+        return 3e-4 + self._cost(self.order[0])[0] / Cpu.flops
 
     @property
     def border(self) -> int:

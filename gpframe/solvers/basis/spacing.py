@@ -77,11 +77,8 @@ def _spectrum(kernel: Kernel, term: Term, depth: int, nugget: float) -> Array:
 
 def _spread(size: int, count: int) -> Array:
     """Rows from all over, which keep step with no pattern in their order."""
-    return (
-        np.unique((np.arange(count) * (5**0.5 - 1) / 2 % 1 * size).astype(int))
-        if size > count
-        else np.arange(size)
-    )
+    steps = np.arange(count) * (5**0.5 - 1) / 2 % 1
+    return np.unique((steps * size).astype(int)) if size > count else np.arange(size)
 
 
 def _errors(kernel: Kernel, term: Term, probes: Array) -> Array:

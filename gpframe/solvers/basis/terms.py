@@ -4,6 +4,7 @@ import copy
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -115,7 +116,7 @@ class Term:
         return other
 
     def with_cells(self, cells: Sequence[int]) -> "Term":
-        lattices = list(map(Lattice.with_cells, self.lattices, cells))
+        lattices = [replace(one, cells=n) for one, n in zip(self.lattices, cells, strict=True)]
         if lattices == self.lattices:
             return self
         return self._but(lattices=lattices, depth=0, nugget=NUGGET)

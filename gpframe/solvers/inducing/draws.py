@@ -13,12 +13,7 @@ ANCHORS = 1000
 
 
 def anchored_deviations(
-    basis: Basis,
-    R: Array,
-    X: Array,
-    of: Functional,
-    count: int,
-    rng: np.random.Generator,
+    basis: Basis, R: Array, X: Array, of: Functional, count: int, rng: np.random.Generator
 ) -> Array:
     """Draws less their mean, whose variances are exact. Rᵀ R is the inducing values' precision.
 

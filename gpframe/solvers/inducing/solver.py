@@ -1,19 +1,23 @@
 """The inducing-point solver, and its plan: which rows are the inducing points."""
 
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from gpframe.data import as_count
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import require_memory
 from gpframe.kernels import Kernel
-from gpframe.solvers.base import Ability, Plan, Solver
+from gpframe.solvers.base import Ability, Fitted, Plan, Solver
 from gpframe.solvers.dense import DensePlan
 from gpframe.solvers.inducing.basis import Basis, Features
 from gpframe.solvers.inducing.points import choose_points, pool_size
 from gpframe.solvers.inducing.solution import InducingSolution
+from gpframe.solvers.state_space.chain import has_states
 
 KEPT = 2**24  # features that a solution holds; those of further rows are made again in each pass
+# In nats a row. A loss of 0.1 is a tenth more in the sd of each row given the others.
+ADD_FROM, REFUSE_FROM = 0.1, 0.25
+MOST_POINTS = 1000  # that are tried unasked, or twice what was asked for
 
 
 class InducingPoints(Solver):
@@ -51,7 +55,6 @@ class InducingPoints(Solver):
 
 class InducingPlan(Plan):
     solver: InducingPoints
-    checks_itself = True
 
     def __init__(self, solver: InducingPoints, kernel: Kernel, X: Array) -> None:
         self.solver, self.kernel, self.X, count = solver, kernel, X, solver.count
@@ -67,6 +70,29 @@ class InducingPlan(Plan):
     @property
     def points(self) -> Array:
         return self.X[self.chosen]
+
+    def better_solver(self, fitted: Fitted) -> Solver | None:
+        """Twice the points, if these lose much. At the limit, a note or an error says so."""
+        if (loss := fitted.subset_loss()) < ADD_FROM:
+            return None
+        count, named = self.solver.count, cast(InducingPoints, fitted.named)
+        if 2 * count <= max(MOST_POINTS, 2 * named.count):
+            return self.solver.replace(count=2 * count)
+        reason = (
+            f"with {count} points, an exact fit to a few hundred of the rows predicts them "
+            f"better, by {loss:.2g} nats a row. "
+        ) + (
+            "Use solver=StateSpace(), which is exact for this kernel."
+            if has_states(self.kernel, 2**62)
+            else "Use solver=Vecchia() or Basis() in a few columns, Dense(), or more points."
+        )
+        if loss >= REFUSE_FROM:
+            raise ValueError(
+                f"{named!r} is a poor approximation for {self.kernel.outline()} on these rows: "
+                f"even {reason}"
+            )
+        fitted.notes[:] = dict.fromkeys([*fitted.notes, f"Even {reason}"])
+        return None
 
     def choices(self) -> dict[str, Array]:
         return {"points": self.chosen}

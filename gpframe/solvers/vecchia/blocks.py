@@ -40,11 +40,8 @@ class Patch:
         self.members = _narrow(members[1:].reshape(-1, LANES, size).swapaxes(1, 2), len(points))
         index, left, right = loops.distinct_pairs(self.members, len(points))
         self.index, self.rows = _narrow(index, len(left)), rows[points[1:]]
-        self.pairs = ListedPairs(
-            X[np.append(self.rows[0], self.rows)],
-            _narrow(left, len(points)),
-            _narrow(right, len(points)),
-        )
+        sides = (_narrow(side, len(points)) for side in (left, right))
+        self.pairs = ListedPairs(X[np.append(self.rows[0], self.rows)], *sides)
 
     def columns(self) -> Array:
         """(blocks, size): the rows in each block."""

@@ -101,9 +101,8 @@ class Cells:
                 out = np.abs(points[point[own]] - centres[cell[own]]) / sides - 0.5
                 ramps = np.clip(0.5 - out / margin, 1e-9, 1)
                 weight = np.prod(ramps**2 * (3 - 2 * ramps), axis=1)
-                done.append(
-                    (centres[snug], count + snug.cumsum()[cell[own]] - 1, point[own], weight)
-                )
+                numbers = count + snug.cumsum()[cell[own]] - 1
+                done.append((centres[snug], numbers, point[own], weight))
                 point, cell, count = point[~own], cell[~own], count + snug.sum()
             if not len(point):
                 break

@@ -1,11 +1,10 @@
 """How much the approximation loses, judged on a sample of rows against many more neighbours."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.parallel import in_threads
 from gpframe.kernels.functional import VALUE
 from gpframe.solvers.base import Solution, with_least_jitter
 from gpframe.solvers.cpu import Cpu
@@ -22,15 +21,16 @@ SLIGHT, MARKED = 0.002, 0.1  # shares of a prediction's variance that twice the 
 MISFIT = 1.15  # the growth in χ² a row, from which more rows contradict the kernel
 
 
-def enough_neighbors(solution: Solution, neighbors: int) -> int:
-    """`neighbors`, or the first doubling of it that loses little. Raises an error if none does."""
-    plan: Any = solution.plan
+def enough_neighbors(solution: Solution, plan: Neighbourhoods) -> int:
+    """The plan's count, or the first doubling that loses little. Raises an error if none does."""
+    neighbors = plan.neighbors
     if len(plan.X) <= neighbors + 1:
         return neighbors
     counts = neighbors * 2 ** np.arange(8)
     counts = counts[counts <= max(MOST_NEIGHBORS, neighbors)]
     ranks = ((np.arange(SAMPLE) + 0.5) / SAMPLE * (len(plan.X) - 1)).astype(int) + 1
-    errors, variances = np.stack([_conditionals(solution, rank, counts) for rank in ranks], axis=1)
+    each = in_threads(lambda rank: _conditionals(solution, plan, rank, counts), ranks)
+    errors, variances = np.stack(each, axis=1)
     variances += NEGLIGIBLE * np.var(solution.targets[0])
     # The model expects to lose this much. If it is wrong, the data may show more, either way.
     expected = 0.5 * np.log(variances / variances[:, -1:])
@@ -65,9 +65,8 @@ def enough_near_rows(solution: Solution, plan: Neighbourhoods) -> tuple[int, boo
     near = plan.near if len(solution.kernel.summands()) > 1 else plan.neighbors  # parts need more
     if plan.takes_all(near):
         return near, False
-    rows = plan.ordering.rows[
-        plan.ordering.tour[(2 * np.arange(PROBES) + 1) * len(plan.X) // (2 * PROBES)]
-    ]
+    places = (2 * np.arange(PROBES) + 1) * len(plan.X) // (2 * PROBES)
+    rows = plan.ordering.rows[plan.ordering.tour[places]]
     X, noise = plan.X[rows], solution.noise.copy()
     noise[rows] += 1e12 * solution.kernel.variance(X)
 
@@ -88,13 +87,12 @@ def enough_near_rows(solution: Solution, plan: Neighbourhoods) -> tuple[int, boo
     return near, gain > MARKED and not plan.takes_all(near)
 
 
-def _conditionals(solution: Solution, rank: int, counts: Array) -> Array:
+def _conditionals(solution: Solution, plan: Neighbourhoods, rank: int, counts: Array) -> Array:
     """One row's error and variance, given each count of its nearest earlier rows.
 
     Last are those given twice the largest count, and the first rows, which cover the region.
     One Cholesky factorisation, with the nearest rows first, gives them all.
     """
-    plan: Any = solution.plan
     points = plan.ordering.points
     distances = np.square(points[:rank] - points[rank]).sum(axis=1)
     near = np.argpartition(distances, min(2 * counts[-1], rank) - 1)[: 2 * counts[-1]]

@@ -54,6 +54,32 @@ class Group(NamedTuple):
             row, point = row + size, point + count
 
 
+class Joint(NamedTuple):
+    """New points in max-min order, each regressed on some earlier ones.
+
+    Neighbouring cells do not quite agree, and in a smooth field the regressions magnify that. So
+    they give the correlations alone, and each point is stretched to its own `sd`.
+    """
+
+    blocks: Array  # as `Ordering.earlier_neighbors` gives them
+    weights: Array  # on each point's neighbours, and then its sd given them
+    sd: Array
+    tour: Array
+    place: Array  # of each row that was asked for
+
+    def colour(self, white: Array) -> Array:
+        """The points' values, from their standard residuals, which are overwritten."""
+        real, entries = self.blocks >= 0, -self.weights
+        entries[:, -1] = 1.0
+        starts = np.append(0, real.sum(axis=1).cumsum()).astype(np.int32)
+        A = csr_array((entries[real], self.blocks[real], starts), shape=(len(white),) * 2)
+        white *= self.weights[:, -1:]
+        return spsolve_triangular(A, white, overwrite_b=True, unit_diagonal=True)
+
+    def stretch(self, variances: Array) -> Array:
+        return (self.sd / np.sqrt(np.maximum(variances, 1e-300)))[:, None]
+
+
 class LocalPredictions:
     """A point's mean and variance are continuous in it, and do not depend on the other points."""
 
@@ -78,21 +104,19 @@ class LocalPredictions:
 
     def covariance(self, X: Array, of: Functional) -> Array:
         require_joint_memory(len(X), 4)
-        points, root, place = self._joint(X, of)
-        R, variance = root(np.eye(len(points))), self.moments(points, of)[1]
-        R *= np.sqrt(variance / np.maximum(np.einsum("ij,ij->i", R, R), 1e-300))[:, None]
-        return mirror(cpu.gram(R[place].T))
+        joint = self._joint(X, of)
+        R = joint.colour(np.eye(len(joint.sd)))
+        R *= joint.stretch(np.einsum("ij,ij->i", R, R))
+        return mirror(cpu.gram(R[joint.place].T))
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
-        points, root, place = self._joint(X, of)
-        return root(rng.standard_normal((len(points), count)))[place].T
+        joint = self._joint(X, of)
+        draws = joint.colour(rng.standard_normal((len(joint.sd), count)))
+        draws *= joint.stretch(loops.variances(joint.blocks, joint.weights, joint.sd, joint.tour))
+        return draws[joint.place].T
 
-    def _joint(self, X: Array, of: Functional) -> tuple[Array, Callable[[Array], Array], Array]:
-        """The distinct points in max-min order, the product with a square root of their covariance,
-        and each row's place among them.
-
-        Each is regressed on its nearest earlier ones, under its own cell's posterior.
-        """
+    def _joint(self, X: Array, of: Functional) -> Joint:
+        """Each distinct point is regressed on its neighbours under its own cell's posterior."""
         repeats = Repeats.of(X)
         ordering = Ordering(self.plan.metric(X[repeats.first]))
         X = X[repeats.first[ordering.rows]]
@@ -106,34 +130,24 @@ class LocalPredictions:
 
         cover, weights = self.cells.cover(ordering.points[tour]).heaviest(), np.empty(blocks.shape)
         weights[tour[cover.point]] = np.vstack(list(self._by_group(cover, _regress, arguments)))
-        sd, real = weights[:, -1:].copy(), blocks >= 0
-        weights[:, -1] = -1
-        starts = np.append(0, real.sum(axis=1).cumsum()).astype(np.int32)
-        A = csr_array((-weights[real], blocks[real], starts), shape=(len(X), len(X)))
-
-        def root(white: Array) -> Array:
-            white *= sd
-            return spsolve_triangular(A, white, overwrite_b=True, unit_diagonal=True)
-
-        return X, root, np.argsort(ordering.rows)[repeats.group]
+        sd = np.sqrt(self.moments(X, of)[1])
+        return Joint(blocks, weights, sd, tour, np.argsort(ordering.rows)[repeats.group])
 
     def _by_group(
         self, cover: Cover, function: Callable[..., Array], arguments: Callable[[Array], Any]
     ) -> Iterator[Array]:
         """function(a group of cells, *arguments(their points)), in the order of the cover."""
         places = np.arange(len(cover.cell))
-        starts = np.flatnonzero(
-            (places - np.searchsorted(cover.cell, cover.cell)) % MOST_POINTS == 0
-        )
+        within = places - np.searchsorted(cover.cell, cover.cell)
+        starts = np.flatnonzero(within % MOST_POINTS == 0)
         bounds = np.append(starts, len(places))
         for batch in chunks(len(starts), BATCH):
             given = self.cells.rows_for(cover.centres[cover.cell[starts[batch]]])
             ends = bounds[batch.start : batch.stop + 1]
             sizes, counts, tasks = np.array(list(map(len, given))), np.diff(ends), []
             numbers = np.cumsum(sizes * (sizes // 2 + counts)) // TASK
-            for first, last in pairwise(
-                [*np.flatnonzero(np.diff(numbers, prepend=-1)), len(sizes)]
-            ):
+            firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
+            for first, last in pairwise([*firsts, len(sizes)]):
                 rows, own = np.concatenate(given[first:last]), slice(first, last)
                 data = self.plan.X[rows], self.noise[rows], self.targets[:, rows]
                 group = Group(self.kernel, *data, sizes[own], counts[own])

@@ -7,6 +7,7 @@ loops become vector instructions. Triangles are packed by rows.
 numba's cache watches this file alone, so the loops use no function or constant from another.
 """
 
+import heapq
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpframe.foundation.linalg import Array
 
 EPSILON = np.finfo(float).eps
 LANES = 32
+FAINT = 1e-4  # of a point's sd: an earlier point that gives it less is not followed further
 LEAF = 32  # points in a leaf of the ordering's tree
 
 compiled = partial(compile_once, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -62,9 +64,8 @@ def farthest_first(points: Array, first: int) -> Array:
                         tail += 1
                 continue
             reach[node] = -1.0
-            for point in range(
-                (node - leaves) * size // leaves, (node - leaves + 1) * size // leaves
-            ):
+            leaf = node - leaves
+            for point in range(leaf * size // leaves, (leaf + 1) * size // leaves):
                 gap = 0.0
                 for j in range(width):
                     gap += (points[point, j] - points[chosen, j]) ** 2
@@ -256,3 +257,42 @@ def block_gradients(
                 G[pairs[row + i, lane]] += a[i, lane] * b[i, lane]
                 noise_gradient[members[batch, i, lane]] += a[i, lane] * b[i, lane]
     return G, noise_gradient
+
+
+@compiled
+def variances(blocks: Array, weights: Array, sd: Array, tour: Array) -> Array:
+    """Of points that are each regressed on earlier ones, and have about this `sd`.
+
+    A point is expanded into the residuals of those that it descends from, the latest first. Points
+    that are near along the `tour` have much the same ones, and are expanded in step.
+    """
+    found, shares = np.empty(len(sd)), np.zeros((len(sd), LANES))
+    is_waiting = np.zeros(len(sd), np.bool_)
+    for start in range(0, len(sd), LANES):
+        own, totals = tour[start : start + LANES], np.zeros(LANES)
+        waiting = list(-own)
+        least = FAINT * sd[own].min()
+        heapq.heapify(waiting)
+        for lane in range(len(own)):
+            shares[own[lane], lane], is_waiting[own[lane]] = 1.0, True
+        while waiting:
+            rank = -heapq.heappop(waiting)
+            share, size = shares[rank].copy(), 0.0
+            shares[rank], is_waiting[rank] = 0.0, False
+            for lane in range(LANES):
+                totals[lane] += (share[lane] * weights[rank, -1]) ** 2
+                size += abs(share[lane])
+            if size * sd[rank] < least:
+                continue
+            for j in range(blocks.shape[1] - 1):
+                other = np.int64(blocks[rank, j])
+                if other >= 0:
+                    into, weight = shares[other], weights[rank, j]
+                    for lane in range(LANES):
+                        into[lane] += weight * share[lane]
+                    if not is_waiting[other]:
+                        is_waiting[other] = True
+                        heapq.heappush(waiting, -other)
+        for lane in range(len(own)):
+            found[own[lane]] = totals[lane]
+    return found

@@ -32,9 +32,7 @@ class Neighbourhoods(Plan):
     """Everything is made on first use: a search asks for plans that it never factors."""
 
     has_cheap_mean = False
-    are_too_few: int = (
-        False  # whether the check found that predictions need more rows than they take
-    )
+    are_too_few = False  # whether the check found that predictions need more rows than they take
 
     def __init__(self, solver: Solver, neighbors: int, kernel: Kernel, X: Array) -> None:
         self.solver, self.neighbors, self.X = solver, neighbors, X
@@ -69,7 +67,8 @@ class Neighbourhoods(Plan):
         if not np.array_equal(np.sort(choices["order"]), np.arange(len(self.X))):
             raise IndexError("its order is not one of its rows")
         self.ordering = Ordering(self.metric(self.X), choices["order"])
-        self.near, self.are_too_few = map(int, choices.get("near", (self.near, False)))
+        near, are_too_few = choices.get("near", (self.near, False))
+        self.near, self.are_too_few = int(near), bool(are_too_few)
 
     def notes(self, schema: Schema) -> list[str]:
         return [WIDE_BANDS] if self.are_too_few else []

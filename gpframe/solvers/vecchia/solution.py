@@ -1,6 +1,6 @@
 """C⁻¹ ≈ Wᵀ W, where each row of W has a few entries."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,28 +10,33 @@ from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.kernels import Kernel
 from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Pairs
-from gpframe.solvers.base import Solution, Solver, with_least_jitter
+from gpframe.solvers.base import Fitted, Solution, Solver, with_least_jitter
 from gpframe.solvers.dense import Dense, DensePlan
 from gpframe.solvers.vecchia.blocks import Patch
 from gpframe.solvers.vecchia.check import enough_near_rows, enough_neighbors
 from gpframe.solvers.vecchia.local import LocalPredictions
 from gpframe.solvers.vecchia.neighbourhoods import Neighbourhoods, each_patch
 
-DENSE_DRAWS = 1000  # points, up to which draws come from the covariance matrix
+SLOW = 0.01  # seconds for one solution, from which a search is worth checking before it begins
 
 
 class VecchiaPlan(Neighbourhoods):
-    checks_itself = True
+    def better_solver(self, fitted: Fitted) -> Solver | None:
+        """If the neighbours suffice, it also sets how many rows its predictions take."""
+        solution = fitted.solution()
+        if (enough := enough_neighbors(solution, self)) > self.neighbors:
+            return self.solver.replace(neighbors=enough)
+        self.near, self.are_too_few = enough_near_rows(solution, self)
+        return None
+
+    def require_suited(self, solution: Callable[[], Solution]) -> None:
+        if self.seconds > SLOW:
+            enough_neighbors(solution(), self)
 
     def solve(
         self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
     ) -> "VecchiaSolution":
         return VecchiaSolution(self, kernel, noise, targets)
-
-
-class Whitener(NamedTuple):
-    W: csr_array
-    nugget: Array  # the noise, with the jitter
 
 
 class VecchiaSolution(Solution):
@@ -41,11 +46,14 @@ class VecchiaSolution(Solution):
     per_target = ("weights", "exact")
 
     @lazy
-    def factored(self) -> tuple[Whitener, float]:
+    def factored(self) -> tuple[csr_array, float]:
         return with_least_jitter(self._whiten, self.kernel)
 
-    def _whiten(self, jitter: float) -> Whitener | None:
-        plan, nugget = self.plan, self.noise + jitter * self.kernel.variance(self.plan.X)
+    def _nugget(self, jitter: float) -> Array:
+        return self.noise + jitter * self.kernel.variance(self.plan.X)
+
+    def _whiten(self, jitter: float) -> csr_array | None:
+        plan, nugget = self.plan, self._nugget(jitter)
         if not np.isfinite(nugget).all():
             return None
         tasks = [(patch, self.kernel, nugget[patch.rows]) for patch in plan.patches]
@@ -56,11 +64,11 @@ class VecchiaSolution(Solution):
         except NotPositiveDefinite:
             return None
         starts = np.arange(0, u.size + 1, plan.size, dtype=np.int32)
-        return Whitener(csr_array((u.ravel(), plan.columns.ravel(), starts), (len(u),) * 2), nugget)
+        return csr_array((u.ravel(), plan.columns.ravel(), starts), (len(u),) * 2)
 
     @property
     def W(self) -> csr_array:
-        return self.factored[0].W
+        return self.factored[0]
 
     @property
     def jitter(self) -> float:
@@ -83,7 +91,7 @@ class VecchiaSolution(Solution):
         return np.bincount(self.W.indices, np.square(self.W.data), len(self.noise))
 
     def gradient(self, left: Array, right: Array, out: Array) -> Array:
-        ((W, nugget), jitter), plan = self.factored, self.plan
+        (W, jitter), plan, nugget = self.factored, self.plan, self._nugget(self.jitter)
         mixing, by_row = (left.T @ right + right.T @ left) / 2, np.vstack([nugget, self.targets])
         tasks = [
             (patch, self.kernel, u, by_row[:, patch.rows], mixing, len(out))
@@ -97,19 +105,10 @@ class VecchiaSolution(Solution):
             self.kernel.differentiate(Pairs(plan.X, plan.X))[1](jitter * in_noise, out)
         return in_noise
 
-    def better_solver(self, named: Solver | None) -> Solver | None:
-        """If the neighbours suffice, it also sets how many rows the plan's predictions take."""
-        plan = self.plan
-        if (enough := enough_neighbors(self, plan.neighbors)) > plan.neighbors:
-            return plan.solver.replace(neighbors=enough)
-        plan.near, plan.are_too_few = enough_near_rows(self, plan)
-        return None
-
     @lazy
     def exact(self) -> Solution:
-        return DensePlan(Dense(), self.plan.X, keeps_pairs=False).solve(
-            self.kernel, self.noise, self.targets
-        )
+        plan = DensePlan(Dense(), self.plan.X, keeps_pairs=False)
+        return plan.solve(self.kernel, self.noise, self.targets)
 
     @property
     def predictions(self) -> Solution | LocalPredictions:
@@ -127,6 +126,4 @@ class VecchiaSolution(Solution):
         return self.predictions.covariance(X, of)
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
-        if len(X) <= DENSE_DRAWS:
-            return super().deviations(X, of, count, rng)
         return self.predictions.deviations(X, of, count, rng)

@@ -90,7 +90,7 @@ def test_the_joint_distribution_is_near_the_dense_one(clouded):
     assert_allclose(found.covariance.diagonal(), found.variance, atol=ROUNDING, rtol=0)
     assert np.abs((found.covariance - exact.covariance) / scale).max() < 0.1
 
-    draws = found.sample(3000, rng=0) - found.mean  # too many points for the dense method
+    draws = found.sample(3000, rng=0) - found.mean
     assert_allclose(draws[:, 0], draws[:, -1], atol=1e-14)
     assert np.abs(draws.mean(axis=0) / found.sd).max() < 4.5 / 3000**0.5
     assert np.abs((draws.T @ draws / 3000 - found.covariance) / scale).max() < 6 * (2 / 3000) ** 0.5
@@ -107,6 +107,13 @@ def test_draws_of_a_smooth_function_on_a_fine_grid_stay_smooth(monkeypatch):
     exact = dense(model).fit(X, y).latent(square(70).reshape(70, 70, 2)[::10].reshape(-1, 2))
     bends = np.diff((exact.sample(200, rng=0) - exact.mean).reshape(200, 7, 70), 2)
     assert np.std(np.diff(deviations, 2)) < 1.5 * np.std(bends)
+
+
+def test_draws_in_a_wide_gap_of_a_smooth_field_have_each_point_s_sd(monkeypatch):
+    monkeypatch.setattr(check, "MOST_NEAR", 4)
+    model, X, y = field(1500, SquaredExponential(1, 0.3), 0.02, hole=0.3)
+    f, count = model.fit(X, y).latent(square(33)), 2000
+    assert_allclose(f.sample(count, rng=0).std(axis=0), f.sd, rtol=4 / (2 * count) ** 0.5)
 
 
 def test_a_pickled_posterior_leaves_its_blocks_behind(clouded):
