@@ -77,14 +77,14 @@ class Lattice(Axis):
     period: float | None
 
     @classmethod
-    def over(cls, X: Array, column: int, cells: int, period: float | None) -> Self:
+    def over(cls, X: Array, column: int, cells: int, period: float | None, most: float) -> Self:
+        """An arc is at `most` that share of the circle."""
         x = X[:, column]
         if period is None:
             return cls((column,), x.min(), np.ptp(x), cells, None)
         phases = np.unique(x % period)
         gaps = np.diff(phases, prepend=phases[-1] - period)
-        # Beyond half the circle, the ends of an arc would be nearer across the gap than along it.
-        span = period - gaps.max() if gaps.max() > period / 2 else period
+        span = period - gaps.max() if gaps.max() > (1 - most) * period else period
         return cls((column,), phases[gaps.argmax()], span * (len(phases) > 1), cells, period)
 
     @property

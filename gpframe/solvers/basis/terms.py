@@ -27,6 +27,7 @@ from gpframe.solvers.basis.axes import Axis, Lattice, Levels, Plane, compact
 
 FEWEST_CELLS = (16, 8, 4)  # along each of one, two and three lattices
 DEPTHS = {1: (16,), 2: (4, 5, 7, 10)}  # of a Markov stencil on a line and on a plane, in nodes
+POLAR = 80  # degrees of latitude
 RING_SIDE = 20  # nodes to each side, which stand for a whole ring when its depth is chosen
 # The least share of a node's variance that is its own. It bounds the prior's precision, so that
 # adding the data's to it loses nothing that matters.
@@ -100,7 +101,9 @@ class Term:
         self.exact: list[Axis] = [Levels(X, (column,)) for column in roles.levels]
         self.exact += [Plane(X, *plane) for plane in roles.planes]
         cells = FEWEST_CELLS[min(len(roles.curves), 3) - 1]
-        lattices = (Lattice.over(X, c, cells, period) for c, period in roles.curves.items())
+        # The ends of a long arc are nearer across its gap than along it, above all at a pole.
+        most = 0.25 if any(np.abs(X[:, c]).max() > POLAR for c in roles.latitudes) else 0.5
+        lattices = (Lattice.over(X, c, cells, period, most) for c, period in roles.curves.items())
         self.lattices = [lattice for lattice in lattices if lattice.span > 0]
         self.wraps = any(lattice.wraps for lattice in self.lattices)
         # One ring alone has none before it to be regressed on.

@@ -103,7 +103,8 @@ def places(rows, seed, east=(-180, 180), north=(-90, 90)):
 
 
 @pytest.mark.parametrize(
-    ("lengthscale", "east", "north"), [(4000, (0, 360), (-90, 90)), (1500, (150, 210), (-20, 20))]
+    ("lengthscale", "east", "north"),
+    [(4000, (0, 360), (-90, 90)), (1500, (150, 210), (-20, 20)), (1500, (0, 170), (60, 90))],
 )
 def test_a_lattice_on_the_globe_has_no_seam(lengthscale, east, north):
     rng, X = np.random.default_rng(1), places(600, 0, east, north)
