@@ -53,6 +53,7 @@ def test_a_pattern_that_the_points_ignore_is_found(monkeypatch):
         Model(Matern32(), solver=InducingPoints(5)).fit(t[:150] / 5, y[:150])
 
 
+@pytest.mark.long
 def test_bands_cover_as_the_exact_ones_do_where_the_noise_is_fixed_low():
     """The kernel is too smooth for the kink, so the exact bands fall short too."""
     rng = np.random.default_rng(0)

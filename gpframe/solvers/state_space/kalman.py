@@ -70,9 +70,12 @@ def _overlapped(
 ) -> None:
     """second(first(item)) for each item. Each of the two takes them in order, in its own thread."""
     ready: list[Any] = []
+    if len(items) <= BATCH:
+        for item in items:
+            second(first(item))
+        return
     for batch in [*chunks(len(items), BATCH), slice(0)]:
-        jobs = [job for job in ((first, items[batch]), (second, ready)) if job[1]]
-        ready = in_threads(lambda job: list(map(*job)), jobs)[0] if jobs else []
+        ready, _ = in_threads(lambda job: list(map(*job)), [(first, items[batch]), (second, ready)])
 
 
 class Kalman:

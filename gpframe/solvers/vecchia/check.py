@@ -4,12 +4,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gpframe.foundation.linalg import Array
-from gpframe.foundation.parallel import in_threads
 from gpframe.kernels.functional import VALUE
-from gpframe.solvers.base import Solution, with_least_jitter
-from gpframe.solvers.cpu import Cpu
+from gpframe.solvers.base import Solution
 from gpframe.solvers.state_space.chain import has_states
-from gpframe.solvers.vecchia.local import LocalPredictions
+from gpframe.solvers.vecchia.local import Group, LocalPredictions
 from gpframe.solvers.vecchia.neighbourhoods import Neighbourhoods
 
 SAMPLE = 40
@@ -29,7 +27,7 @@ def enough_neighbors(solution: Solution, plan: Neighbourhoods) -> int:
     counts = neighbors * 2 ** np.arange(8)
     counts = counts[counts <= max(MOST_NEIGHBORS, neighbors)]
     ranks = ((np.arange(SAMPLE) + 0.5) / SAMPLE * (len(plan.X) - 1)).astype(int) + 1
-    each = in_threads(lambda rank: _conditionals(solution, plan, rank, counts), ranks)
+    each = [_conditionals(solution, plan, rank, counts) for rank in ranks]
     errors, variances = np.stack(each, axis=1)
     variances += NEGLIGIBLE * np.var(solution.targets[0])
     # The model expects to lose this much. If it is wrong, the data may show more, either way.
@@ -98,13 +96,9 @@ def _conditionals(solution: Solution, plan: Neighbourhoods, rank: int, counts: A
     near = np.argpartition(distances, min(2 * counts[-1], rank) - 1)[: 2 * counts[-1]]
     far = np.setdiff1d(np.arange(min(counts[-1] // 2, rank)), near)
     rows = plan.ordering.rows[np.concatenate([near[np.argsort(distances[near])], far, [rank]])]
-    K, y = solution.kernel.matrix(plan.X[rows]), solution.targets[0, rows]
-
-    def attempt(jitter: float) -> Array | None:
-        U = np.triu(K) + np.diag(solution.noise[rows] + jitter * K.diagonal())
-        return U if Cpu().cholesky(U) else None
-
-    U = with_least_jitter(attempt, solution.kernel, solution.jitter)[0]
+    kernel, X, y = solution.kernel, plan.X[rows], solution.targets[0, rows]
+    noise = solution.noise[rows] + solution.jitter * kernel.variance(X)
+    ((_, _, U),) = Group(kernel, X, noise, y, np.array([len(X)]), np.array([0])).factors()
     white = solve_triangular(U, y, trans="T", check_finite=False)
     given = np.minimum(np.append(counts, len(rows)), len(rows) - 1)
     left = np.cumsum([(U[:, -1] * white)[::-1], U[::-1, -1] ** 2], axis=1)[:, ::-1]

@@ -12,6 +12,7 @@ from gpframe.inference import Exact, Laplace, weighted
 from gpframe.kernels import Matern32
 from gpframe.likelihoods import BernoulliLogit, Gaussian, Poisson
 from gpframe.solvers import StateSpace
+from gpframe.solvers.state_space import solver
 
 OLD, STEP = 1200, 80
 RNG = np.random.default_rng(0)
@@ -73,6 +74,14 @@ def test_a_part_is_centred_on_the_later_rows_too():
     updated = model.fit(T[:OLD], Y[:OLD]).update(T[OLD:], Y[OLD:])
     found, expected = (p.latent(FUTURE, "a", centred=True) for p in (updated, model.fit(T, Y)))
     assert_close(found, expected, 1e-3)
+
+
+def test_averaging_is_the_same_where_it_smooths_with_a_fixed_lag(monkeypatch):
+    expected = Model(Matern32()).fit(T, Y)
+    monkeypatch.setattr(solver, "LAG", 30)
+    found = Model(Matern32()).fit(T, Y)
+    assert found.log_evidence == pytest.approx(expected.log_evidence, abs=1e-9)
+    assert_close(found.latent(FUTURE), expected.latent(FUTURE), 1e-3)
 
 
 def test_surprising_rows_and_early_ones_get_a_pass_over_the_series():

@@ -148,6 +148,7 @@ def test_points_in_many_columns(monkeypatch):
     assert_allclose(found.sd, exact.sd, rtol=0.06)
 
 
+@pytest.mark.long
 def test_bands_cover_where_a_pattern_drifts_and_the_kernel_does_not():
     rng = np.random.default_rng(0)
     t = rng.uniform(0, 100, 4000)
