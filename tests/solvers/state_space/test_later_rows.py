@@ -12,6 +12,7 @@ from gpframe.inference import Exact, Laplace, weighted
 from gpframe.kernels import Matern32
 from gpframe.likelihoods import BernoulliLogit, Gaussian, Poisson
 from gpframe.solvers import StateSpace
+from gpframe.solvers.state_space import solver
 
 OLD, STEP = 1200, 80
 RNG = np.random.default_rng(0)
@@ -66,6 +67,21 @@ def test_updates_equal_a_refit(case, filtered, tmp_path):
     assert_array_equal(pickle.loads(pickle.dumps(posterior)).latent(FUTURE).mean, forecast.mean)
     posterior.save(tmp_path / "fit")
     assert_close(load(tmp_path / "fit").latent(FUTURE), forecast, share / 5)
+
+
+def test_a_part_is_centred_on_the_later_rows_too():
+    model = Model(Matern32(1, 2, name="a"), Gaussian(0.3), solver=StateSpace())
+    updated = model.fit(T[:OLD], Y[:OLD]).update(T[OLD:], Y[OLD:])
+    found, expected = (p.latent(FUTURE, "a", centred=True) for p in (updated, model.fit(T, Y)))
+    assert_close(found, expected, 1e-3)
+
+
+def test_averaging_is_the_same_where_it_smooths_with_a_fixed_lag(monkeypatch):
+    expected = Model(Matern32()).fit(T, Y)
+    monkeypatch.setattr(solver, "LAG", 30)
+    found = Model(Matern32()).fit(T, Y)
+    assert found.log_evidence == pytest.approx(expected.log_evidence, abs=1e-9)
+    assert_close(found.latent(FUTURE), expected.latent(FUTURE), 1e-3)
 
 
 def test_surprising_rows_and_early_ones_get_a_pass_over_the_series():
