@@ -21,9 +21,8 @@ from gpframe.inference.pathwise import Functions
 from gpframe.inference.several import combination, expected
 from gpframe.inference.specification import Specification
 from gpframe.kernels import Sum
-from gpframe.kernels.functional import Functional, is_additive
+from gpframe.kernels.functional import VALUE, Functional, is_additive
 from gpframe.likelihoods.base import SIZES
-from gpframe.solvers import StateSpace
 
 
 class Predictions:
@@ -47,16 +46,13 @@ class Predictions:
         return self._distribution(X, self._functional(part, without, centred))
 
     def _functional(self, part: str | None, without: Any, centred: bool | None) -> Functional:
-        problem, of = self._base, Functional.parts(part, without)
-        if self._is_function(part):
+        kernel, of = self._base.kernel, Functional.parts(part, without)
+        if self._is_function(part) or of == VALUE:
             return of
-        if isinstance(problem.plan.solver, StateSpace):  # its filter reads one time at once
-            if centred:
-                raise ValueError("StateSpace() cannot centre a part. Use Basis() or Dense().")
-        elif centred is None:
+        if centred is None:
             uncertain = self._inference.is_bayesian and self._source.mean.learns_constant()
-            centred = uncertain and is_additive(problem.kernel)
-        return of.centred(problem.kernel, problem.data.X) if centred else of
+            centred = uncertain and is_additive(kernel)
+        return of.centred(kernel, self._extension.whole.problem.data.X) if centred else of
 
     def derivative(
         self,
@@ -144,7 +140,7 @@ class Predictions:
 
     def _distribution(self, X: Any, of: Functional) -> LatentDistribution:
         (rows,), (index, of) = self._rows({"X": X}, of), self._function(of)
-        gps = self._extension.at(rows)
+        gps = self._extension.whole.gps if of.averages else self._extension.at(rows)
         if self._base.likelihood.is_relative:
             return combination(gps, self._shares(index), rows, of)
         return gps.functions[index].of_f(rows, of)

@@ -25,6 +25,7 @@ class Point(NamedTuple):
     vector: Array
     value: float
     gradient: Array = np.zeros(0)  # empty unless it was asked for
+    sites: Array | None = None  # each row's precision, if f was found by iteration
 
 
 class Objective:
@@ -40,7 +41,6 @@ class Objective:
         self.bayesian, self.log_prior = bayesian, LogPrior(self.layout, bayesian)
         self.tolerance = TIGHT
         self.state: Array | None = None  # each iteration for f starts where the last one ended
-        self.latest: list[Array] = []  # under a lattice, the last state of this or of any copy
         if latent.dof:  # the noise's prior has been integrated over, so it is not a term to add
             del self.log_prior.priors[int(self.layout.positions(self.layout.places(Role.NOISE))[0])]
 
@@ -66,15 +66,12 @@ class Objective:
     ) -> Evaluation | None:
         """f at these values of the parameters, or None if it cannot be found."""
         try:
-            start = self.latest[0] if self.state is None and self.latest else self.state
-            found = self.latent.evaluate(values, gradient, solved, start, self.tolerance)
+            found = self.latent.evaluate(values, gradient, solved, self.state, self.tolerance)
         except np.linalg.LinAlgError:
             return None
         if not (found.converged and -np.inf < found.log_evidence < np.inf):
             return None
         self.state = found.state
-        if found.state.size and self.problem.plan.is_refinable:
-            self.latest[:] = [found.state]
         return found
 
     def closed_forms(self, strict: bool) -> Array:
@@ -90,9 +87,11 @@ class Objective:
             if found is None or (slopes is not None and not np.isfinite(slopes).all()):
                 return Point(vector, -np.inf, np.zeros(len(vector)))
             value = found.log_evidence + float(self.log_prior(vector))
+            sites = found.state[0] if found.state.size else None
             if slopes is None:
-                return Point(vector, value)
-            return Point(vector, value, slopes[self.layout.free] + self.log_prior.gradient(vector))
+                return Point(vector, value, sites=sites)
+            slopes = slopes[self.layout.free] + self.log_prior.gradient(vector)
+            return Point(vector, value, slopes, sites)
 
     def on(self, problem: Problem) -> "Objective":
         return Objective(self.latent.on(problem), self.bayesian)
@@ -103,12 +102,18 @@ class Objective:
             problem = replace(problem, solver=StateSpace())  # it is loaded anyway
         return self.on(problem.with_data(problem.data.take(rows)))
 
-    def planned_at(self, vector: Array, draft: bool = False) -> "Objective":
-        precision = self.latest[0][0] if self.latest else None
-        problem = self.problem.planned_at(self.layout.values(vector), draft, precision)
-        other = self if problem is self.problem else self.on(problem)
-        other.latest = self.latest
-        return other
+    def planned_at(self, vector: Array, draft: bool = False, sites: Any = None) -> "Objective":
+        problem = self.problem.planned_at(self.layout.values(vector), draft, sites)
+        return self if problem is self.problem else self.on(problem)
+
+    def refined_at(self, vector: Array, sites: Any, draft: bool = False) -> "Objective":
+        """On a finer plan, if this one is too coarse to show f there; or else this objective."""
+        other = self.planned_at(vector, draft, sites) if self.problem.plan.is_refinable else self
+        return self if other.problem.plan is self.problem.plan else other
+
+    def require_suited(self, vector: Array) -> None:
+        values = self.layout.values(vector)
+        self.problem.plan.require_suited(lambda: self.latent.evaluate(values).gp.predictor)
 
     def to_within(self, nats: float) -> "Objective":
         """This objective with no memory of earlier calls, and good to about this many nats."""

@@ -17,8 +17,6 @@ from gpframe.plots.section import MOST_CURVES, Axis, Held, Section, split_by
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior
 
-DRAWS = 1000  # from which the band of a series' centred part is read
-
 
 def part(
     posterior: Posterior,
@@ -42,7 +40,7 @@ def part(
     shows its last two cycles, with all the rows folded into them.
 
     Terms can trade a constant with one another, which widens their bands and hides their shapes.
-    So the term is `centred` on its average over the training rows, or over the grid in a series.
+    So the term is `centred` on its average over the training rows.
     With `centred=False` it is `posterior.latent(grid, part=name, centred=False)`.
 
     `name` may also be one of `posterior.latents`. A varying parameter is drawn on its own scale.
@@ -131,27 +129,12 @@ class _Term:
     def summary(self, section: Section, level: float | None) -> tuple[Array, Any]:
         """Its centre at each of the section's rows, and the ends of its interval at that level."""
         latent, rows = self.outcome.posterior.latent, Encoded(section.rows)
-        is_series = len(section.inputs.columns) == 1
-        if self.centred and level is not None and (is_series or not self._can_be_centred()):
-            f = latent(rows, self.name, centred=False)
-            if not 0 < level < 1:
-                raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
-            curves, tail = f.sample(DRAWS, rng=0), (1 - level) / 2
-            curves -= curves.mean(axis=1, keepdims=True)
-            return f.mean - f.mean.mean(), np.quantile(curves, [tail, 1 - tail], axis=0)
         f = latent(rows, self.name, centred=self.centred)
         ends = None if level is None else np.array(f.interval(level))
         if not self.is_parameter:
             return f.mean, ends
         value = partial(self.outcome.parameter, self.name)
         return value(f.quantile(0.5)), None if ends is None else value(ends)
-
-    def _can_be_centred(self) -> bool:
-        try:
-            self.outcome.posterior.latent(Encoded(self.outcome.data.X[:1]), self.name, centred=True)
-        except ValueError:  # StateSpace refuses
-            return False
-        return True
 
 
 class _View:

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import Flag, auto
 from itertools import combinations
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -54,12 +54,20 @@ class Solver(Immutable, ABC):
         """Prepare for these rows, given the kernel at likely values of its parameters."""
 
 
+class Fitted(NamedTuple):
+    """What a plan may judge itself by, after a fit. Each of the two functions costs a solve."""
+
+    named: Solver | None  # the solver that the user asked for
+    solution: Callable[[], "Solution"]  # at the heaviest values of the parameters
+    subset_loss: Callable[[], float]  # in nats a row, beside an exact fit to some of the rows
+    notes: list[str]  # for the printed posterior
+
+
 class Plan(ABC):
     solver: Solver
     X: Array
     has_cheap_mean = True  # whether a predicted mean costs much less than its variance
     is_refinable = False  # whether `revised` makes it finer, until it serves and stays as it is
-    checks_itself = False  # whether its solutions have a `better_solver` to suggest
 
     @abstractmethod
     def solve(
@@ -83,6 +91,14 @@ class Plan(ABC):
         A `draft` only guides the search.
         """
         return self.solver.plan(kernel, self.X)
+
+    def better_solver(self, fitted: Fitted) -> Solver | None:
+        """The solver to fit again with if this one does not serve; or a ValueError."""
+        return None
+
+    def require_suited(self, solution: Callable[[], "Solution"]) -> None:
+        """Before a long search, raise the error that `better_solver` would, at a subset's mode."""
+        return None
 
     def observed(self, function: Callable[[Array], Array]) -> Array:
         """What the rows observe of a function: its values, unless some observe slopes."""
@@ -203,13 +219,6 @@ class Solution(ABC):
         if len(self._vague):
             variance[self._vague] = self.moments(self.plan.X[self._vague], VALUE)[1]
         return np.maximum(variance, 0.0)
-
-    def better_solver(self, named: Solver | None) -> Solver | None:
-        """After a fit, the solver to fit again with if this one does not serve; or a ValueError.
-
-        `named` is the one that the user asked for.
-        """
-        return None
 
     def unmodelled_variance(self) -> Array:
         """The share of `fitted_variance` that C leaves out, and so no row can reduce."""

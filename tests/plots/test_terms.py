@@ -7,15 +7,13 @@ from gpframe import Model, plots
 from gpframe.kernels import (
     Categorical,
     Interaction,
-    Matern32,
     Periodic,
     RandomEffect,
     SquaredExponential,
     White,
 )
 from gpframe.likelihoods import Gaussian, Poisson
-from gpframe.means import LinearMean
-from gpframe.solvers import Dense, StateSpace
+from gpframe.solvers import Dense
 
 X = np.linspace(0, 5, 12)
 Y = np.sin(X)
@@ -39,11 +37,11 @@ def test_each_part_runs_along_its_own_column(table):
 def test_a_centred_part_has_the_band_of_its_departures_from_its_average():
     kernel = SquaredExponential(1, 1, name="short") + SquaredExponential(3, 20, name="long")
     posterior = Model(kernel, Gaussian(0.1)).fit(X, Y)
-    f, centre = posterior.latent(GRID, part="short"), np.eye(30) - 1 / 30
-    mean, sd = centre @ f.mean, np.sqrt(np.diag(centre @ f.covariance @ centre))
+    f = posterior.latent(np.append(GRID, X), part="short")
+    centre = np.hstack([np.eye(len(GRID)), np.full((len(GRID), len(X)), -1 / len(X))])
+    mean, sd = centre @ f.mean, np.sqrt(np.diag(centre @ f.covariance @ centre.T))
     scores = (np.array(band(plots.part(posterior, "short", GRID), "95% credible")) - mean) / sd
-    # The 2.5% point of 1,000 normal draws has a standard error of 0.085.
-    np.testing.assert_allclose(scores, np.outer([-1.96, 1.96], np.ones(30)), atol=0.35)
+    np.testing.assert_allclose(scores, np.outer([-1.96, 1.96], np.ones(30)), atol=0.001)
 
 
 def test_a_part_on_a_column_of_groups_has_an_interval_for_each(table):
@@ -107,12 +105,3 @@ def test_nested_groups_are_ranked_and_slopes_are_lines(table):
 def test_a_term_of_three_columns_has_a_panel_for_each(table):
     posterior = Model(SquaredExponential(1, 1), Gaussian(0.3)).fit(table[["a", "b", "c"]], table.y)
     assert [ax.get_xlabel() for ax in plots.parts(posterior)] == ["a", "b", "c"]
-
-
-@pytest.mark.long  # it compiles the filter
-def test_a_filtered_series_with_a_covariate_is_centred_too(table):
-    kernel, mean = Matern32(1, 1, columns="a"), LinearMean(columns="b")
-    posterior = Model(kernel, Gaussian(0.3), mean=mean, solver=StateSpace()).fit(table, table.y)
-    f = posterior.latent({"a": GRID}, part="Matern32").mean
-    found = drawn(plots.part(posterior, "Matern32", GRID), "mean").get_ydata()
-    np.testing.assert_allclose(found, f - f.mean())

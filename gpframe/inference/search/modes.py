@@ -15,7 +15,6 @@ from gpframe.inference.objective import Objective, Point
 from gpframe.inference.search.ascent import SAME_PLACE, ascend, near
 from gpframe.inference.search.starts import screening_subsets, spread_starts, start_ranges
 from gpframe.inference.search.suggestions import Suggestions
-from gpframe.solvers import Basis
 
 SCREENING_ROWS = 256
 GROWTH = 4  # in rows, from one stage to the next
@@ -49,25 +48,24 @@ def modes(objective: Objective, tolerance: float) -> tuple[Objective, list[Point
         stage.refine()
         for guide, larger in pairwise(stages):
             best, earlier = stage.found[0].vector, [point.vector for point in stage.found]
-            guide = (stage.objective if guide is not stages[0] else guide).planned_at(best, True)
-            if larger.problem.plan.is_refinable:  # its curvature needs f to 0.001 sd, not 1e-8
-                guide = guide.to_within(1e-4)
+            guide = stage.objective if guide is not stages[0] else guide
+            guide = guide.planned_at(best, True, stage.found[0].sites)
+            guide = guide.to_within(1e-4)  # its curvature needs f to 0.001 sd, not 1e-8
             stage = _Stage(larger.planned_at(best, True), guide, bar.update)
+            if larger is objective:
+                stage.objective.require_suited(best)
             stage.ascend(stage.screen(earlier, 3, CONTENDER))
             if len(larger.problem.distinct) <= MOST_SUGGESTING:
                 stage.refine()
         objective, found = stage.objective, stage.found
         if tolerance < ROUGH or (len(stages) == 1 and objective.problem.plan.solver.approximate):
-            objective = objective.planned_at(found[0].vector)
+            objective = objective.planned_at(found[0].vector, False, found[0].sites)
             found[0] = ascend(objective, found[0].vector, tolerance, (), stage.guide, bar.update)
-        while objective.problem.plan.is_refinable:  # until it serves the optimum found on it
-            coarser, objective = objective.problem.plan, objective.planned_at(found[0].vector)
-            if objective.problem.plan is coarser:
-                break
-            stage = _Stage(objective, stage.guide, bar.update)
+        while (finer := objective.refined_at(found[0].vector, found[0].sites)) is not objective:
+            stage = _Stage(objective := finer, stage.guide, bar.update)
             stage.ascend(stage.screen([point.vector for point in found], 3, CONTENDER))
             found = stage.found
-    return objective.planned_at(found[0].vector), found
+    return objective.planned_at(found[0].vector, False, found[0].sites), found
 
 
 class _Stage:
@@ -109,8 +107,8 @@ class _Stage:
                     return
             residual = there.gp.weights[0]
             suggested = list(self.suggestions.lengthscales(best.vector, residual, afresh=False))
-            for start in suggested if self.objective.problem.plan.is_refinable else ():
-                self.objective = self.objective.planned_at(start, True)  # to show finer detail
+            for start in suggested:
+                self.objective = self.objective.refined_at(start, best.sites, True)
             self.ascend(self._with_best_noise(suggested))
             explained = np.var(there.gp.solution.fitted_means()[0])
             if self.objective.bayesian and explained < WEAK * np.var(self.objective.problem.signal):
@@ -165,7 +163,7 @@ def _stages(objective: Objective) -> list[Objective]:
         sizes.append(max(sizes[-1] // GROWTH, fewest))
     for chosen in screening_subsets(problem.distinct, sizes[1:]):
         stages.insert(0, objective.on_rows(np.flatnonzero(chosen[problem.repeats.group])))
-        if isinstance(problem.plan.solver, Basis) and len(stages) > 2:  # its cost has a floor
+        if len(stages) > 2:  # a plan's cost may have a floor
             middle, larger = (stage.problem.plan.seconds for stage in stages[1:3])
             if middle > larger / 2.5:
                 del stages[1]
