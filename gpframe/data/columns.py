@@ -20,12 +20,12 @@ _HOLDS = {"number": "numbers", "time": "dates", "duration": "durations", "catego
 
 @dataclass(frozen=True)
 class Claim:
-    """A kernel's or a mean's word on what a column that it names holds.
+    """What a kernel or a mean declares about a column that it names, before X is read.
 
-    The key None means the only column. With no `levels`, categories are those that occur. An
-    `optional` claim of categories holds only for text, and for a column that has a categorical
-    type. Groups are labels, of which new ones may come; the columns in `together` name one jointly.
-    Numbers that are claimed as groups might still be measurements. Ids are groups for certain.
+    The key None means the only column. With no `levels`, the categories are those that occur. An
+    `optional` claim of categories applies only to text, and to a column of a categorical type.
+    "groups" (White) and "ids" (RandomEffect) are labels of which new ones may come, and the columns
+    in `together` identify one jointly. Numbers claimed as "groups" may turn out to be measurements.
     """
 
     key: Key | None
@@ -51,11 +51,11 @@ class Column:
     origin: np.datetime64 | None = None
     time_zone: str | None = None
     levels: tuple[Any, ...] = ()
-    claimed: bool = False  # by a categorical kernel, so that kernels of all the columns pass it by
+    claimed: bool = False  # by a categorical kernel, so that a kernel without columns= skips it
     limits: tuple[float, float] | None = None
     meaning: str = ""
     declared: tuple[Any, ...] = ()  # the levels that occur, in the order of a categorical type
-    grouped: bool = False  # kernels of all the columns pass it by, and a new label is a new group
+    grouped: bool = False  # a kernel without columns= skips it, and a new label is a new group
     rounded: bool = False  # whether its ids went through float64, as those of format 1 did
 
     @classmethod
@@ -70,9 +70,8 @@ class Column:
                 column = replace(column, limits=claim.limits, meaning=claim.meaning)
             elif claim.makes_categorical(values):
                 levels = column.levels or claim.levels or ()
-                column = replace(
-                    column, kind="category", levels=levels, claimed=True, grouped=False
-                )
+                column = replace(column, kind="category", levels=levels)
+                column = replace(column, claimed=True, grouped=False)
         if column.limits and column.in_days:
             raise ValueError(f"Expected {column.meaning} in {column.place()}, but found times.")
         if column.kind == "time":
@@ -82,11 +81,8 @@ class Column:
             if values.categories is None:
                 refuse_lookalikes(sorted(found, key=str), column.place())
             order = [] if values.categories is None else labels_of(values.categories)
-            return replace(
-                column,
-                levels=sorted_levels(found),
-                declared=tuple(level for level in order if level in found),
-            )
+            declared = tuple(level for level in order if level in found)
+            return replace(column, levels=sorted_levels(found), declared=declared)
         large = column.kind == "number" and values.integers is not None
         if large and len(set(values.exact)) > len(set(values.array)):
             raise ValueError(
@@ -104,9 +100,9 @@ class Column:
         return self.kind in ("time", "duration")
 
     def place(self, argument: str = "X") -> str:
-        return (
-            f"column {self.label!r} of {argument}" if argument in ("X", "Z", "A", "B") else argument
-        )
+        """How an error names it. An argument that is not a whole table is named alone."""
+        is_table = argument in ("X", "Z", "A", "B")
+        return f"column {self.label!r} of {argument}" if is_table else argument
 
     def require_numeric(self, user: str) -> None:
         if self.claimed:
@@ -171,9 +167,10 @@ class Column:
 
     def _labels(self, values: Values, place: str) -> list[Any]:
         if values.exact.dtype == float and np.any(np.abs(values.array) >= EXACT_BELOW):
-            for level in (x for x in self.levels if type(x) is int and float(x) != x):
+            ids = [level for level in self.levels if type(level) is int and float(level) != level]
+            if ids:
                 raise ValueError(
-                    f"There are floats in {place}, which cannot hold an id such as {level}. "
+                    f"There are floats in {place}, which cannot hold an id such as {ids[0]}. "
                     "Give the ids as integers, in a frame or a dictionary."
                 )
         return labels_of(values.array if self.rounded else values.exact)
@@ -190,7 +187,7 @@ class Column:
             ) from None
 
     def encode_origin(self, origin: float | str) -> float:
-        """A place that a user names: a number, or for times an ISO date."""
+        """An `origin=` argument, encoded. It is a number, or for times an ISO date."""
         if isinstance(origin, str) != (self.origin is not None):
             wanted = "a number" if self.origin is None else 'a date, such as "2020-01-31"'
             raise ValueError(f"For {self.place()}, origin must be {wanted}: got {origin!r}.")
@@ -244,7 +241,7 @@ def refuse_lookalikes(
     place: str,
     cure: str = "give the column a categorical type, or list them in levels=",
 ) -> None:
-    """Distinct labels that read alike may be one that was mistyped, or genotypes such as Aa, aa."""
+    """Labels such as Aa and aa are ambiguous: they may be one that was mistyped, or genotypes."""
     seen: dict[str, Any] = {}
     for label in labels:
         if (other := seen.setdefault(folded(label), label)) is not label:

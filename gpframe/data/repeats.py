@@ -44,22 +44,22 @@ class Repeats:
 def find_copies(data: Data, repeats: Repeats) -> Repeats | None:
     """The rows that were entered more than once, given those that have equal inputs.
 
-    Noise never repeats exactly, so such rows would prove that there is none. Where y is rounded,
-    though, true replicates agree by chance. They are copies if far more agree than that explains.
+    Replicates with equal y would imply that there is no noise. But where y is rounded, true
+    replicates agree by chance, so rows count as copies only if far more agree than that explains.
     """
     if not repeats.any:
         return None
     slopes = (np.nan_to_num(values, nan=np.inf) for values in data.slopes.values())
     copies = Repeats.of(np.column_stack([repeats.group, data.y, *data.known.values(), *slopes]))
-    spare = len(copies.first) - len(repeats.first)  # replicates that differ
-    if not copies.any or not spare:
+    dof = len(copies.first) - len(repeats.first)  # of the replicates that differ
+    if not copies.any or not dof:
         return copies if copies.any else None
     y, group = data.y[copies.first], repeats.group[copies.first]
     scatter = y - (np.bincount(group, y) / np.bincount(group))[group]
     values, place, counts = np.unique(data.y, return_inverse=True, return_counts=True)
     resolution = np.quantile(np.diff(values), 0.1) if len(values) > 1 else np.inf
     # Two rows agree as often as rounded normal noise does, or as their value is common anyway.
-    rounding = resolution / (2 * np.sqrt(np.pi * (scatter @ scatter) / spare) or 1.0)
+    rounding = resolution / (2 * np.sqrt(np.pi * (scatter @ scatter) / dof) or 1.0)
     chance = np.clip(counts[place[copies.first]] / len(data), min(rounding, 1.0), 1.0)
     expected = np.sum(1 - (1 - chance) ** (np.bincount(repeats.group)[group] - 1))
     found = np.count_nonzero(np.bincount(copies.group) > 1)

@@ -1,4 +1,4 @@
-"""The one door for users' data: checked, copied, and encoded as float64."""
+"""The encoding of a table as float64, learned in fitting and applied again in prediction."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -8,20 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from gpframe.data.arguments import require_rows
-from gpframe.data.columns import (
-    Claim,
-    Column,
-    Key,
-)
-from gpframe.data.tables import (
-    EXACT_BELOW,
-    Table,
-    Values,
-    is_row,
-    name_or_position,
-    position_of,
-    read_table,
-)
+from gpframe.data.columns import Claim, Column, Key
+from gpframe.data.tables import Table, Values, is_row, name_or_position, position_of, read_table
 from gpframe.foundation.linalg import Array, read_only
 from gpframe.foundation.report import list_some, plural
 
@@ -54,22 +42,16 @@ class Schema:
                 raise ValueError("Say which column of X holds the groups: RandomEffect(columns=).")
         found = list(dict.fromkeys(position_of(key, table, "X") for key in keys))
         positions, mentioned = sorted(found), list(claimed) if used is None else found
-        names = [_name(position, table) for position in positions]
         # A model that counts its columns by position reads a whole array as it did the frame.
         by_name = any(isinstance(key, str) for key in (*keys, *(c.key for c in claims)))
         in_doubt = by_name or (table.names is not None and len(positions) < table.width)
         reordered = in_doubt and mentioned != sorted(mentioned)
-        plain = all(claim.holds == "numbers" for each in claimed.values() for claim in each)
-        if plain and (rows := _plain_numbers(table, positions)) is not None:
-            columns = tuple(map(Column, positions, names))
-            return cls(columns, table.width, table.numbered, reordered), rows
         values = {position: table.column(position) for position in positions}
         if len(values[positions[0]].array) == 0:
             raise ValueError("X has no rows.")
         groups = _group_columns(table, values, claimed, shared=used is None)
         columns = tuple(
-            Column.of(values[j], j, name, claimed[j], j in groups)
-            for j, name in zip(positions, names, strict=True)
+            Column.of(values[j], j, _name(j, table), claimed[j], j in groups) for j in positions
         )
         rows = np.column_stack([column.encode(values[column.position], "X") for column in columns])
         return cls(columns, table.width, table.numbered, reordered), read_only(rows)
@@ -78,33 +60,30 @@ class Schema:
         """New rows, encoded as the first were. Frames are matched by name, arrays by position.
 
         New groups are numbered afresh in each call. To keep their numbers, use `including`. A frame
-        may lack the encoded columns that go `unread`.
+        may lack the columns at the places `unread`, which the caller ignores. They get zeros.
         """
         if isinstance(X, Encoded):
             return X.rows
-        if len(kept := self._held(X, argument, unread)) < len(self.columns):
-            some = self._only(kept).encode(X, argument)
-            filled = np.zeros((len(some), len(self.columns)))
-            filled[:, kept] = some
-            return read_only(filled)
-        table, positions = self._match(X, argument)
-        plain = all(column.kind == "number" and not column.limits for column in self.columns)
-        if plain and (rows := _plain_numbers(table, positions)) is not None:
-            return rows
-        places = zip(self.columns, positions, strict=True)
-        return read_only(np.column_stack([c.encode(table.column(j), argument) for c, j in places]))
+        present = self._present(X, argument, unread)
+        table, positions = self._only(present)._match(X, argument)
+        encoded = {
+            index: self.columns[index].encode(table.column(position), argument)
+            for index, position in zip(present, positions, strict=True)
+        }
+        blank = np.zeros(len(encoded[present[0]]))
+        return read_only(np.column_stack([encoded.get(j, blank) for j in range(len(self.columns))]))
 
     def including(self, X: Any, unread: Collection[int] = ()) -> Self:
         """This schema, with a level for each group that is new in X."""
         if isinstance(X, Encoded) or not any(column.grouped for column in self.columns):
             return self
-        columns, kept = list(self.columns), self._held(X, "X", unread)
+        columns, kept = list(self.columns), self._present(X, "X", unread)
         table, positions = self._only(kept)._match(X, "X")
         for index, position in zip(kept, positions, strict=True):
             columns[index] = columns[index].including(table.column(position), "X")
         return replace(self, columns=tuple(columns))
 
-    def _held(self, X: Any, argument: str, unread: Collection[int]) -> list[int]:
+    def _present(self, X: Any, argument: str, unread: Collection[int]) -> list[int]:
         """The encoded columns to take from X: all but the `unread` ones that a frame lacks."""
         every = list(range(len(self.columns)))
         if not (unread and self.columns[0].name and (names := read_table(X, argument).names)):
@@ -122,9 +101,9 @@ class Schema:
         if self.width == table.width == 1:
             positions: Sequence[int] = [0]
         else:
-            named = self._held(gradients, "gradients", kept)
+            named = self._present(gradients, "gradients", kept)
             if table.names and len(named) < min(table.width, len(kept)):
-                self.locate(table.names)  # a name that stands in for a missing one is a mistake
+                self.locate(table.names)  # raises if a column is missing because it is misspelt
             (table, positions), kept = self._only(named)._match(gradients, "gradients"), named
         slopes = {}
         for index, position in zip(kept, positions, strict=True):
@@ -238,23 +217,15 @@ def take_known(known: dict[Any, Array], rows: Array | slice) -> dict[Any, Array]
     return {name: values[rows] for name, values in known.items()}
 
 
-def _plain_numbers(table: Table, positions: Sequence[int]) -> Array | None:
-    """A table of numbers that float64 holds, all of it used, is read at once. Others give None."""
-    whole = table.whole() if len(positions) == table.width else None
-    if whole is None or whole.dtype.kind not in "iuf" or not len(whole):
-        return None
-    rows = np.ascontiguousarray(whole.take(positions, axis=1), dtype=float)
-    return read_only(rows) if -EXACT_BELOW < rows.min() <= rows.max() < EXACT_BELOW else None
-
-
 def _group_columns(
     table: Table, values: dict[int, Values], claimed: dict[int, list[Claim]], shared: bool
 ) -> set[int]:
-    """The columns that hold the labels of groups, among those that are claimed to.
+    """The columns that hold the labels of groups, among those that a kernel claims for that.
 
-    Text and ids do. Other numbers might be measurements with a nugget, which matters if they are
-    `shared` with a kernel of all the columns. Then they are ids if they have a categorical type, or
-    are whole and repeat, so long as nothing else names them and that kernel is left another column.
+    Text always does, and so do RandomEffect's columns. Numbers under White might instead be
+    measurements with a nugget. The difference matters if they are `shared` with a kernel of all the
+    columns. They are then taken for ids if they have a categorical type, or are whole and repeat,
+    provided that nothing else names them and that the other kernel still has a column to read.
     """
 
     def are_ids(column: Values, claim: Claim) -> bool:
@@ -281,7 +252,7 @@ def _group_columns(
 
 
 def _name(position: int, table: Table) -> str | None:
-    """The name of a column that is used, by which it must be possible to find it again."""
+    """The name of a column that is used. It must be unique, to find the column in prediction."""
     if table.names is None:
         return None
     position_of(table.names[position], table, "X")

@@ -34,16 +34,12 @@ class Values:
 
 @dataclass(frozen=True)
 class Table:
-    """Columns are converted when asked for, so one that no kernel uses may hold anything.
-
-    `whole` gives all the columns at once, which is quicker, or None if that could change them.
-    """
+    """Columns are converted when asked for, so one that no kernel uses may hold anything."""
 
     width: int
     column: Callable[[int], Values]
     names: tuple[str, ...] | None = None
     is_frame: bool = False
-    whole: Callable[[], Array | None] = lambda: None
     numbered: bool = False  # whether some names were numbers, which could pass for positions
 
 
@@ -52,11 +48,11 @@ def read_table(data: Any, argument: str) -> Table:
         return _single(None, lambda: data)
     if isinstance(data, Mapping):
         return _from_mapping(data, argument)
-    plain = isinstance(data, np.ndarray | list | tuple | range)
-    if not plain and (table := _from_library(data, argument)):
+    is_array = isinstance(data, np.ndarray | list | tuple | range)  # which need not load narwhals
+    if not is_array and (table := _from_library(data, argument)):
         return table
     array = _as_matrix(data, argument)
-    return Table(array.shape[1], lambda j: _from_array(array[:, j], argument), whole=lambda: array)
+    return Table(array.shape[1], lambda j: _from_array(array[:, j], argument))
 
 
 def require_aligned(arguments: Mapping[str, Any]) -> None:
@@ -115,7 +111,7 @@ def is_row(data: Any, names: Iterable[str | None]) -> bool:
 
 
 def days_between(origin: Any, times: Any) -> Any:
-    """With whole days taken apart from the rest, no resolution overflows, and all agree."""
+    """Whole days are subtracted separately, so that nanoseconds cannot overflow over centuries."""
     first, days = origin.astype("datetime64[D]"), times.astype("datetime64[D]")
     rest = (times - days) - (origin - first)
     carry = np.rint(rest / DAY).astype(int) * DAY  # or times on both sides of midnight would cancel
@@ -137,11 +133,7 @@ def _from_library(data: Any, argument: str) -> Table | None:
     if pandas and isinstance(data, pandas.MultiIndex):
         data = data.to_frame()
     if pandas and isinstance(data, pandas.DataFrame):
-        return _frame(
-            data.columns.tolist(),
-            lambda j: _from_pandas(data.iloc[:, j], argument),
-            lambda: data.to_numpy() if all(kind.kind in "iuf" for kind in data.dtypes) else None,
-        )
+        return _frame(data.columns.tolist(), lambda j: _from_pandas(data.iloc[:, j], argument))
     if pandas and isinstance(
         data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
     ):
@@ -155,25 +147,15 @@ def _from_library(data: Any, argument: str) -> Table | None:
     if isinstance(other, narwhals.LazyFrame):
         raise TypeError(f"{argument} is a lazy frame. Collect it first.")
     if isinstance(other, narwhals.DataFrame):
-        names, kinds = other.columns, other.schema.values()
-        numeric = all(kind.is_float() or kind.is_signed_integer() for kind in kinds)
-        return _frame(
-            names,
-            lambda j: _from_series(other.get_column(names[j]), argument),
-            lambda: np.asarray(data) if numeric else None,
-        )
+        return _frame(other.columns, lambda j: _from_series(other[:, j], argument))
     if isinstance(other, narwhals.Series):
         return _single(other.name, lambda: _from_series(other, argument))
     return None
 
 
-def _frame(
-    names: Sequence[Any],
-    column: Callable[[int], Values],
-    whole: Callable[[], Array | None] = lambda: None,
-) -> Table:
+def _frame(names: Sequence[Any], column: Callable[[int], Values]) -> Table:
     numbered = any(isinstance(name, Real) for name in names)
-    return Table(len(names), column, tuple(map(str, names)), True, whole, numbered)
+    return Table(len(names), column, tuple(map(str, names)), True, numbered)
 
 
 def _single(name: Any, column: Callable[[], Values]) -> Table:
@@ -236,7 +218,7 @@ def _from_arrow(column: Any, argument: str) -> Values:
     import pyarrow
 
     array = column.combine_chunks() if isinstance(column, pyarrow.ChunkedArray) else column
-    if isinstance(array, pyarrow.DictionaryArray):  # as NumPy's, its nulls would take a level
+    if isinstance(array, pyarrow.DictionaryArray):  # to_numpy would give its nulls a level
         values, categories = _from_arrow(array.dictionary_decode(), argument), array.dictionary
         listed = categories.drop_null().to_numpy(zero_copy_only=False)
         return _with_categories(values, listed, array.type.ordered, argument)
@@ -257,9 +239,8 @@ def _from_series(series: Any, argument: str) -> Values:
     if series.dtype == narwhals.Enum:
         return _with_categories(values, np.array(series.dtype.categories), True, argument)
     if series.dtype == narwhals.Categorical:
-        return _with_categories(
-            values, np.sort(series.drop_nulls().unique().to_numpy()), False, argument
-        )
+        categories = np.sort(series.drop_nulls().unique().to_numpy())
+        return _with_categories(values, categories, False, argument)
     return values
 
 
