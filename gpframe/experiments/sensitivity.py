@@ -1,5 +1,6 @@
 """Sobol's indices: the shares of f's variance over a region that each input accounts for."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 DRAWS = 400
-POINTS, BATCHES = 4096, 4
+POINTS, FEW_POINTS = 4096, 1024  # at which the posterior mean is evaluated, and each draw
 
 
 def sobol(
@@ -26,10 +27,11 @@ def sobol(
     interactions. Each is that of the posterior mean, by the estimators of Saltelli and others
     (2010). The ends of its interval are `first_lower`, `first_upper` and so on.
 
-    The interval holds `level` of the indices of draws of f, each on a bootstrap of the points (Le
-    Gratiet, Cannamela and Iooss, 2014). That overstates the error of quasi-random points, so no
-    interval is much narrower than a tenth of its index. It is centred on the estimate: every draw
-    has some interactions, so a central one would rule out a column that has none.
+    The interval allows for two errors (Le Gratiet, Cannamela and Iooss, 2014). What is unknown of f
+    is measured by how far the indices of its draws lie from the mean's, on the same points. The
+    error of integration is measured by a bootstrap of the points. That overstates it for
+    quasi-random points, so no interval is much narrower than a tenth of its index. An interval is
+    centred on the estimate: every draw has some interactions, so a central one would exclude 0.
 
     `bounds` is as for `suggest`.
     """
@@ -38,29 +40,38 @@ def sobol(
 
     central(level)
     box, generator = Box(posterior, bounds), np.random.default_rng(rng)
-    functions, width = posterior.functions(DRAWS, generator), len(box.lower)
-    totals = np.zeros((1 + 2 * len(box.varied), 1 + DRAWS))
-    for points in np.vsplit(qmc.Sobol(2 * width, rng=generator).random(POINTS), BATCHES):
-        A, B = np.hsplit(points, 2)
-        mixed = (np.where(np.arange(width) == index, B, A) for index in box.varied)
-        draws = functions(Encoded(box.rows(np.vstack([A, B, *mixed]))))
-        values = np.vstack([draws.mean(axis=0), draws]).reshape(1 + DRAWS, -1, len(A))
-        weights = np.vstack([np.ones(len(A)), generator.exponential(size=(DRAWS, len(A)))])
-        totals += _variances(values.swapaxes(0, 1), weights)
-    shares, table = np.clip(totals[1:] / np.maximum(totals[0], 1e-300), 0, 1), dict[str, Array]()
-    for name, own in zip(("first", "total"), np.vsplit(shares, 2), strict=True):
-        centre, reach = own[:, 0], np.quantile(np.abs(own[:, 1:] - own[:, :1]), level, axis=1)
-        table |= {name: centre, f"{name}_lower": centre - reach, f"{name}_upper": centre + reach}
+    width = len(box.lower)
+    A, B = np.hsplit(qmc.Sobol(2 * width, rng=generator).random(POINTS), 2)
+    mixed = (np.where(np.arange(width) == index, B, A) for index in box.varied)
+    means, few = [], []
+    for rows in map(box.rows, chain([A, B], mixed)):
+        means.append(posterior.latent(Encoded(rows)).mean)
+        few.append(rows[:FEW_POINTS])
+    draws = posterior.functions(DRAWS, generator)(Encoded(np.vstack(few)))
+    terms = _terms(np.array(means))
+    estimate = _indices(terms.sum(axis=-1, keepdims=True))
+    resampled = _indices(terms @ generator.exponential(size=(POINTS, DRAWS)))
+    drawn = _indices(_terms(np.array(np.hsplit(draws, len(few)))).sum(axis=-1))
+    baseline = _indices(terms[:, :FEW_POINTS].sum(axis=-1, keepdims=True))
+    reach = np.quantile(np.abs(resampled - estimate + drawn - baseline), level, axis=-1)
+    table = {}
+    for name, centre, half in zip(("first", "total"), estimate[..., 0], reach, strict=True):
+        table |= {name: centre, f"{name}_lower": centre - half, f"{name}_upper": centre + half}
     labels = pd.Index([box.schema.columns[index].label for index in box.varied], name="column")
     return pd.DataFrame(table, labels).clip(0, 1)
 
 
-def _variances(values: Array, weights: Array) -> Array:
-    """For each function, in proportion: its own, then each column's first-order and total part.
+def _terms(values: Array) -> Array:
+    """Each point's contribution to f's variance, then to each first-order and each total part.
 
-    `values` is (2 + columns, functions, points): f at A, at B, and at A with a column from B.
+    `values` is (2 + columns, ..., points): f at A, at B, and at A with one column taken from B.
     """
-    values = values - values[:2].mean(axis=(0, 2))[:, None]
+    values = values - values[:2].mean(axis=(0, -1))[..., None]
     at_A, at_B, changes = values[0], values[1], values[2:] - values[0]
-    terms = [(at_A**2 + at_B**2)[None] / 2, at_B * changes, changes**2 / 2]
-    return np.vstack([(term * weights).sum(axis=-1) for term in terms])
+    return np.concatenate([(at_A**2 + at_B**2)[None] / 2, at_B * changes, changes**2 / 2])
+
+
+def _indices(totals: Array) -> Array:
+    """(2, columns, functions): the first-order and the total indices, from sums of `_terms`."""
+    shares = totals[1:] / np.maximum(totals[0], 1e-300)
+    return np.clip(shares, 0, 1).reshape(2, -1, totals.shape[-1])
