@@ -163,11 +163,10 @@ def _bands(
     marks.curves(ax, axis, expected.mean, ends, level, marks.looks(section, name))
     is_noisy = getattr(outcome.likelihood, "noise_sd", None) != 0 and not outcome.known
     if known is not None and (known or is_noisy) and not section.by and not outcome.is_binary:
-        ends = outcome.posterior.predictive(Encoded(section.rows), **known).interval(level)
+        new = outcome.posterior.predictive(Encoded(section.rows), **known)
+        ends = per_unit(np.array(new.interval(level)), known)
         text = f"{100 * level:g}% predictive"
-        marks.band(
-            ax, axis, per_unit(np.array(ends), known), text, color=style.PALE_BLUE, zorder=0.5
-        )
+        marks.band(ax, axis, ends, text, color=style.PALE_BLUE, zorder=0.5)
     section.label(ax)
     style.label_numbers(ax.yaxis, outcome.name)
     if data and outcome.is_binary:  # its rows are ticks already

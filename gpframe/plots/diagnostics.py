@@ -60,13 +60,9 @@ def calibration(posterior: Posterior, *, rng: Seed = None, ax: Axes = None) -> A
     chance: dict[str, Any] = {"color": style.PALE_BLUE, "label": "95% range by chance", "zorder": 0}
     if outcome.labels:
         name = "probability of a class" if outcome.has_classes else outcome.name
-        if isinstance(loo, ClassDistribution):
-            chances, y = (
-                loo.probabilities.ravel(),
-                np.equal.outer(y, list(outcome.labels.values())).ravel(),
-            )
-        else:
-            chances = loo.mean
+        if isinstance(loo, ClassDistribution):  # each class of each row is one binary event
+            y = np.equal.outer(y, list(outcome.labels.values())).ravel()
+        chances = loo.probabilities.ravel() if isinstance(loo, ClassDistribution) else loo.mean
         groups = np.array_split(np.argsort(chances), int(np.clip(len(y) // 20, 1, 10)))
         sizes = np.array([len(group) for group in groups])
         claimed = np.array([chances[group].mean() for group in groups])

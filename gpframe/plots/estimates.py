@@ -13,7 +13,8 @@ from gpframe.plots.section import Inputs
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior
 
-# A name in the summary: any class or parameter that it belongs to, and then its own part.
+# Splits a name such as "oak.mean.slope[rain]" or "mean.rate". The groups are the latent function
+# that it belongs to, if there are several; a column or a level; and a parametric mean's argument.
 COEFFICIENT = re.compile(
     r"(?:(.*?)\.)??(?:part_\d+\.)?mean(?:(?:\.slope)?\[(.*)\]|\.(?!intercept$)(.+))", re.S
 )

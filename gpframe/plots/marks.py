@@ -12,9 +12,8 @@ from gpframe.plots.section import MOST_CURVES, Axis, Section
 from gpframe.plots.style import Axes
 
 SIDES = {0: ("o", ""), 1: ("^", "lies above"), -1: ("v", "lies below")}  # of a censored row
-DASHES = ("-", "--", "-.", ":")
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over (0, 1)
-RUG_PLACES = 2000  # that can be told apart along an axis
+RUG_PLACES = 2000  # the most ticks in a rug, since closer ones would look like one
 
 
 def looks(section: Section, name: str = "mean") -> list[tuple[str, Any]]:
@@ -41,7 +40,7 @@ def curves(
         is_thin = len(x) > 600 or ends is None
         look = {"color": colour, "lw": 0.8 if is_thin else 1.6, "label": label, "zorder": 2.5}
         if ends is not None:  # dashes tell the curves apart in grey, and where they coincide
-            look["ls"] = DASHES[index % len(DASHES)]
+            look["ls"] = style.DASHES[index % len(style.DASHES)]
         if axis.discrete:
             look |= {"marker": "o", "ls": "", "markersize": 3 if is_thin else 6}
         if ends is None:

@@ -33,8 +33,8 @@ class Outcome:
         self.censored = self.data.known.get(CENSORED, np.zeros(len(self.data)))
         self.values = per_unit(self.data.y, self.known)
         self.is_binary = isinstance(self.likelihood, BernoulliLogit | BernoulliProbit)
-        self.has_classes = isinstance(self.likelihood, Classes)  # more than two, or may be
-        # `expected` cannot always go without the groups' terms. Then it is for a new group.
+        self.has_classes = isinstance(self.likelihood, Classes)  # Softmax or Ordinal
+        # Where a parameter varies, `expected` may refuse `without=`. It is then for a new group.
         self.omits_groups = self.likelihood.centred or not self.likelihood.varying
         self.labels: dict[Any, float] = {}  # each with its value in y
         if self.is_binary:
@@ -44,7 +44,7 @@ class Outcome:
 
     @property
     def name(self) -> str:
-        """That of E[y | f]."""
+        """The label of E[y | f]."""
         if self.is_binary:
             return f"Pr({self.y_name} = {list(self.labels)[1]})"
         return " / ".join([self.y_name, *(size for size in SIZES if size in self.known)])
@@ -69,13 +69,13 @@ class Outcome:
 
     @property
     def map_steps(self) -> int:
-        """Along each side of a default grid: fewer where a point takes draws or quadrature."""
+        """The points along each side of a default map: fewer where each is costly."""
         if isinstance(self.posterior.model.inference, MCMC):
             return 40
         return 100 if isinstance(self.likelihood, Gaussian) else 64
 
     def usual(self, count: int) -> dict[str, Array]:
-        """Known values for that many new rows, which leave y on the scale on which it is drawn."""
+        """The values per row for `count` new rows: one unit of exposure or trial, else medians."""
         return {
             name: np.full(count, 1.0 if name in SIZES else np.median(values))
             for name, values in self.known.items()
@@ -88,12 +88,11 @@ class Outcome:
     def expected(self, section: Section, label: Any = None) -> Distribution:
         """E[y | f] on the section for one unit, or a class's probability, with no group effects."""
         without, rows = self._group_terms(section) if self.omits_groups else None, section.rows
-        return self.posterior.expected(
-            Encoded(rows), label, without=without, **self.usual(len(rows))
-        )
+        known = self.usual(len(rows))
+        return self.posterior.expected(Encoded(rows), label, without=without, **known)
 
     def adjusted(self, section: Section) -> tuple[Array, bool]:
-        """Each drawn y as it would be on the section, and whether that changed any.
+        """Each shown y as it would be at the held values, and whether any row had to be moved.
 
         It keeps its difference from the fit on the link's scale. So a count keeps its ratio to the
         fitted rate, and a 0 stays 0.

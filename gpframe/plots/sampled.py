@@ -1,7 +1,6 @@
 """Plots of MCMC draws, and of one latent value under several fits."""
 
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,7 @@ from gpframe.samplers.diagnostics import Diagnostics
 def traces(posterior: Posterior, names: Any = None, *, axes: Any = None) -> Array:
     """Each chain's trace and the marginal of every sampled parameter, or of those in `names`.
 
-    Positive parameters, other than the mean's, are shown as their natural logs. Returns the
-    (parameters, 2) axes.
+    Parameters that must be positive are shown as their natural logs. Returns (parameters, 2) axes.
     """
     if not isinstance(posterior.model.inference, MCMC):
         raise ValueError("traces needs draws. Fit with Model(..., inference=MCMC()).")
@@ -29,19 +27,17 @@ def traces(posterior: Posterior, names: Any = None, *, axes: Any = None) -> Arra
     if np.size(axes) != 2 * len(draws):
         raise ValueError(f"axes must have the shape ({len(draws)}, 2): a row for each parameter.")
     checks = Diagnostics.of(draws, draws)
+    defaults = {entry.name: entry.default for entry in posterior.gps.problem.layout.entries}
     for key, (left, right) in zip(draws, np.reshape(axes, (-1, 2)), strict=True):
-        name, chains = key, draws[key]
-        if chains.min() > 0 and not key.startswith("mean"):
-            name, chains = f"log {key}", np.log(chains)
-        if _is_duration(posterior, key):
-            name += " (days)"
+        name, chains = key + " (days)" * defaults[key].in_days, draws[key]
+        if defaults[key].positive:
+            name, chains = f"log {name}", np.log(chains)
         for index, chain in enumerate(chains):
             left.plot(chain, linewidth=0.5, alpha=0.8, label=f"chain {index}")
         left.set(xlim=(0, len(chain)), xlabel="draw")
         left.set_title(name, loc="left", fontsize="medium", parse_math=False)
-        right.stairs(
-            *np.histogram(chains, 40, density=True), fill=True, color=style.BLUE, alpha=0.6
-        )
+        heights, edges = np.histogram(chains, 40, density=True)
+        right.stairs(heights, edges, fill=True, color=style.BLUE, alpha=0.6)
         mixing = f"ESS {checks.ess[key]:.0f}, R-hat {checks.rhat[key]:.3f}"
         right.set_title(mixing, loc="right", fontsize="small")
         right.set_ylabel("density")
@@ -71,7 +67,7 @@ def marginal(fits: Mapping[str, Posterior] | Posterior, x: Any, *, ax: Axes = No
             heights = np.diff(there.cdf(values)[::5]) / np.diff(values[::5])
             ax.stairs(heights, values[::5], fill=True, alpha=0.35, **options)
         else:
-            dashes = ("-", "--", "-.", ":")[len(ax.lines) % 4]
+            dashes = style.DASHES[len(ax.lines) % len(style.DASHES)]
             ax.plot(values, np.exp(there.log_density(values)), dashes, **options)
     ax.set(xlabel="f", ylabel="density", xlim=values[[0, -1]], ylim=(0, None))
     style.legend(ax)
@@ -93,11 +89,3 @@ def _choose(draws: dict[str, Array], names: Any) -> dict[str, Array]:
 
 def _parameter(key: str) -> str:
     return key.partition("[")[0] if key.endswith("]") else key
-
-
-def _is_duration(posterior: Posterior, key: str) -> bool:
-    """Whether the parameter is one, or else, where it has a value per column, that column's."""
-    values = np.ravel(posterior.parameters.get(_parameter(key), 0))
-    timed = [f"[{column.label}]" for column in posterior.training.schema.columns if column.in_days]
-    durations = any(isinstance(value, timedelta) for value in values)
-    return durations and (len(values) == 1 or key.endswith(tuple(timed)))

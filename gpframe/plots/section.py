@@ -16,7 +16,7 @@ from gpframe.posterior import Posterior
 
 Held = Mapping[Key, Any] | None
 MOST_CURVES = len(style.PALETTE)  # that get a colour and a band of their own
-MOST_LINES, LINE_STEPS = 200, 50  # of more levels than that, and the points of each
+MOST_LINES, LINE_STEPS = 200, 50  # beyond that: the thin lines drawn, and the points of each
 
 
 class Inputs:
@@ -109,9 +109,7 @@ class Axis:
         if grid is not None:
             values = np.unique(encode(column, grid, "the grid"))
             if len(values) < 2:
-                raise ValueError(
-                    "The grid must have several values, such as numpy.linspace(0, 1, 200)."
-                )
+                raise ValueError("The grid must have several values, such as numpy.linspace(0, 1).")
         is_indicator = grid is None and size is None and np.array_equal(values, [0, 1])
         if place not in inputs.numbers or (is_indicator and len(inputs.columns) > 1):
             return cls(place, column, values, True)
@@ -152,9 +150,10 @@ class Axis:
 
 
 class Section:
-    """The grid of some `axes`, once for each level of the columns `by`. The others are held.
+    """The points at which a figure evaluates the model, and the training rows that it shows.
 
-    A column of groups that is not `given` a value is left `free`: on the grid it holds a new group.
+    The points are the grid of the `axes`, once for each level of the columns `by`. Other columns
+    are `held`. But a column of groups with no `given` value is `free`, and holds a new group.
     """
 
     def __init__(
@@ -169,10 +168,10 @@ class Section:
         self.inputs, self.axes, self.by = inputs, list(axes), list(by)
         drawn = {*(axis.place for axis in axes), *by, *varied}
         others = [j for j in range(len(inputs.columns)) if j not in drawn]
-        for place in (j for j in others if len(given.get(j, [0])) != 1):
+        if several := [inputs.columns[j].label for j in others if len(given.get(j, [0])) != 1]:
             raise ValueError(
-                f"at[{inputs.columns[place].label!r}] must be one value here. Curves can be drawn "
-                "at several values of one column."
+                f"at[{several[0]!r}] must be one value here. Curves can be drawn at several values "
+                "of one column."
             )
         self.free = [j for j in others if j in inputs.groups and j not in given]
         self.held = {
@@ -223,6 +222,7 @@ class Section:
         return rows
 
     def blank(self, count: int) -> Array:
+        """Rows in which only the held and the free columns are filled in."""
         rows = np.zeros((count, len(self.inputs.columns)))
         rows[:, self.free] = 2 * np.abs(self.inputs.X[:, self.free]).max(axis=0) + 1
         rows[:, list(self.held)] = list(self.held.values())

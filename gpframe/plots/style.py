@@ -15,7 +15,8 @@ Axes = Any  # matplotlib's, which is imported only when something is drawn
 INK, BLUE, PALE_BLUE, ORANGE = "#222222", "#14568c", "#d3e3f1", "#d95f02"
 # They can be told apart under the common kinds of colour blindness.
 PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#b8a000", "#6a3d9a", "#666666")
-LETTER = 0.58  # the width of an average one, in ems
+DASHES = ("-", "--", "-.", ":")
+LETTER = 0.58  # the width of an average letter, in ems
 MOST_TICKS = 40  # levels that are named along an axis
 
 
@@ -73,7 +74,7 @@ def wrap(text: str, width: int) -> str:
 
 
 def letters(ax: Axes, side: str = "x", size: Any = None) -> int:
-    """How many of this font size fit along a side of the axes."""
+    """How many letters of this font size fit along a side of the axes."""
     from matplotlib.font_manager import FontProperties
 
     points = (ax.bbox.width if side == "x" else ax.bbox.height) * 72 / ax.figure.dpi
@@ -104,7 +105,7 @@ def legend(ax: Axes, loc: str = "best", *, sources: Any = None, **options: Any) 
     for text in (*found.get_texts(), found.get_title()):
         text.set_parse_math(False)
     for handle in found.legend_handles:
-        if hasattr(handle, "set_sizes"):  # the dots of a crowd are too small to be seen alone
+        if hasattr(handle, "set_sizes"):  # with many rows, one dot is too small to see
             handle.set_sizes([22])
     return found
 
@@ -123,7 +124,7 @@ def legend_in_rows(ax: Axes, loc: str, sources: Any = None, **options: Any) -> i
 
 
 def legend_above(ax: Axes, sources: Any = None) -> None:
-    """Inside the axes, in room that is made for it above all that is drawn."""
+    """A legend at the top of the axes, whose upper limit is raised so that it hides nothing."""
     rows = legend_in_rows(ax, "upper center", sources)
     share = min((1.5 * rows + 0.6) / (LETTER * letters(ax, "y", "small")), 0.5)
     low, high = ax.dataLim.intervaly
@@ -132,7 +133,7 @@ def legend_above(ax: Axes, sources: Any = None) -> None:
 
 
 def _entries(axes: Any) -> dict[str, Any]:
-    """Labels and their artists. Of two that share a label, a curve goes before a level's dot."""
+    """Labels and their artists. Where panels share a label, a curve is preferred to a dot."""
     from matplotlib.ticker import FixedLocator
 
     axes = sorted(axes, key=lambda ax: isinstance(ax.xaxis.get_major_locator(), FixedLocator))

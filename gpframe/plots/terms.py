@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpframe.data import Encoded, Key
+from gpframe.distributions.distribution import central
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Interaction, Periodic
 from gpframe.kernels.centred import columns_of
@@ -16,6 +17,7 @@ from gpframe.plots.planes import Plane, Raster
 from gpframe.plots.section import MOST_CURVES, Axis, Held, Section, split_by
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior
+from gpframe.solvers import StateSpace
 
 DRAWS = 1000  # from which the band of a series' centred part is read
 
@@ -72,11 +74,7 @@ def parts(
     outcome = Outcome(posterior)
     inputs, given = outcome.inputs, outcome.inputs.given(at)
     names = posterior.latents if outcome.likelihood.is_relative else posterior.parts
-    terms, views, wanted = (
-        [_Term(outcome, name, centred) for name in names],
-        [],
-        inputs.locate(along),
-    )
+    terms, wanted, views = [_Term(outcome, n, centred) for n in names], inputs.locate(along), []
     for term in terms:
         numbers = [[j] for j in term.reads if j in inputs.numbers and j not in given]
         each = numbers if len(numbers) != 2 or term.groups else []
@@ -131,27 +129,19 @@ class _Term:
     def summary(self, section: Section, level: float | None) -> tuple[Array, Any]:
         """Its centre at each of the section's rows, and the ends of its interval at that level."""
         latent, rows = self.outcome.posterior.latent, Encoded(section.rows)
-        is_series = len(section.inputs.columns) == 1
-        if self.centred and level is not None and (is_series or not self._can_be_centred()):
+        # A series is centred over the grid, and StateSpace cannot centre over the training rows.
+        is_filtered = isinstance(self.outcome.posterior.gps.problem.plan.solver, StateSpace)
+        if self.centred and level is not None and (len(section.inputs.columns) == 1 or is_filtered):
             f = latent(rows, self.name, centred=False)
-            if not 0 < level < 1:
-                raise ValueError(f"level must lie between 0 and 1, such as 0.95: got {level!r}.")
-            curves, tail = f.sample(DRAWS, rng=0), (1 - level) / 2
+            curves = f.sample(DRAWS, rng=0)
             curves -= curves.mean(axis=1, keepdims=True)
-            return f.mean - f.mean.mean(), np.quantile(curves, [tail, 1 - tail], axis=0)
+            return f.mean - f.mean.mean(), np.quantile(curves, central(level), axis=0)
         f = latent(rows, self.name, centred=self.centred)
         ends = None if level is None else np.array(f.interval(level))
         if not self.is_parameter:
             return f.mean, ends
         value = partial(self.outcome.parameter, self.name)
         return value(f.quantile(0.5)), None if ends is None else value(ends)
-
-    def _can_be_centred(self) -> bool:
-        try:
-            self.outcome.posterior.latent(Encoded(self.outcome.data.X[:1]), self.name, centred=True)
-        except ValueError:  # StateSpace refuses
-            return False
-        return True
 
 
 class _View:
@@ -180,12 +170,11 @@ class _View:
             others, groups = ([j for j in some if j != place] for some in (term.reads, groups))
             split = groups if groups and by is None else split_by(inputs, by, given, others)
             axis = Axis.of(inputs, place, grid)
+            self.section = Section(inputs, [axis], given, split)
             if grid is None and isinstance(term.kernel, Periodic) and len(term.reads) == 1:
                 last, period = inputs.X[:, place].max(), np.ravel(term.kernel.period)[0]
                 self.cycles = np.linspace(max(last - 2 * period, axis.grid[0]), last, 200)
-            self.section = Section(inputs, [axis], given, split)
-            if self.cycles is not None:
-                self.section.axes = [replace(axis, grid=self.cycles)]
+                self.section.axes = [replace(axis, grid=self.cycles)]  # all the rows stay drawn
 
     def draw(self, ax: Axes, level: float, data: bool, legend: bool) -> Axes:
         term, section = self.term, self.section

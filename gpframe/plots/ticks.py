@@ -19,9 +19,10 @@ class Spaced(ticker.MaxNLocator):
         room = self.axis.get_tick_space()  # for labels three ems wide, or two high
         for count in range(int(np.clip(room, 2, 8)), 0, -1):
             ticks = ticker.MaxNLocator(count, steps=ROUND).tick_values(low, high)
+            if self.axis.axis_name == "y":  # its labels are one line high, whatever their length
+                break
             letters = max(map(len, self.axis.get_major_formatter().format_ticks(ticks)))
-            gap = 3 * room * (ticks[1] - ticks[0]) / (abs(high - low) or 1.0)
-            if self.axis.axis_name == "y" or gap > 0.64 * letters + 0.6:
+            if 3 * room * (ticks[1] - ticks[0]) > (0.64 * letters + 0.6) * abs(high - low):
                 break
         return ticks
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from artists import drawn
 
-from gpframe import Model, plots
+from gpframe import Learned, Model, plots
 from gpframe.inference import MCMC, Laplace
 from gpframe.kernels import SquaredExponential
 from gpframe.likelihoods import Gaussian, Poisson
@@ -26,6 +26,13 @@ def test_traces_take_logs_of_the_positive_parameters_only(sampled):
     assert plots.traces(sampled, "noise_sd")[0, 1].get_xlabel() == "log noise_sd"
     with pytest.raises(ValueError, match="must be among"):
         plots.traces(sampled, "noise")
+
+
+@pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
+def test_a_signed_parameter_is_not_logged_because_its_draws_are_positive():
+    kernel = SquaredExponential(1, [2, 1], rotation=Learned(lower=10, upper=40))
+    posterior = Model(kernel, Gaussian(0.3), MCMC(20, 20, 2), mean=0).fit(np.c_[X, Y], Y, rng=0)
+    assert plots.traces(posterior)[0, 0].get_title("left") == "rotation"
 
 
 def test_marginals_are_each_fits_density(sampled):
