@@ -21,9 +21,8 @@ people = pd.DataFrame({"age": rng.uniform(20, 80, rows), "bmi": rng.uniform(18, 
 people["smoker"] = rng.uniform(size=rows) < (90 - people.age) / 100
 truths = {"age": lambda age: 12 * np.tanh((age - 55) / 12), "bmi": lambda bmi: (bmi - 22) ** 2 / 25}
 pressure = 120 + truths["age"](people.age) + truths["bmi"](people.bmi) + 4 * people.smoker
-pressure += 0.4 * (people.bmi - 29) * np.cos((people.age - 20) * np.pi / 60) + rng.normal(
-    0, 8, rows
-)
+pressure += 0.4 * (people.bmi - 29) * np.cos((people.age - 20) * np.pi / 60)
+pressure += rng.normal(0, 8, rows)
 
 age, bmi = Matern52(columns="age", name="age"), Matern52(columns="bmi", name="bmi")
 model = Model(age + bmi + Interaction(age, bmi), mean=LinearMean(columns="smoker"), solver=Basis())

@@ -50,7 +50,7 @@ else:
     stations["temp"] = field().prior(stations).sample(1, rng)[0] + rng.normal(0, 0.5**0.5, 10)
 
 X, temperature = stations[["lon", "lat"]], stations["temp"]
-longitudes, latitudes = np.linspace(22, 41, 115), np.linspace(44, 53, 55)
+longitudes, latitudes = np.linspace(22, 41, 150), np.linspace(44, 53, 150)
 if not (X.lon.between(22, 41) & X.lat.between(44, 53)).all():
     longitudes = latitudes = None  # somewhere else: let the maps span the stations
 experiments = {

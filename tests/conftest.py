@@ -1,5 +1,8 @@
 import os
+import runpy
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import pandas as pd
@@ -18,6 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 REFERENCE_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +39,25 @@ def shared():
         return pd.read_csv(path)
 
     return read
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs an example in `tmp_path`, counts the figures that it saves, and gives its variables."""
+    import matplotlib.pyplot as plt
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+    # Figures are drawn and saved, but small and with no layout, which would take most of the time.
+    monkeypatch.setitem(plt.rcParams, "savefig.dpi", 30)
+    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments, figures=1):
+        plt.close("all")
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        variables = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert len(list(tmp_path.glob(f"figures/{name}*.png"))) == figures
+        return SimpleNamespace(**variables)
+
+    yield run
+    plt.close("all")

@@ -1,42 +1,18 @@
 """Runs each example as a user would, and checks its numbers against independent ones."""
 
 import re
-import runpy
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from artists import band
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from scipy import stats
 
 from gpframe.inference import MCMC
 
 pytestmark = pytest.mark.filterwarnings("error::gpframe.samplers.SamplingWarning")
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    # Figures are drawn and saved, but small and with no layout, which would take most of the time.
-    monkeypatch.setitem(plt.rcParams, "savefig.dpi", 30)
-    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
-
-    def run(name, *arguments, figures):
-        plt.close("all")
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        variables = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-        assert len(list(tmp_path.glob(f"figures/{name}*.png"))) == figures
-        return SimpleNamespace(**variables)
-
-    yield run
-    plt.close("all")
 
 
 def squared_exponential(X, variance, lengthscale):
@@ -112,7 +88,9 @@ def test_wages(run):
     assert default.latent([0]).mean[0] == pytest.approx(13.6885, abs=0.02)
 
     # The comparison that the manual draws.
-    studies = (EXAMPLES.parent / "docs" / "studies.md").read_text("utf-8").replace("−", "-")
+    studies = (
+        (Path(__file__).parents[1] / "docs" / "studies.md").read_text("utf-8").replace("−", "-")
+    )
     for name, (_, *found) in example.table.iterrows():
         shown = re.search(rf"\| {name} \|(.*)\|", studies)[1].split("|")
         assert np.all(np.abs(np.array(shown, float) - found) < [0.03, 0.03, 0.3])
@@ -137,7 +115,7 @@ def test_recovery(run):
 
 
 def test_updating(run):
-    example = run("updating", figures=1)
+    example = run("updating")
     assert max(example.gaps.values()) < 1e-12
 
     # The textbook update, with the first posterior as the prior.
@@ -165,14 +143,15 @@ def test_temperature_with_simulated_stations(run, capsys):
     assert by_noise["largest residual"].is_monotonic_increasing
     assert by_noise["variance at stations"].is_monotonic_increasing
     short, usual, long = (ax.collections[0].get_array().data for ax in panels(0)[1:6:2])
-    assert usual.shape == (55, 115)
+    assert usual.shape == (150, 150)
     assert np.median(short) == pytest.approx(10)
     assert long.mean() < 1 < usual.mean() < short.mean()
 
 
-def test_temperature_with_a_file(run, shared, tmp_path):
-    shared("ukraine_temperature").to_csv(tmp_path / "stations.csv", index=False)
-    example = run("temperature", "stations.csv", figures=2)
+def test_temperature_with_a_file(run, shared, monkeypatch):
+    shared("ukraine_temperature").to_csv("stations.csv", index=False)
+    monkeypatch.setattr(plt.Figure, "savefig", lambda figure, path: None)  # the test above saves
+    example = run("temperature", "stations.csv", figures=0)
     assert example.posteriors[2, 0.5].log_marginal_likelihood == pytest.approx(-22.268406)
 
 
@@ -247,7 +226,7 @@ def test_classification_refuses_an_unclear_file(run, tmp_path, capsys, text, mes
 
 
 def test_coal(run):
-    example = run("coal", figures=1)
+    example = run("coal")
     assert example.count.sum() == 191
     for year in (1860, 1910):  # in steady periods, the rate is near the plain average
         nearby = example.count[(example.year - year).abs() < 10]

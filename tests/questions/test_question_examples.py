@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 from scipy import stats
-from test_examples import run  # noqa: F401 (a fixture)
 
 
-def test_growth(run):  # noqa: F811
-    example = run("growth", figures=1)
+def test_growth(run):
+    example = run("growth")
     last = np.log(example.chicks.query("day == 20").set_index("diet").weight)
     plain = stats.ttest_ind(last[3], last[1]).confidence_interval()
     day = np.argmin(np.abs(example.days - 20))
@@ -15,8 +14,8 @@ def test_growth(run):  # noqa: F811
     assert 0 < example.band[0][day] < example.difference.interval()[0][day]
 
 
-def test_emulator(run):  # noqa: F811
-    example = run("emulator", figures=1)
+def test_emulator(run):
+    example = run("emulator")
     ends = [stats.uniform(low, high - low) for low, high in example.BOUNDS.values()]
     truth = stats.sobol_indices(
         func=lambda x: example.flow(pd.DataFrame(x.T, columns=list(example.BOUNDS))).to_numpy(
@@ -32,6 +31,6 @@ def test_emulator(run):  # noqa: F811
         assert np.all((lower - 1e-4 < values) & (values < upper + 1e-4))
 
 
-def test_optimisation(run):  # noqa: F811
-    example = run("optimisation", figures=1)
+def test_optimisation(run):
+    example = run("optimisation")
     assert example.trials.y.min() - example.LEAST < 0.3  # one random design in seven gets so near

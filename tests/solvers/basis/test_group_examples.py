@@ -1,32 +1,6 @@
 """The examples of groups, additive models and maps recover what they simulate."""
 
-import runpy
-import sys
-from pathlib import Path
-from types import SimpleNamespace
-
-import matplotlib.pyplot as plt
 import numpy as np
-import pytest
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.setitem(plt.rcParams, "savefig.dpi", 30)
-    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
-    monkeypatch.chdir(tmp_path)
-
-    def run(name, *arguments):
-        monkeypatch.setattr(sys, "argv", [name, *arguments])
-        variables = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-        assert (tmp_path / "figures" / f"{name}.png").exists()
-        return SimpleNamespace(**variables)
-
-    yield run
-    plt.close("all")
 
 
 def test_longitudinal(run):
