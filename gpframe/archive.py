@@ -32,7 +32,7 @@ PUBLIC = ["gpframe", "gpframe.kernels", "gpframe.priors", "gpframe.likelihoods",
 PUBLIC += ["gpframe.inference", "gpframe.samplers", "gpframe.solvers", "gpframe.mixtures"]
 RECORDS: dict[str, type] = {"Schema": Schema, "Column": Column}
 BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
-# What a header of the wrong shape raises, in the code that believes it.
+# What the loading code raises when a header is valid JSON of the wrong structure.
 BAD_CONTENT = (LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
@@ -70,7 +70,7 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
             draft.chmod(old.st_mode & (0o777 if _take_group(draft, old.st_gid) else 0o707))
         draft.replace(target)
     except FileNotFoundError:
-        # A save that overlapped this one took its draft for stale, and so counts as the later.
+        # An overlapping save has finished and removed this draft as stale, so its file stands.
         if not target.exists():
             raise
     finally:
@@ -128,7 +128,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
 
 
 def _encode(value: Any) -> Any:
-    """JSON's own values stand for themselves. Every other is an object with one telling key."""
+    """JSON's own values stand for themselves. Any other is an object whose key gives its type."""
     if isinstance(value, Days):
         return {"days": float(value)}
     if isinstance(value, np.datetime64):
@@ -188,9 +188,7 @@ def _decode(value: Any, own: Mapping[str, Any]) -> Any:
             return RECORDS[name](**table)
         case {"class": name}:
             if (kind := _public(name)) is None:
-                raise ValueError(
-                    f"The file names {name!r}, which gpframe does not have. Upgrade it."
-                )
+                raise ValueError(f"The file names {name!r}, which gpframe lacks. Upgrade it.")
             return _build(kind, table)
         case {"own class": name} | {"own function": name}:
             if name not in own:
@@ -208,7 +206,7 @@ def _build(kind: type, arguments: dict[str, Any]) -> Any:
 
 
 def _public(name: str) -> type | None:
-    """A bare name is the first module's that has it. The likelihood Gamma needs its full one."""
+    """The exported class of this name. A bare "Gamma" is the prior, whose module comes first."""
     where, _, name = name.rpartition(".")
     for module in (importlib.import_module(one) for one in PUBLIC if where in ("", one)):
         if name in module.__all__:

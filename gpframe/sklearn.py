@@ -33,20 +33,17 @@ from gpframe.solvers import Solver
 
 __all__ = ["DPClusterer", "GPClassifier", "GPRegressor"]
 
-PER_ROW = (
-    "error_sd",
-    "exposure",
-    "trials",
-    "censored",
-)  # what scikit-learn routes to the regressor unasked
+# The values per row that scikit-learn routes to the regressor without being asked to.
+PER_ROW = ("error_sd", "exposure", "trials", "censored")
+TINY = np.finfo(float).tiny
 
 
 class _Estimator(BaseEstimator):
     random_state: Any
-    _usual: ClassVar[dict[str, Immutable]] = {}  # the parts that stand for an argument of None
+    _usual: ClassVar[dict[str, Immutable]] = {}  # what each argument means when it is None
 
     def set_params(self, **params: Any) -> Self:
-        """Names such as `kernel__lengthscale` reach into a part, which is built anew."""
+        """A name such as `kernel__lengthscale` replaces that part with a changed copy."""
         super().set_params(**{name: value for name, value in params.items() if "__" not in name})
         for name in (name for name in params if "__" in name):
             argument, _, rest = name.partition("__")
@@ -187,15 +184,12 @@ class GPClassifier(ClassifierMixin, _GP):
         X = self._rows(X)
         predictives = [posterior.predictive(X) for posterior in self.posteriors_]
         if isinstance(first := predictives[0], ClassDistribution):
-            order = first.classes.tolist()
-            each = first.probabilities[
-                :, [order.index(label) for label in labels_of(self.classes_)]
-            ]
-            return each / each.sum(axis=1, keepdims=True)
-        each = np.column_stack([predictive.mean for predictive in predictives])
-        if len(self.classes_) == 2:
-            return np.hstack([1 - each, each])
-        each += np.finfo(float).tiny  # in case every class disowns a row
+            order = [first.classes.tolist().index(label) for label in labels_of(self.classes_)]
+            each = first.probabilities[:, order]
+        else:
+            each = np.column_stack([predictive.mean for predictive in predictives])
+            # The tiny number allows for a row to which every class gives probability 0.
+            each = np.hstack([1 - each, each]) if len(predictives) == 1 else each + TINY
         return each / each.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> Array:
@@ -230,8 +224,8 @@ class DPClusterer(ClusterMixin, _Estimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, **known: Any) -> Self:
-        for name in _given(known):
-            raise TypeError(f"DPClusterer takes no value per row named {name!r}.")
+        if names := list(_given(known)):
+            raise TypeError(f"DPClusterer takes no value per row named {names[0]!r}.")
         self.posterior_ = DirichletProcessMixture(self.base, self.concentration).fit(
             self._rows(X, reset=True, least=2),
             draws=self.draws,

@@ -45,9 +45,8 @@ def load(
             _require(header, DirichletProcessMixture)
             return restore(header, arrays)
         _require(header, Model)
-        return _restore(
-            _from_version_1(header) if header["version"] == 1 else header, arrays, device
-        )
+        header = _from_version_1(header) if header["version"] == 1 else header
+        return _restore(header, arrays, device)
     except archive.BAD_CONTENT as error:
         raise archive.damaged(path, error) from error
 
@@ -58,7 +57,7 @@ def _require(header: dict[str, Any], kind: type) -> None:
 
 
 def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
-    """Every fit took the parameters' best values, and ids were rounded to float64."""
+    """The header in today's terms. Version 1 never averaged, and rounded ids to float64."""
     model, schema = header["model"], header["schema"]
     if isinstance(model.inference, Deterministic):
         model = model.replace(inference=model.inference.replace(average=False))

@@ -9,7 +9,6 @@ from gpframe.data import Data, as_count, column_or_values, read_column, read_gro
 from gpframe.data.columns import labels_of
 from gpframe.data.repeats import Repeats
 from gpframe.distributions import Distribution
-from gpframe.distributions.held_out import HeldOut
 from gpframe.foundation.linalg import Array, Seed
 from gpframe.inference.folds import Fold, refitted
 from gpframe.inference.weighted import WeightedGPs
@@ -33,10 +32,10 @@ def cross_validate(
 ) -> Distribution:
     """The distribution of each y, from a fit to the other folds alone. It is used as `loo()` is.
 
-    `folds` is their number, or labels. Rows are dealt to them at random, and alike
-    for every model. The rows of one of `groups` stay together. With `forward`, which gives the
+    `folds` is their number, or a label for each row. Rows are assigned at random, in the same way
+    for every model, and the rows of each of `groups` stay together. With `forward`, which gives the
     times, the rows are cut into folds + 1 blocks, and each is predicted from those before it. The
-    first block is then left out of the result, whose `rows` say which it holds.
+    first block is then not predicted, and the result's `rows` say which rows are.
 
     Labels, `groups` and `forward` each name a column of X, or give a value for each row.
 
@@ -46,9 +45,7 @@ def cross_validate(
     array([ 4,  5,  6,  7,  8,  9, 10, 11])
     """
     if not isinstance(model, Model):
-        raise TypeError(
-            f"model must be a Model that is not yet fitted: got {type(model).__name__}."
-        )
+        raise TypeError(f"model must be a Model, not yet fitted: got {type(model).__name__}.")
     model, problem = model.read(X, y, **known)
     size, generator = len(problem.given), np.random.default_rng(rng)
 
@@ -62,7 +59,7 @@ def cross_validate(
     if forward is not None:
         splits = _forward(_ranks(forward, X, size), as_count(folds, "folds"))
     elif is_counted:
-        # Under groups the copies of a row are together already, if the groups mean anything.
+        # Copies of a row share a fold, or one would predict the other.
         alike = np.arange(size) if problem.copies is None else problem.copies.group
         shuffled = np.random.default_rng(generator.integers(2**63))
         splits = _apart(_dealt(alike if units is None else units, folds, shuffled))
@@ -141,12 +138,9 @@ def compare(fits: Mapping[Any, Any]) -> "pd.DataFrame":
             )
     observed: list[Any] = [one.held_out for one in distributions.values()]
     rounded = any(one.is_discrete for one in observed)
-    scores = np.array(
-        [_scores(*pair, rounded) for pair in zip(distributions.values(), observed, strict=True)]
-    )
-    groups = next(
-        (one.groups for one in observed if one.groups is not None), np.arange(len(reference))
-    )
+    scores = np.array([_scores(one, rounded) for one in distributions.values()])
+    grouped = (one.groups for one in observed if one.groups is not None)
+    groups = next(grouped, np.arange(len(reference)))
     gaps = scores - scores[scores.sum(axis=1).argmax()]
     table = {
         "score": scores.sum(axis=1),
@@ -170,24 +164,25 @@ def _held_out(name: Any, fit: Any) -> Distribution:
 
 
 def _same_rows(one: Any, other: Any) -> bool:
-    """Likelihoods number classes differently, so there it is enough that the same rows agree."""
+    """Likelihoods code classes differently, so classes need only partition the rows alike."""
     has_classes = "classes" in (one.held_out.support, other.held_out.support)
-    sides = (
-        (fit.rows, Repeats.of(y[:, None]).group if has_classes else y, censored)
-        for fit in (one, other)
-        for y, censored, *_ in [fit.held_out]
-    )
-    return all(map(np.array_equal, *sides))
+
+    def identity(fit: Any) -> list[Array]:
+        y = fit.held_out.y
+        return [fit.rows, Repeats.of(y[:, None]).group if has_classes else y, fit.held_out.censored]
+
+    return all(map(np.array_equal, identity(one), identity(other)))
 
 
-def _scores(distribution: Distribution, observed: HeldOut, rounded: bool) -> Array:
-    y = observed.y
+def _scores(distribution: Any, rounded: bool) -> Array:
+    """Each row's log density, or if `rounded` its log probability of lying within ½ of its y."""
+    observed, y = distribution.held_out, distribution.held_out.y
     scores = np.concatenate([m.log_density(y[rows]) for rows, m in distribution.pieces()])
     if observed.is_discrete or not rounded:
         return scores
     lower, upper = distribution.cdf(y - 0.5), distribution.cdf(y + 0.5)
     mass = np.choose(observed.censored.astype(int) + 1, [lower, upper - lower, 1 - upper])
-    # Far in a tail the two cancel, and the density itself is then as good.
+    # Far in a tail the difference of the cdfs is lost to rounding, so the density stands in.
     return np.where(mass > 1e-12, np.log(np.maximum(mass, 1e-12)), scores)
 
 

@@ -96,9 +96,9 @@ class Distribution:
     def band(self, level: float = 0.95, rng: Seed = 0) -> tuple[Array, Array]:
         """(lower, upper), which hold at all the points at once with this probability.
 
-        They lie the same share of the way from each point's own interval to Bonferroni's. That
-        share is read from joint draws, so a normal's band is its mean ± c sd, as in Ruppert, Wand
-        and Carroll (2003, section 6.5).
+        The band interpolates between the pointwise intervals and Bonferroni's, by the least
+        fraction at which it holds `level` of joint draws. For a normal it is the mean ± c sd of
+        Ruppert, Wand and Carroll (2003, section 6.5).
         """
         self._require_numbers()
         size, generator = self._size, np.random.default_rng(rng)
@@ -125,7 +125,7 @@ class Distribution:
         return self._each(lambda m, rows: [m.log_density(numbers[rows])])[0]
 
     def cdf(self, values: Any) -> Array:
-        """(m,): each point's probability of being at most its own value, a number and no label."""
+        """(m,): each point's probability of being at most its own value, which must be a number."""
         self._require_numbers()
         numbers = read_numbers(values, "values", self._size)
         return self._each(lambda m, rows: [m.cdf(numbers[rows])])[0]

@@ -15,7 +15,7 @@ class HeldOut(NamedTuple):
     y: Array  # as the likelihood encodes it
     censored: Array
     support: str
-    groups: Array | None = None  # the sets of rows that were left out together for being alike
+    groups: Array | None = None  # each row's group, if whole groups were left out
 
     @property
     def is_discrete(self) -> bool:

@@ -81,7 +81,7 @@ class Marginals(ABC):
     def _secant(self, q: Any) -> Array:
         """For counts: the secant method on the cdf's normal score against log(y + 1).
 
-        The quantile stays in (lower, upper]. Where a step fails or is slow, that is halved.
+        The quantile stays in (lower, upper]. Where a step fails or is slow, it bisects that range.
         """
         centre, width = self.rough_location()
         lower, upper = np.full(centre.shape, -1.0), np.full(centre.shape, 1e300)
@@ -130,14 +130,10 @@ class NormalMarginals(Marginals):
 
     def log_density(self, values: Array) -> Array:
         with np.errstate(over="ignore"):  # away from a point mass it is −inf
-            return self._standard_log_density(self._standardise(values)) - self._log_scale
+            return self._standard_log_density(self._standardise(values)) - np.log(self.scale)
 
     def _standard_log_density(self, z: Array) -> Array:
         return -0.5 * (z * z + LOG_2PI)
-
-    @lazy
-    def _log_scale(self) -> Array:
-        return np.log(self.scale)
 
     def cdf(self, values: Array) -> Array:
         return special.ndtr(self._standardise(values))
@@ -147,12 +143,9 @@ class NormalMarginals(Marginals):
         z /= self.scale
         cdf = special.ndtr(z)
         np.square(np.clip(z, -30, 30, out=z), out=z)
+        z += LOG_2PI
         z *= -0.5
-        return cdf, np.divide(np.exp(z, out=z), self._normaliser, out=z)
-
-    @lazy
-    def _normaliser(self) -> Array:
-        return self.scale * np.sqrt(2 * np.pi)
+        return cdf, np.divide(np.exp(z, out=z), self.scale, out=z)
 
     def rough_location(self) -> tuple[Array, Array]:
         return self.location, self.scale
@@ -186,7 +179,7 @@ class StudentMarginals(NormalMarginals):
 
 
 class IntegratedMarginals(Marginals):
-    """Those whose mean and variance come together, from one integral."""
+    """Marginals whose mean and variance come from one numerical integral, which is made once."""
 
     @abstractmethod
     def find_moments(self) -> tuple[Array, Array]: ...
@@ -253,17 +246,18 @@ class MixedMarginals(Marginals):
         return self._average(self.components.variance + (self.components.mean - self.mean) ** 2)
 
     def rough_location(self) -> tuple[Array, Array]:
-        return self._location
+        centres, own = self._components_location
+        centre = self._average(centres)
+        return centre, np.sqrt(own**2 + self._average(np.square(centres - centre)))
 
     def quantiles(self, levels: Array) -> list[Array]:
-        return in_threads(
-            self.quantile, levels, how_many_fit(6 * self._components_location[0].size)
-        )
+        most = how_many_fit(6 * self._components_location[0].size)
+        return in_threads(self.quantile, levels, most)
 
     def rough_quantile(self, q: Any) -> tuple[Array, Array]:
         guess, width = super().rough_quantile(q)
         centres, own = self._components_location
-        # A row of spikes has a staircase for a cdf, and the quantile lies at one of them.
+        # A mixture of near point masses, such as sampled f, has its quantile at one of them.
         if np.ndim(q) == 0 and (spiky := own < 1e-3 * width).any():
             weights = np.broadcast_to(self.weights, centres.shape)[:, spiky]
             steps = np.quantile(centres[:, spiky], q, 0, weights=weights, method="inverted_cdf")
@@ -272,14 +266,9 @@ class MixedMarginals(Marginals):
 
     @lazy
     def _components_location(self) -> tuple[Array, Array]:
+        """Each component's centre, and their root mean square width."""
         centres, widths = self.components.rough_location()
         return centres, np.sqrt(self._average(widths * widths))
-
-    @lazy
-    def _location(self) -> tuple[Array, Array]:
-        centres, own = self._components_location
-        centre = self._average(centres)
-        return centre, np.sqrt(own**2 + self._average(np.square(centres - centre)))
 
     def log_density(self, values: Array) -> Array:
         return special.logsumexp(self.components.log_density(values), axis=0, b=self.weights)

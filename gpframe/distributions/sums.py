@@ -14,7 +14,7 @@ from gpframe.foundation.linalg import Array
 class Sums:
     """Sum i is Σⱼ weights[i, j] f(X[j]). The weights are a sparse matrix, and the rows distinct.
 
-    Like an array of rows it has a length and can be sliced, and it is taken where one is.
+    It has a length and can be sliced, so that solvers can take it in place of an array of rows.
     """
 
     X: Array
@@ -38,7 +38,7 @@ class Sums:
         return Sums(self.X[used], weights[:, used])
 
     def apply(self, values: Array) -> Array:
-        """From values whose last axis is the rows."""
+        """The sums of `values`, whose last axis runs over the rows of X."""
         return (self.weights @ values.T).T
 
 
@@ -52,7 +52,7 @@ def sparse_rows(rows: Array, columns: Array, values: Array) -> Any:
 
 
 def contrasts(first: int, second: int) -> Any:
-    """The weights that take the `second` rows from the `first`. A lone row stands for all."""
+    """The weights for A − B, from `first` rows of A above `second` of B. One row is broadcast."""
     if first != second and 1 not in (first, second):
         raise ValueError(
             f"A has {first} rows and B has {second}. Give as many of each, or one row to compare "
@@ -69,9 +69,7 @@ def averages(count: int, by: Any, weights: Any) -> tuple[Any, Array | None]:
     """The weights that average `count` rows within each group, and the groups' sorted labels."""
     if not count:
         raise ValueError("There are no rows to average over.")
-    labels, group = (None, np.zeros(count, int))
-    if by is not None:
-        labels, group = read_groups(by, "by", count)
+    labels, group = (None, np.zeros(count, int)) if by is None else read_groups(by, "by", count)
     shares = read_numbers(1.0 if weights is None else weights, "weights", count)
     require_all(shares >= 0, shares, "weights", "0 or more")
     if not (totals := np.bincount(group, shares)).all():

@@ -99,9 +99,8 @@ class BoxCox(Transform):
     def inverse(self, z: Array) -> Array:
         rise = self.power * (z - self.origin)
         bend = np.maximum(rise, np.expm1(LEAST_LOG_SLOPE))
-        return Log().inverse(
-            self.origin + (np.log1p(bend) + (rise - bend) / (1 + bend)) / self.power
-        )
+        exponent = np.log1p(bend) + (rise - bend) / (1 + bend)
+        return Log().inverse(self.origin + exponent / self.power)
 
     def log_slope(self, y: Array) -> Array:
         return np.maximum(self.power * (np.log(y) - self.origin), LEAST_LOG_SLOPE) - np.log(y)

@@ -12,12 +12,7 @@ from gpframe.posterior import Posterior
 
 
 class Box:
-    """Each column of the model has a range, or some `choices`, which may be just one.
-
-    `bounds` maps columns to those, or lists them in the order of X's columns. A pair is a range. A
-    single value holds a column fixed. A set or a `range` lists the values allowed, and so does any
-    list for a categorical column, which has all its levels if it is left out.
-    """
+    """The `bounds` of `suggest`: each column has a range, or some `choices`, perhaps just one."""
 
     def __init__(self, posterior: Posterior, bounds: Any) -> None:
         if not isinstance(posterior, Posterior):

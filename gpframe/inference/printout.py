@@ -16,8 +16,8 @@ from gpframe.priors import Jeffreys, Prior
 from gpframe.samplers.diagnostics import Diagnostics
 
 RANKED_FROM = 5  # columns of one parameter
-MOST_ROWS, SHOWN_ROWS = 32, 12  # for one parameter: beyond the first, only the second are printed
-UNDETERMINED = 0.65  # of the width of the prior's interval, that the posterior's may keep
+MOST_ROWS, SHOWN_ROWS = 32, 12  # a parameter with over 32 values has only 12 printed
+UNDETERMINED = 0.65  # a parameter is, if its interval spans more than this share of the prior's
 
 
 def method(inference: object, problem: Problem) -> str:
@@ -33,15 +33,15 @@ def best_values(fit: Fit) -> tuple[list[list[str]], list[str]]:
     """The table, and its notes."""
     layout, floored = fit.problem.layout, _floored(fit, 0.999 * fit.values)
     rows = [
-        [entry.name, entry.show(value), _status(entry, value, entry.role is Role.NOISE and floor)]
+        [entry.name, entry.show(value), _status(entry, value, floor)]
         for entry, value, floor in zip(layout.entries, fit.values, floored, strict=True)
     ]
-    rows, notes = _ranked(fit.problem.layout, fit.values, rows)
+    rows, notes = _ranked(layout, fit.values, rows)
     return [["parameter", "value", ""], *rows], notes
 
 
 def _floored(fit: Fit, lower: Array) -> Array:
-    """For each value, whether it is a noise that rounding error would hide if it were `lower`."""
+    """For each parameter, whether it is a noise whose `lower` value is under the noise floor."""
     lowered, places = fit.values.copy(), fit.problem.layout.places(Role.NOISE)
     lowered[places] = lower[places]
     return fit.gps.latent.in_effect(lowered) > lowered
@@ -50,14 +50,8 @@ def _floored(fit: Fit, lower: Array) -> Array:
 def intervals(fit: Fit, diagnostics: Diagnostics | None) -> tuple[list[list[str]], list[str]]:
     """The table, and its notes. Chains also show how well they mixed."""
     layout, (lower, upper) = fit.problem.layout, fit.quantiles([0.025, 0.975])
-    header = [
-        "parameter",
-        "median",
-        "2.5%",
-        "97.5%",
-        *["ESS", "R-hat"] * bool(diagnostics),
-        "prior",
-    ]
+    mixing = ["ESS", "R-hat"] if diagnostics else []
+    header = ["parameter", "median", "2.5%", "97.5%", *mixing, "prior"]
     rows, undetermined = [], []
     for place, entry in enumerate(layout.entries):
         cells = [entry.show(ends[place]) for ends in (fit.values, lower, upper)]
@@ -126,9 +120,8 @@ def _status(entry: Entry, value: float, floored: bool) -> str:
     status = f"learned under {entry.setting!r}" if isinstance(entry.setting, Prior) else "learned"
     for side, bound in zip(("lower", "upper"), entry.bounds, strict=True):
         unit = bound if entry.default.positive else entry.default.unit
-        if math.isclose(value, bound, rel_tol=0, abs_tol=1e-6 * unit) or (
-            floored and side == "lower"
-        ):
+        is_near = math.isclose(value, bound, rel_tol=0, abs_tol=1e-6 * unit)
+        if is_near or (floored and side == "lower"):
             status += f", at its {side} bound"
     return status
 

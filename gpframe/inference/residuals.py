@@ -19,7 +19,8 @@ from gpframe.likelihoods.base import CENSORED
 FEWEST_ROWS, MOST_ROWS = 30, 2000
 MOST_SECONDS = 2.0  # for a factorisation: a printout should not take much longer than that
 FALSE_ALARM = 1e-4  # of each test
-REFITTED_ROWS, DECISIVE = 200, 6.0  # on which a rival likelihood is tried; the nats it must gain
+REFITTED_ROWS = 200  # on which another likelihood is tried
+DECISIVE = 6.0  # the nats that it must gain
 FAR = 4.5  # robust sds, beyond which a residual is an outlier
 
 Tie = Callable[[Likelihood, Data], Problem]  # the model under another likelihood, on other rows
@@ -32,10 +33,8 @@ def normal_scores(
     lower = upper = cdf(data.y)
     if likelihood.is_discrete:
         lower = cdf(likelihood.just_below(data.y))
-    side = data.known.get(CENSORED, 0)
-    lower, upper = np.where(
-        side > 0, (upper, 1 + 0 * upper), np.where(side < 0, (0 * lower, lower), (lower, upper))
-    )
+    side = np.asarray(data.known.get(CENSORED, 0), int)
+    lower, upper = np.choose(side + 1, [(0 * lower, lower), (lower, upper), (upper, 1 + 0 * upper)])
     probability = lower + (upper - lower) * np.random.default_rng(rng).random(len(data))
     return special.ndtri(np.clip(probability, 1e-16, 1 - 1e-16))  # so at most 8.2 sd
 
@@ -64,9 +63,8 @@ def misfit(gps: WeightedGPs, likelihood: Likelihood, tie: Tie) -> list[str]:
     elif np.median(variance) > 3 * np.median(bound.landmark(data.y, **data.known)[1]) ** 2:
         found = None  # the residuals are mostly errors in f, and say little of the noise
     else:
-        found = _of_spread(likelihood, problem, data, scores, level) or _of_tails(
-            likelihood, data.y, scores
-        )
+        found = _of_spread(likelihood, problem, data, scores, level)
+        found = found or _of_tails(likelihood, data.y, scores)
     found = found or _of_neighbours(problem, data, scores)
     return [] if found is None else [f"Leave-one-out residuals {found}."]
 
@@ -85,19 +83,19 @@ def _of_counts(
     rate = data.known.get("exposure", 1.0) * np.exp(level)
     if not isinstance(likelihood, Poisson) or not np.mean((y - rate) ** 2 / rate) > wide:
         return inflated if has_excess else None
-    # The scatter may be error in f. But a kernel can also pass noise off as f, by a short
-    # lengthscale, and then only a fit under the other likelihoods tells the two apart.
+    # The counts scatter widely about their leave-one-out rates. Either f is rough, or a short
+    # lengthscale is mimicking overdispersion. Only a fit under each likelihood tells which.
     few = data.take(np.unique(np.linspace(0, len(y) - 1, REFITTED_ROWS).astype(int)))
     rivals = [Poisson(), NegativeBinomial(), *[ZeroInflated(Poisson())] * (not few.y.all())]
-    heights = np.array([_height(tie(rival, few)) for rival in rivals])
+    heights = np.array([_log_peak(tie(rival, few)) for rival in rivals])
     if heights.max() < heights[0] + DECISIVE and np.mean(scores**2) < wide:
         return inflated if has_excess else None
     is_inflated = heights.argmax() == 2
     return inflated if is_inflated else "vary more than Poisson counts do. Try NegativeBinomial()"
 
 
-def _height(problem: Problem) -> float:
-    """That of the parameters' posterior at its mode."""
+def _log_peak(problem: Problem) -> float:
+    """The log of the parameters' unnormalised posterior density, at its mode."""
     latent = serving(problem.likelihood)[0].method(problem.integrating())
     objective = Objective(latent, bayesian=True)
     if not objective.layout.learned:
@@ -143,7 +141,7 @@ def _of_tails(likelihood: Likelihood, y: Array, scores: Array) -> str | None:
 
 
 def _of_neighbours(problem: Problem, data: Data, scores: Array) -> str | None:
-    """A kernel of one scale may take finer detail for noise, which its band for f then misses."""
+    """The lag-one autocorrelation of the residuals, in the order of each column."""
     offsets, bar = scores - scores.mean(), -special.ndtri(FALSE_ALARM / data.X.shape[1])
     for index, values in enumerate(data.X.T):
         ordered = offsets[np.argsort(values, kind="stable")]

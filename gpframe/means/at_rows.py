@@ -16,7 +16,7 @@ from gpframe.parameters.layout import Layout
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """How far the parametric means at some rows have moved from the guess that the offset holds."""
+    """The parametric means at some rows, less their least-squares fit, which is in the offset."""
 
     means: list[Any]
     X: Asked

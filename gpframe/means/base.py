@@ -23,7 +23,7 @@ class Mean(Component, ABC):
 
     @abstractmethod
     def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
-        """Declare the coefficients, under `name`. They may stray `reach` from the data's signal."""
+        """Declare the coefficients under `name`, with bounds that let the mean move by `reach`."""
 
     def __add__(self, other: Any) -> "MeanSum":
         return MeanSum(self, other)
@@ -48,13 +48,11 @@ class Mean(Component, ABC):
 
     def places(self) -> list[int]:
         """Where its coefficients lie among the model's values."""
-        ranges = (
-            range(s.start, s.stop) if isinstance(s, slice) else [s] for s in self.slots.values()
-        )
-        return [place for each in ranges for place in each]
+        own = (range(s.start, s.stop) if isinstance(s, slice) else [s] for s in self.slots.values())
+        return [place for places in own for place in places]
 
     def curves(self) -> Iterator[Any]:
-        """Its parts that are not linear in their unknowns. `offset` holds a guess at each."""
+        """Its parts that are nonlinear in their unknowns. `offset` has their least-squares fits."""
         return iter(())
 
     def without_constant(self) -> Self | None:
@@ -78,7 +76,7 @@ def coefficient(typical: float, unit: float, reach: float) -> Default:
 
 
 def constant(scales: Scales, signal: Array, unit: float, reach: float) -> Default:
-    """The declaration of a level of f. A probability has a natural centre, at one half."""
+    """The default for a constant in the mean. A probability's prior is centred on ½."""
     default = coefficient(float(np.mean(signal)), unit, reach)
     return default.but(prior=Normal(0, 2 * unit)) if scales.link in ("logit", "probit") else default
 
@@ -153,7 +151,7 @@ def required_arguments(function: Callable[..., Any]) -> list[str]:
 
 
 class _NamedRows(np.ndarray):
-    """An array of numbers that do not depend on the training rows. Columns answer to names too."""
+    """The X that a mean function gets: floats in the user's units, also indexed by column name."""
 
     named: dict[Key, Array] = {}  # noqa: RUF012 (replaced, never changed)
 
@@ -195,7 +193,7 @@ class MeanSum(Mean):
 
     def resolve(self, layout: Layout, scales: Scales, reach: float, name: str = "mean") -> Self:
         learning = [part for part in self.parts if part.learns_constant()]
-        # One that cannot give its constant up, as the means of levels cannot, comes first.
+        # One part keeps its free constant: a LevelMeans, which cannot drop it, or else the first.
         carrier = min(learning, key=lambda p: p.without_constant() is not None, default=None)
         parts, names = list(self.parts), []
         taken: set[str] = set()

@@ -13,7 +13,7 @@ from gpframe.means.base import Mean, coefficient, constant
 from gpframe.parameters import Scales, as_origin, as_setting, is_constant, place_origin, spread_of
 from gpframe.parameters.layout import Layout
 
-ENOUGH_ROWS = 10  # for a group to set its own scale, as an output always does
+ENOUGH_ROWS = 10  # for a level's prior to be scaled to its own rows, as an output's always is
 RIDGE = 0.01  # on the columns' correlations: collinearity widens a prior at most tenfold
 
 
@@ -45,10 +45,9 @@ class LevelMeans(Mean):
             raise ValueError("The mean and the kernel must list the same levels, in one order.")
         for code, level in enumerate(levels):
             own = scales.signal[scales.X[:, index] == code]
-            # Under any other link, the rough values of f say less than their scatter does.
-            apart = index in scales.outputs or (
-                len(own) >= ENOUGH_ROWS and scales.link == "identity"
-            )
+            # Under any other link, a level's own rows give too noisy a scale for f.
+            is_large = len(own) >= ENOUGH_ROWS and scales.link == "identity"
+            apart = is_large or index in scales.outputs
             unit = (scales.within(index, code) if apart else scales).spread
             default = constant(scales, own if len(own) else scales.signal, unit, reach)
             defaults.append(default.but(column=str(level)))
@@ -100,7 +99,7 @@ class LinearMean(Mean):
 
     def claims(self) -> Iterator[Claim]:
         for key, levels in zip(self.columns or (), self.levels or repeat(None), strict=False):
-            # It keeps its own order, and so leaves the column in the one that others expect.
+            # The mean remembers its own order, and claims the sorted one that kernels expect.
             yield Claim(key, levels and sorted_levels(levels), optional=levels is None)
 
     def without_constant(self) -> Self | None:
@@ -158,9 +157,8 @@ class LinearMean(Mean):
             label = column.name or ("x" if schema.width == 1 else f"column {column.position}")
             places.append(f"{label} = {x if isinstance(x, str) else format(x, '.5g')}")
         shown = ", ".join(places[:12]) + (", …" if len(places) > 12 else "")
-        notes = (
-            [] if self.is_centred else [f"{self.name}.intercept is the trend's value at {shown}"]
-        )
+        intercept = f"{self.name}.intercept is the trend's value at {shown}"
+        notes = [] if self.is_centred else [intercept]
         if any(schema.columns[index].in_days for index, _ in self.terms):
             notes.append("slopes in time are per day")
         return ["; ".join(notes)] if notes else []

@@ -50,8 +50,8 @@ class ParametricMean(FunctionMean):
                 f"The mean function must take X, then its parameters: {error}."
             ) from None
         self.settings = {name: as_setting(one, name, False) for name, one in settings.items()}
-        for name in (name for name, one in self.settings.items() if isinstance(one, tuple)):
-            raise ValueError(f"{name} must be one value. Give the function an argument for each.")
+        if lists := [name for name, one in self.settings.items() if isinstance(one, tuple)]:
+            raise ValueError(f"{lists[0]} must be one value. Give the function one argument each.")
         self.function, self.columns = function, as_keys(columns)
 
     def arguments(self) -> dict[str, Any]:
@@ -67,10 +67,8 @@ class ParametricMean(FunctionMean):
         slots, steps = {}, {}
         for own, setting in self.settings.items():
             default = fit.default(own)
-            slots[own], steps[own] = (
-                layout.add(f"{name}.{own}", setting, default),
-                STEP * default.unit,
-            )
+            slots[own] = layout.add(f"{name}.{own}", setting, default)
+            steps[own] = STEP * default.unit
         free = {own: slots[own] for own in fit.unknown}
         return mean.replace(slots=slots, free=free, reference=fit.best, steps=steps)
 
@@ -86,7 +84,7 @@ class ParametricMean(FunctionMean):
             yield self
 
     def at(self, X: Array, values: Array) -> Array:
-        """NaN where these values of the model's are outside the function's domain."""
+        """The mean at the model's parameter `values`, or NaN outside the function's domain."""
         return self.attempt(X, {name: float(values[slot]) for name, slot in self.slots.items()})
 
     def attempt(self, X: Array, parameters: dict[str, float]) -> Array:
@@ -106,7 +104,7 @@ class ParametricMean(FunctionMean):
 
 
 class _LeastSquares:
-    """The function fitted to y alone, which shows each parameter's size and what is left for f."""
+    """The function fitted to y without a GP, to find each parameter's start and default prior."""
 
     def __init__(self, mean: ParametricMean, X: Array, y: Array, scales: Scales) -> None:
         self.mean, self.X, self.y, self.spread = mean, X, y, scales.spread
@@ -132,7 +130,7 @@ class _LeastSquares:
         return residual - residual.mean() if self.has_constant else residual
 
     def _guesses(self) -> Array:
-        """A start; or else values across the bounds; or else numbers in the units of x and of y."""
+        """Points to try: a parameter's start, values across its bounds, or scales of x and y."""
         x, y = self.mean.rows(self.X)[:, 0], self.y
         usual = [1, x.mean(), spread_of(x), 1 / spread_of(x), y.mean(), y.max(), self.spread]
         columns = []
@@ -167,7 +165,7 @@ class _LeastSquares:
     def _steps(self, at: dict[str, float], name: str) -> tuple[float, float]:
         """A step that changes the curve's shape, and a step that changes it as much as y varies.
 
-        Steps are tried, since a curve such as a box has no slope to go by.
+        They are found by trial, since a function such as a box has no useful derivative.
         """
         curve, (lower, upper) = self.mean.attempt(self.X, at), self.entries[name].limits
         size, unit = upper - lower if np.isfinite(upper - lower) else abs(at[name]) or 1.0, 0.0

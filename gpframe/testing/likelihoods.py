@@ -90,10 +90,8 @@ def _check_distribution(
     some, at = np.searchsorted(below, [0.1, 0.5, 0.9]), np.full(3, f)
     require_close(likelihood.cdf(y[some], at, **known), below[some], tolerance, f"cdf {where}")
     with np.errstate(divide="ignore"):
-        tails = [
-            np.exp(tail(y[some], at, **known))
-            for tail in (likelihood.log_cdf, likelihood.log_survival)
-        ]
+        logs = (likelihood.log_cdf, likelihood.log_survival)
+        tails = [np.exp(log_tail(y[some], at, **known)) for log_tail in logs]
     require_close(tails, [below[some], 1 - below[some]], tolerance, f"A log tail {where}", 1.0)
     mean, variance = (moment[0] for moment in likelihood.moments(at, **known))
     if np.isfinite(variance):

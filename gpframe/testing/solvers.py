@@ -95,10 +95,8 @@ def _inverse(K: Array, noise: Array) -> tuple[Array, float]:
 
 
 def _evidence(case: _Case, solution: Solution) -> None:
-    (inverse, log_det), T = (
-        _inverse(case.kernel.matrix(solution.plan.X), solution.noise),
-        solution.targets,
-    )
+    T = solution.targets
+    inverse, log_det = _inverse(case.kernel.matrix(solution.plan.X), solution.noise)
     case.equal("log_det", solution.log_det, log_det, len(inverse))
     case.equal("gram", solution.gram, T @ inverse @ T.T)
     case.equal("weights", solution.weights, T @ inverse)
@@ -131,10 +129,8 @@ def _gradient(case: _Case, solution: Solution, left: Array, right: Array) -> Non
 def _predictions(case: _Case, solution: Solution, of: Functional = VALUE) -> None:
     part, X, points = of.part(case.kernel), solution.plan.X, case.points
     inverse, cross = _inverse(case.kernel.matrix(X), solution.noise)[0], part.matrix(X, points)
-    means, covariance = (
-        solution.targets @ inverse @ cross,
-        part.matrix(points) - cross.T @ inverse @ cross,
-    )
+    means = solution.targets @ inverse @ cross
+    covariance = part.matrix(points) - cross.T @ inverse @ cross
     size, moments = max(case.scale**0.5, np.abs(means).max()), solution.moments(points, of)
     case.equal("means", solution.means(points, of), means, size)
     case.equal("the means from moments", moments[0], means, size)
@@ -213,7 +209,7 @@ def _check_exact_rows(case: _Case) -> None:
 
 
 def _check_sites(case: _Case) -> None:
-    """A site of tiny precision still pulls on f: its residual is as huge as its noise."""
+    """A site of tiny precision still affects f if its target is as large as its noise."""
     if Ability.SITES not in case.solver.abilities:
         return
     growth = 10.0 ** np.resize([60, 0, 20, 0, 0, 9, 3], len(case.noise))
