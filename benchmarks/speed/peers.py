@@ -66,13 +66,14 @@ def gpy_band(model, new):
     return band(mean, np.sqrt(variance))
 
 
-def botorch(X, y):
+def botorch(X, y, kernel=None):
     """A fitted `SingleTaskGP`, for X in the unit cube."""
     import botorch
     import gpytorch
     import torch
 
-    model = botorch.models.SingleTaskGP(torch.tensor(X), torch.tensor(y[:, None]))
+    X, y = torch.tensor(X), torch.tensor(y[:, None])
+    model = botorch.models.SingleTaskGP(X, y, covar_module=kernel)
     with gpytorch.settings.max_cholesky_size(len(y) + 1):
         botorch.fit_gpytorch_mll(gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model))
     return model
@@ -93,20 +94,23 @@ def gpboost_band(model, rows, covariates=None, kind="gp_coords_pred"):
     return band(found["mu"], np.sqrt(found["var"]))
 
 
-def celerite(term, start, t, y):
-    """A fitted process, as in celerite2's tutorial: L-BFGS-B on the logs of the parameters."""
+def celerite(term, start, t, y, mean=lambda t, level: level, guess=None):
+    """A fitted process, and the parameters of its `mean`, as in celerite2's tutorial.
+
+    It runs L-BFGS-B on the logs of the term's parameters and of the noise, and on the mean's.
+    """
     from celerite2 import GaussianProcess
     from scipy.optimize import minimize
 
     def process(vector):
-        *values, noise_sd = np.exp(vector[:-1])
-        found = GaussianProcess(term(*values), mean=vector[-1])
+        *values, noise_sd = np.exp(vector[:count])
+        found = GaussianProcess(term(*values), mean=lambda t: mean(t, *vector[count:]))
         found.compute(t, diag=noise_sd**2, check_sorted=False, quiet=True)
         return found
 
-    start = np.append(np.log([*start, y.std() / 3]), y.mean())
-    best = minimize(lambda v: -process(v).log_likelihood(y) / len(y), start, method="L-BFGS-B")
-    return process(best.x)
+    count, first = len(start) + 1, np.append(np.log([*start, y.std() / 3]), guess or y.mean())
+    best = minimize(lambda v: -process(v).log_likelihood(y) / len(y), first, method="L-BFGS-B")
+    return process(best.x), best.x[count:]
 
 
 def numpyro(X, y, new, priors):

@@ -8,7 +8,7 @@ from task import LOG_LOSS, RMSE, Score, clock, task
 
 import gpframe
 from gpframe import Model
-from gpframe.kernels import Categorical, Matern52
+from gpframe.kernels import Categorical, Linear, Matern52
 from gpframe.likelihoods import Gaussian
 
 
@@ -103,14 +103,24 @@ def functions(n, rng):
 
 @task((100, 800), "GPy", LOG_LOSS)
 def loo(n, rng):
-    """A fit to 4 columns, and each row left out."""
+    """A surface and a plane in 4 columns, by `compare`, which leaves each row out."""
     d = inputs.noisy(*inputs.table(n, rng, 4), rng)
 
-    def theirs():
-        fit = peers.gpy(*peers.standardised(d.X), d.y)
-        return fit.inference_method.LOO(fit.kern, fit.X, fit.Y, fit.likelihood, fit.posterior)
+    def ours():
+        fits = {kind: Model(kind()).fit(d.X, d.y) for kind in (Matern52, Linear)}
+        return gpframe.compare(fits).score.max() / n
 
-    return lambda: Model(Matern52()).fit(d.X, d.y).loo().log_density(d.y), theirs, None
+    def theirs():
+        from GPy import kern
+
+        (X,), scores = peers.standardised(d.X), []
+        for kernel in None, kern.Linear(4) + kern.Bias(4):
+            fit = peers.gpy(X, d.y, kernel)
+            arguments = fit.kern, fit.X, fit.Y, fit.likelihood, fit.posterior
+            scores.append(fit.inference_method.LOO(*arguments).mean())
+        return max(scores)
+
+    return ours, theirs, None
 
 
 @task((60, 300), "scikit-learn", LOG_LOSS)

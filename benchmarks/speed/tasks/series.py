@@ -8,9 +8,10 @@ import pandas as pd
 import peers
 from task import LOG_LOSS, RMSE, clock, rmse, task
 
-from gpframe import Model
+from gpframe import Learned, Model
 from gpframe.kernels import Matern12, Matern32, Matern52, Oscillator, Periodic, Trend
 from gpframe.likelihoods import Gaussian
+from gpframe.means import ParametricMean
 
 STEPS = 20
 
@@ -24,7 +25,7 @@ def long_series(n, rng):
     def theirs():
         from celerite2.terms import Matern32Term
 
-        fitted = peers.celerite(lambda a, b: Matern32Term(sigma=a, rho=b), [1, 10], d.X, d.y)
+        fitted, _ = peers.celerite(lambda a, b: Matern32Term(sigma=a, rho=b), [1, 10], d.X, d.y)
         return fitted.predict(d.y, d.new)
 
     return lambda: Model(Matern32()).fit(d.X, d.y).latent(d.new).mean, theirs, d.truth
@@ -42,10 +43,40 @@ def oscillation(n, rng):
 
         power = np.abs(np.fft.rfft(np.interp(np.arange(n), d.X, d.y)))[1:]
         start = [1, n / (1 + power.argmax()), 5]
-        fitted = peers.celerite(lambda a, b, c: SHOTerm(sigma=a, rho=b, Q=c), start, d.X, d.y)
+        fitted, _ = peers.celerite(lambda a, b, c: SHOTerm(sigma=a, rho=b, Q=c), start, d.X, d.y)
         return fitted.predict(d.y, d.new)
 
     return lambda: Model(Oscillator()).fit(d.X, d.y).latent(d.new).mean, theirs, d.truth
+
+
+@task((500, 50_000), "celerite2")
+def pulse(n, rng):
+    """A pulse's shape under correlated noise, by `ParametricMean`."""
+
+    def shape(t, level, height, centre, width):  # the last two are shares of the series' length
+        return level + height * np.exp(-0.5 * ((np.ravel(t) / n - centre) / width) ** 2)
+
+    truth = rng.normal(), rng.uniform(3, 6), rng.uniform(0.4, 0.6), rng.uniform(0.05, 0.1)
+    corner, guess = 3 / rng.uniform(3, 8) ** 2, [0, 2, 0.5, 0.1]
+    t, f = inputs.series(n, rng, lambda w: (corner + w**2) ** -2)
+    d = inputs.noisy(t, shape(t, *truth) + f, rng)
+
+    def ours():
+        starts = dict(zip(("level", "height", "centre", "width"), map(Learned, guess), strict=True))
+        posterior = Model(Matern32(), mean=ParametricMean(shape, **starts)).fit(d.X, d.y)
+        return shape(d.new, *(posterior.parameters[f"mean.{name}"] for name in starts))
+
+    def theirs():
+        from celerite2.terms import Matern32Term
+        from scipy.optimize import curve_fit
+
+        def term(sigma, rho):
+            return Matern32Term(sigma=sigma, rho=rho)
+
+        rough = curve_fit(shape, d.X, d.y, guess)[0].tolist()
+        return shape(d.new, *peers.celerite(term, [1, 10], d.X, d.y, shape, rough)[1])
+
+    return ours, theirs, shape(d.new, *truth)
 
 
 def expected_rmse(band, future):
