@@ -1,6 +1,5 @@
 """Sobol's indices: the shares of f's variance over a region that each input accounts for."""
 
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,18 +42,17 @@ def sobol(
     width = len(box.lower)
     A, B = np.hsplit(qmc.Sobol(2 * width, rng=generator).random(POINTS), 2)
     mixed = (np.where(np.arange(width) == index, B, A) for index in box.varied)
-    means, few = [], []
-    for rows in map(box.rows, chain([A, B], mixed)):
-        means.append(posterior.latent(Encoded(rows)).mean)
-        few.append(rows[:FEW_POINTS])
-    draws = posterior.functions(DRAWS, generator)(Encoded(np.vstack(few)))
-    terms = _terms(np.array(means))
+    designs = [box.rows(unit) for unit in (A, B, *mixed)]
+    means = posterior.latent(Encoded(np.vstack(designs))).mean
+    few = Encoded(np.vstack([rows[:FEW_POINTS] for rows in designs]))
+    draws = np.array(np.hsplit(posterior.functions(DRAWS, generator)(few), len(designs)))
+    terms = _terms(means.reshape(len(designs), POINTS))
     estimate = _indices(terms.sum(axis=-1, keepdims=True))
     resampled = _indices(terms @ generator.exponential(size=(POINTS, DRAWS)))
-    drawn = _indices(_terms(np.array(np.hsplit(draws, len(few)))).sum(axis=-1))
+    drawn = _indices(_terms(draws).sum(axis=-1))
     baseline = _indices(terms[:, :FEW_POINTS].sum(axis=-1, keepdims=True))
     reach = np.quantile(np.abs(resampled - estimate + drawn - baseline), level, axis=-1)
-    table = {}
+    table: dict[str, Array] = {}
     for name, centre, half in zip(("first", "total"), estimate[..., 0], reach, strict=True):
         table |= {name: centre, f"{name}_lower": centre - half, f"{name}_upper": centre + half}
     labels = pd.Index([box.schema.columns[index].label for index in box.varied], name="column")

@@ -164,9 +164,8 @@ def _bands(
     is_noisy = getattr(outcome.likelihood, "noise_sd", None) != 0 and not outcome.known
     if known is not None and (known or is_noisy) and not section.by and not outcome.is_binary:
         new = outcome.posterior.predictive(Encoded(section.rows), **known)
-        ends = per_unit(np.array(new.interval(level)), known)
-        text = f"{100 * level:g}% predictive"
-        marks.band(ax, axis, ends, text, color=style.PALE_BLUE, zorder=0.5)
+        wide, text = per_unit(np.array(new.interval(level)), known), f"{100 * level:g}% predictive"
+        marks.band(ax, axis, wide, text, color=style.PALE_BLUE, zorder=0.5)
     section.label(ax)
     style.label_numbers(ax.yaxis, outcome.name)
     if data and outcome.is_binary:  # its rows are ticks already
