@@ -5,6 +5,7 @@ for 1969 to 1988 that are `Births` in the R package mosaicData.
 """
 
 import argparse
+import csv
 from datetime import timedelta
 from pathlib import Path
 
@@ -24,12 +25,24 @@ parser.add_argument("--drift", action="store_true", help="let the weekly pattern
 arguments = parser.parse_args()
 Path("figures").mkdir(exist_ok=True)
 
+
+def read_births(path):
+    table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", dtype=str)
+    table = table.rename(columns=lambda name: name.strip().lower()).dropna(how="all")
+    if not {"date", "births"} <= set(table) or table.empty:
+        raise ValueError(f"it needs rows under the columns date and births, but has {list(table)}")
+    dates = pd.to_datetime(table.date.str.strip(), format="ISO8601", errors="coerce")
+    births = pd.to_numeric(table.births, errors="coerce")
+    if (bad := table[dates.isna() | (births % 1 != 0)]).size:
+        raise ValueError(f"a row must be like 1969-01-31,8486, but one is {bad.iloc[0].tolist()}")
+    return pd.DataFrame({"date": dates, "births": births})
+
+
+try:
+    table = read_births(arguments.path)
+except (OSError, ValueError, csv.Error) as error:
+    parser.error(f"{arguments.path}: {error}")
 year, week = timedelta(days=365.25), timedelta(weeks=1)
-table = pd.read_csv(
-    arguments.path, skipinitialspace=True, parse_dates=["date"], date_format="ISO8601"
-)
-if table.date.dtype.kind != "M" or table.date.isna().any() or "births" not in table:
-    parser.error("every row needs a date, written as 1969-01-31, and a number of births")
 last = table.date.max()
 recent = table[table.date > last - arguments.years * year]
 past, future = recent[recent.date <= last - 13 * week], recent[recent.date > last - 13 * week]
@@ -47,7 +60,7 @@ model = Model(
 posterior = model.fit(past.date, past.births)
 print(posterior)
 
-plots.parts(posterior)
+plots.parts(posterior, data=False)  # the holidays' residuals would dwarf the trend
 plt.savefig("figures/births_parts.png")
 
 posterior.save("figures/births.gpframe")

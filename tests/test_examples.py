@@ -190,6 +190,13 @@ def test_births(run, tmp_path):
         assert np.std(example.posterior.latent(days, part=name).mean - truth) < 30
 
 
+def test_births_refuses_a_point_that_may_separate_thousands(run, tmp_path, capsys):
+    (tmp_path / "days.csv").write_text("Date;Births\n1969-01-01;8.486\n")
+    with pytest.raises(SystemExit):
+        run("births", "days.csv")
+    assert "but one is ['1969-01-01', '8.486']" in capsys.readouterr().err
+
+
 def test_classification(run, monkeypatch):
     monkeypatch.setattr(MCMC.__init__, "__defaults__", (400, 200, 4))  # two fifths of the draws
     example = run("classification", figures=5)
