@@ -70,11 +70,7 @@ def parts(
     outcome = Outcome(posterior)
     inputs, given = outcome.inputs, outcome.inputs.given(at)
     names = posterior.latents if outcome.likelihood.is_relative else posterior.parts
-    terms, views, wanted = (
-        [_Term(outcome, name, centred) for name in names],
-        [],
-        inputs.locate(along),
-    )
+    terms, wanted, views = [_Term(outcome, n, centred) for n in names], inputs.locate(along), []
     for term in terms:
         numbers = [[j] for j in term.reads if j in inputs.numbers and j not in given]
         each = numbers if len(numbers) != 2 or term.groups else []
@@ -163,12 +159,11 @@ class _View:
             others, groups = ([j for j in some if j != place] for some in (term.reads, groups))
             split = groups if groups and by is None else split_by(inputs, by, given, others)
             axis = Axis.of(inputs, place, grid)
+            self.section = Section(inputs, [axis], given, split)
             if grid is None and isinstance(term.kernel, Periodic) and len(term.reads) == 1:
                 last, period = inputs.X[:, place].max(), np.ravel(term.kernel.period)[0]
                 self.cycles = np.linspace(max(last - 2 * period, axis.grid[0]), last, 200)
-            self.section = Section(inputs, [axis], given, split)
-            if self.cycles is not None:
-                self.section.axes = [replace(axis, grid=self.cycles)]
+                self.section.axes = [replace(axis, grid=self.cycles)]  # all the rows stay drawn
 
     def draw(self, ax: Axes, level: float, data: bool, legend: bool) -> Axes:
         term, section = self.term, self.section
