@@ -21,6 +21,7 @@ from gpframe import Model
 from gpframe.foundation import parallel
 from gpframe.foundation.parallel import in_threads, one_thread, share, thread_count
 from gpframe.kernels import Matern52
+from gpframe.likelihoods import Gaussian, Poisson
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks")
 
@@ -108,6 +109,16 @@ def test_a_large_problem_gives_the_same_bits_in_any_threads_and_never_uses_blass
     with threadpool_limits(1):
         assert_array_equal(shared, np.hstack(objective.value_and_gradient(objective.start)))
     assert set(allowed) == {1}
+
+
+@pytest.mark.parametrize("likelihood", [Gaussian(), Poisson()])
+def test_an_averaged_fit_is_the_same_in_any_threads(likelihood):
+    rng = np.random.default_rng(0)
+    X = rng.random((310, 2))
+    y, model = rng.poisson(np.exp(1 + np.sin(5 * X[:, 0]))), Model(Matern52(), likelihood)
+    shared = model.fit(X, y).summary()
+    with threadpool_limits(1):
+        assert_array_equal(shared, model.fit(X, y).summary())
 
 
 class OtherThread:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.memory import how_many_fit
-from gpframe.foundation.parallel import in_threads, one_thread
+from gpframe.foundation.parallel import configured_workers, in_threads, one_thread
 from gpframe.inference.latent.base import NOTHING, TIGHT, Evaluation, Marginalised
 from gpframe.inference.problem import Problem
 from gpframe.parameters import Role
@@ -127,7 +127,8 @@ class Objective:
         Every copy begins at the present state, so the results do not depend on the threads.
         """
         plan = self.problem.plan
-        most = how_many_fit(4 * plan.footprint) if plan.seconds >= THREADS_FROM else 1
+        threaded = plan.seconds >= THREADS_FROM and not configured_workers()  # solvers use those
+        most = how_many_fit(4 * plan.footprint) if threaded else 1
         return in_threads(lambda item: compute(copy.copy(self), item), items, most)
 
     def _read(self, vector: Any) -> Array:
