@@ -129,10 +129,8 @@ class Model(Specification):
     def solve(self, problem: Problem, rng: Seed) -> "Posterior[Self]":
         """The posterior of a problem that `read` or `tie` made."""
         inference, generator = self._inference_for(problem), np.random.default_rng(rng)
-        learned, is_exact = (
-            len(problem.layout.integrating().learned),
-            problem.likelihood.is_gaussian,
-        )
+        learned = len(problem.layout.integrating().learned)
+        is_exact = problem.likelihood.is_gaussian
         if notice := long_fit_notice(problem.plan, problem.kernel, learned, is_exact):
             warn_user(notice)
         with one_thread:

@@ -9,6 +9,11 @@ import numpy as np
 from gpframe.foundation.linalg import Array, read_only
 
 
+def golden(count: int) -> Array:
+    """Multiples of the golden ratio, modulo 1. They keep step with no pattern in a row order."""
+    return np.arange(count) * (5**0.5 - 1) / 2 % 1
+
+
 @lru_cache(maxsize=32)
 def halton(count: int, dimensions: int) -> Array:
     """The first `count` points of Halton's sequence, with its digits scrambled (Owen, 2017).

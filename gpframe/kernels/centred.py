@@ -8,6 +8,7 @@ import numpy as np
 
 from gpframe.data import Key
 from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.sequences import golden
 from gpframe.kernels.algebra import Kernel, Product
 from gpframe.kernels.base import Covariance, PullBack
 from gpframe.kernels.pairs import Grid, Pairs
@@ -51,8 +52,8 @@ class Average:
             means = x[0] + np.bincount(places, x - x[0]) / counts
             return cls(np.tile(means[:, None], own.shape[1]), counts / len(x))
         if len(own) > most:
-            spread = np.arange(most) * (5**0.5 - 1) / 2 % 1
-            own = own[np.lexsort(own.T)[((np.arange(most) + spread) * len(own) / most).astype(int)]]
+            ranks = (np.arange(most) + golden(most)) * len(own) / most
+            own = own[np.lexsort(own.T)[ranks.astype(int)]]
         return cls(own, np.full(len(own), 1 / len(own)))
 
     def rows(self, kernel: Kernel, width: int) -> Array:

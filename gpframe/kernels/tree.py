@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Self
 
+from gpframe.foundation.linalg import Array
 from gpframe.kernels.base import Covariance
 from gpframe.parameters.layout import Slot
 
@@ -59,6 +60,14 @@ class Tree(Covariance):
     def leaves(self, group: str = "") -> Iterator[tuple[Any, str]]:
         """The elementary kernels, each with the name of the sum or product that it lies in."""
         yield self, group
+
+    def with_own_values(self, values: Array) -> Array:
+        """A copy of the model's values, with its unknown parameters as it is bound to them."""
+        values = values.copy()
+        for leaf, _ in self.leaves():
+            for name, slot in leaf.free.items():
+                values[slot] = getattr(leaf, name)
+        return values
 
     def free_slots(self) -> list[Slot]:
         """Once it is resolved, where its unknown parameters lie among the model's values."""

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.sequences import golden
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
 from gpframe.plots.section import MOST_CURVES, Axis, Section
 from gpframe.plots.style import Axes
 
 SIDES = {0: ("o", ""), 1: ("^", "lies above"), -1: ("v", "lies below")}  # of a censored row
-GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over (0, 1)
 RUG_PLACES = 2000  # the most ticks in a rug, since closer ones would look like one
 
 
@@ -77,7 +77,7 @@ def points(
     x = section.points[0] if x is None else x
     dots, member, count = style.data_dots(len(y)), section.member[on], len(section.levels)
     if axis.discrete:
-        jitter = 0.4 * (np.arange(len(y)) * GOLDEN % 1 - 0.5)
+        jitter = 0.4 * (golden(len(y)) - 0.5)
         x, dots["alpha"] = x + _dodge(member, count) + jitter / count, 0.3
     if outcome.is_binary and label == "data" and not axis.discrete:
         y = y + (2 * y - 1) * 0.04 * member * (count <= MOST_CURVES)  # a row of ticks per level

@@ -284,11 +284,8 @@ class DenseSolution(Solution):
 
     def with_more_rows(self, plan: Plan, noise: Array, targets: Array) -> Solution:
         """O(n²) a row: U gains the columns U⁻ᵀ k, and the factor of what they leave unexplained."""
-        other, old, device = (
-            plan.solve(self.kernel, noise, targets),
-            self.cholesky.U,
-            self.plan.device,
-        )
+        other = plan.solve(self.kernel, noise, targets)
+        old, device = self.cholesky.U, self.plan.device
         if isinstance(other, DenseSolution) and len(noise) > (size := len(old)):
             more = DensePlan(plan.solver, plan.X[size:], keeps_pairs=False)
             border = device.whiten(old, self.plan.cross(self.kernel, more.X, VALUE))

@@ -65,11 +65,7 @@ class SlopePlan(DensePlan):
     def pull_back(self, kernel: Kernel, G: Array, size: int, kept: Kept | None) -> Array:
         """By central differences, since the kernel's third derivatives are not written out."""
         layout, gradient = self.layout, np.zeros(size)
-        values = layout.start_values.copy()
-        for leaf, _ in kernel.leaves():
-            for name, slot in leaf.free.items():
-                values[slot] = getattr(leaf, name)
-        vector = layout.vector(values)
+        vector = layout.vector(kernel.with_own_values(layout.start_values))
         steps = np.diag(STEP * layout.units_at(vector))
         count, among = len(self.points), np.zeros((len(self.along) * len(self.sloped)) ** 2)
         among[self.among], with_values = G[count:, count:], G[:count].T.copy()

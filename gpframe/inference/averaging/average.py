@@ -46,22 +46,26 @@ POOR_WEIGHTS = (
 
 
 def fit(latent: Marginalised) -> Fit:
-    objective = Objective(latent, bayesian=True)
-    records = {"searched": np.array(len(latent.problem.data))}
+    objective, problem = Objective(latent, bayesian=True), latent.problem
     if not objective.layout.learned:  # there are just the mean's coefficients
         return _coefficients_alone(latent, latent.evaluate(objective.layout.start_values))
     objective, peaks = modes(objective, ROUGH)
-    size = len(objective.layout.learned)
-    most = 1 if size > MANY else MOST_MODES
+    most = 1 if len(objective.layout.learned) > MANY else MOST_MODES
     peaks = [peak for peak in peaks[:most] if peak.value > peaks[0].value - NEGLIGIBLE]
-    objective = objective.to_within(CURVATURE_ACCURACY[len(latent.problem.distinct) > COSTLY_ROWS])
+    objective = objective.to_within(CURVATURE_ACCURACY[len(problem.distinct) > COSTLY_ROWS])
     target = PosteriorTarget(objective, peaks)
     evaluator = Evaluator(objective, objective.state)
-    target.objective, space, wanted = evaluator.objective, target.space, EFFECTIVE
-    plain = Coordinates(evaluator, space, target.modes)
-    rows, is_exact = len(objective.problem.plan.X), isinstance(latent, ExactLatent)
-    if is_exact and size > 6 and rows <= FEW_ROWS:
-        wanted *= 3
+    target.objective = evaluator.objective  # weights need less accuracy than the curvature did
+    sample, records = _weighted_points(target, evaluator)
+    return _result(evaluator, sample, records | {"searched": np.array(len(problem.data))})
+
+
+def _weighted_points(target: PosteriorTarget, evaluator: Evaluator) -> tuple[Sample, Records]:
+    """By the cheapest method that serves: sigma points, importance sampling, or tempering."""
+    latent, space = target.objective.latent, target.space
+    rows, size = len(latent.problem.plan.X), len(space.layout.learned)
+    is_exact, plain = isinstance(latent, ExactLatent), Coordinates(evaluator, space, target.modes)
+    wanted = EFFECTIVE * (3 if is_exact and size > 6 and rows <= FEW_ROWS else 1)
     if funnel := through_funnel(plain):  # the ends of the curve's intervals lie far up it
         wanted = 4 * EFFECTIVE if rows <= CHEAP_ROWS else EFFECTIVE // 2
     elif rows > (CHEAP_ROWS if is_exact else CHEAP_ITERATED):
@@ -70,17 +74,16 @@ def fit(latent: Marginalised) -> Fit:
         sensitivity = divergence(sample.found.means, sample.found.variances, nominal)
         if sensitivity < (SMALL if sample.effective * (nominal @ nominal) > 1 / 3 else TINY):
             draws = space.layout.values(normal_draws(space, heavy, sample, nominal))
-            return _result(evaluator, sample, records | {"normal": latent.in_effect(draws)})
+            return sample, {"normal": latent.in_effect(draws)}
         wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
     if size <= MOST_WEIGHTED:
         coordinates = funnel or coordinates_for(evaluator, space, target.modes)
         sample = importance_sample(coordinates, wanted, thorough=rows <= FEW_ROWS)
         if sample.effective >= wanted:
-            return _result(evaluator, sample, records)
-    sample, arrived = tempered_sample(
-        target, plain, 16 if size > MANY else max(16, round(0.6 * wanted))
-    )
-    return _result(evaluator, sample, records | {"reliable": np.array(arrived)})
+            return sample, {}
+    count = 16 if size > MANY else max(16, round(0.6 * wanted))
+    sample, arrived = tempered_sample(target, plain, count)
+    return sample, {"reliable": np.array(arrived)}
 
 
 def update(old: Fit, latent: Marginalised) -> Fit:
@@ -174,10 +177,8 @@ def at_every_point(fit: Fit) -> WeightedGPs:
     (values, weights, _), gps = fit.points, fit.gps
     if len(values) == 1 or not isinstance(gps.latent, Marginalised):
         return gps
-    evaluator, kept = (
-        Evaluator(Objective(gps.latent, bayesian=True), gps.states[0]),
-        weights > 1e-12,
-    )
+    evaluator = Evaluator(Objective(gps.latent, bayesian=True), gps.states[0])
+    kept = weights > 1e-12
     return WeightedGPs(gps.latent, values[kept], weights[kept], evaluator.states(values[kept]))
 
 

@@ -62,10 +62,8 @@ def importance_sample(coordinates: Coordinates, wanted: float, thorough: bool) -
         is_precise = sample.weights**2 @ influence < ERROR / wanted
         if sample.effective >= wanted and (is_precise or (done > 1 and not thorough)):
             break
-        log_target, usable = (
-            found.log_density + jacobian + np.log1p(4 * influence) / 2,
-            sample.weights > 0,
-        )
+        log_target = found.log_density + jacobian + np.log1p(4 * influence) / 2
+        usable = sample.weights > 0
         given = positions[usable], log_target[usable], log_proposal[usable]
         proposals.append(proposals[-1].refit(*given))
         more = proposals[-1].transform(uniform[done])

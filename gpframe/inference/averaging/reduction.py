@@ -52,11 +52,9 @@ def reduce(
         if chosen and (error < (TOLERANCE / (1 + thorough)) ** 2 or gain[best] <= 0):
             break
         row[:] = (gram[best] - factor[:, best] @ factor) / unexplained[best] ** 0.5
-        error, rest, unexplained = (
-            error - gain[best] ** 2,
-            rest - gain[best] * row,
-            unexplained - row**2,
-        )
+        error -= gain[best] ** 2
+        rest -= gain[best] * row
+        unexplained -= row**2
         chosen.append(best)
         gains.append(gain[best])
     shares = nnls(factor[: len(chosen), chosen], gains)[0]

@@ -30,10 +30,8 @@ def tempered_sample(
     points, power, log_mass = _Points(target, count), 0.0, 0.0
     for _ in range(MOST_STEPS):
         step = _longest_step(ratios := points.log_ratios(), 1 - power)
-        power, log_mass = (
-            power + step,
-            log_mass + special.logsumexp(step * ratios) - math.log(count),
-        )
+        power += step
+        log_mass += special.logsumexp(step * ratios) - math.log(count)
         points.resample(special.softmax(step * ratios))
         points.move(power)
         if arrived := power > 1 - 1e-9:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.foundation.sequences import halton
+from gpframe.foundation.sequences import golden, halton
 from gpframe.parameters import spread_of
 from gpframe.parameters.layout import Layout
 
@@ -43,8 +43,7 @@ def screening_subsets(X: Array, counts: Sequence[int]) -> Iterator[Array]:
     """For each count, a mask of rows that show every scale: half scattered, half in clusters."""
     if not counts:
         return
-    steps = np.arange(len(X)) * (5**0.5 - 1) / 2 % 1
-    order = np.lexsort(X.T)[np.argsort(steps)]  # so the order of the rows has no effect
+    order = np.lexsort(X.T)[np.argsort(golden(len(X)))]  # so the order of the rows has no effect
     centres = order[: 4 if X.shape[1] <= FEW_COLUMNS else 0]
     scaled = X / [spread_of(column) for column in X[order[:2000]].T]
     distances = [

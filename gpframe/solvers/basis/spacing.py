@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.foundation.sequences import golden
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.basis.axes import Levels, cubic
@@ -76,9 +77,8 @@ def _spectrum(kernel: Kernel, term: Term, depth: int, nugget: float) -> Array:
 
 
 def _spread(size: int, count: int) -> Array:
-    """Rows from all over, which keep step with no pattern in their order."""
-    steps = np.arange(count) * (5**0.5 - 1) / 2 % 1
-    return np.unique((steps * size).astype(int)) if size > count else np.arange(size)
+    """Rows from all over."""
+    return np.unique((golden(count) * size).astype(int)) if size > count else np.arange(size)
 
 
 def _errors(kernel: Kernel, term: Term, probes: Array) -> Array:

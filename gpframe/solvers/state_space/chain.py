@@ -8,6 +8,7 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
+from gpframe.kernels.centred import columns_of
 from gpframe.kernels.elementary import STEP
 from gpframe.kernels.markov import (
     Markov,
@@ -110,7 +111,7 @@ class Chain:
 
 def input_columns(kernel: Any) -> list[int]:
     """The encoded columns that a resolved kernel reads."""
-    return sorted({column for leaf, _ in kernel.leaves() for column in leaf.active})
+    return sorted(set(columns_of(kernel)))
 
 
 def has_states(kernel: Kernel, rows: int) -> bool:
@@ -130,10 +131,8 @@ def _flat(stacks: list[Markov]) -> Array:
 
 def _nudged(term: Kernel, entries: int) -> Iterator[tuple[Any, list[Kernel]]]:
     """Each learned slot, and the term with it a step up and a step down."""
-    values = np.zeros(entries)
+    values = term.with_own_values(np.zeros(entries))
     free = [(leaf, name, slot) for leaf, _ in term.leaves() for name, slot in leaf.free.items()]
-    for leaf, name, slot in free:
-        values[slot] = getattr(leaf, name)
     for leaf, name, slot in free:
         moved = np.array([values, values])
         moved[:, slot] = [getattr(one, name) for one in leaf.nudged(name, STEP)]
