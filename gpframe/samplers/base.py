@@ -25,6 +25,10 @@ class Walker(Chain):
         """Put the chain at a position, under a target that another move may have changed."""
         self.target, self.position, self.lp = target, position, target.value(position)
 
+    def resume(self, position: Array, lp: float) -> None:
+        """Go on from where another move has left the chain, whose log density is known."""
+        self.position, self.lp = position, lp
+
     def record(self, **statistics: Any) -> dict[str, Any]:
         further = self.target.record(self.position, self.lp, self.rng)
         return {"position": self.position, "lp": float(self.lp), **statistics, **further}

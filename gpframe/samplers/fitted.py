@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.parallel import in_threads
 from gpframe.samplers.base import Sampler, Walker
 from gpframe.samplers.driver import Draws
 from gpframe.samplers.proposal import StudentMixture
@@ -21,6 +22,7 @@ FLANK_SHARE, PRIOR_SHARE = 0.15, 0.1
 # Local steps for each draw, where independent proposals would take this many draws to succeed.
 LOCAL_STEPS = ((50, 36), (12, 12), (3, 4))
 WARMING_STEPS = ((50, 4),)  # enough to leave the start, since the fit learns nothing from them
+MOST_WARMING_TRIES = 6  # more would cost the refits more than they gain
 ANGLES = (0.15, 0.9)  # of a local step, where π / 2 would make it independent
 
 
@@ -46,26 +48,51 @@ class FittedProposal(Sampler):
 
     def retune(self, walkers: Sequence[Any], window: Draws, last: bool) -> None:
         first = walkers[0]  # which keeps the fit, and the points that all have tried
-        mixture, level, history = first.mixture, first.level, first.history
-        history.append((mixture, np.vstack([walker.tried() for walker in walkers])))
-        rows = np.vstack([rows for _, rows in history])
-        rows = rows[np.isfinite(rows[:, 0])]
+        mixture, level, tried = first.mixture, first.level, first.tried
         if last:  # this window was for finding how often the final mixture is accepted
-            history.clear()
-        elif len(rows) > 5 * rows.shape[1]:
-            # Weighting by all the proposals so far, not each point's own, keeps weights modest.
-            log_target, points = rows[:, 0], rows[:, 1:]
-            sources = [q.log_density(points) + math.log(len(own)) for q, own in history]
-            source = special.logsumexp(sources, axis=0)
-            first.fit = first.fit.refit(points, log_target, source)
-            mixture, level = (
-                _guarded(first.fit, first.target),
-                special.logsumexp(log_target - source),
-            )
+            first.tried = None
+        else:
+            new = [pair for walker in walkers for pair in walker.evaluated]
+            tried.add(mixture, *map(np.array, zip(*new, strict=True)))
+            if len(tried.points) > 5 * (mixture.size + 1):
+                first.fit = first.fit.refit(tried.points, tried.log_target, tried.log_source)
+                mixture = _guarded(first.fit, first.target)
+                level = special.logsumexp(tried.log_target - tried.log_source)
         # Among more parameters the weights are more uneven than the mean acceptance shows.
         tries = max(window["proposal_acceptance"].mean(), 0.1) ** -min(1 + mixture.size / 8, 3)
         for walker in walkers:
-            walker.adopt(mixture, level, tries)
+            walker.adopt(mixture, level, tries if last else min(tries, MOST_WARMING_TRIES))
+
+
+class _Tried:
+    """The possible points that warm-up has proposed.
+
+    Weighting each by all the proposals so far, not its own, keeps the weights modest. So
+    `log_source` is of the sum of the mixtures, each times the number of its points.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.points, self.log_target, self.log_source = (
+            np.zeros((0, size)),
+            np.zeros(0),
+            np.zeros(0),
+        )
+        self.sources: list[tuple[StudentMixture, int]] = []
+
+    def add(self, mixture: StudentMixture, points: Array, log_target: Array) -> None:
+        self.sources.append((mixture, len(points)))
+        points, log_target = (each[np.isfinite(log_target)] for each in (points, log_target))
+        old = np.logaddexp(self.log_source, _log_sum(self.sources[-1:], self.points))
+        self.log_source = np.append(old, _log_sum(self.sources, points))
+        self.points = np.vstack([self.points, points])
+        self.log_target = np.append(self.log_target, log_target)
+
+
+def _log_sum(sources: Sequence[tuple[StudentMixture, int]], points: Array) -> Array:
+    def at(some: slice) -> Array:
+        return np.logaddexp.reduce([q.log_density(points[some]) + math.log(n) for q, n in sources])
+
+    return np.hstack([np.zeros(0), *in_threads(at, chunks(len(points), 512))])
 
 
 def _guarded(fit: StudentMixture, target: Target) -> StudentMixture:
@@ -76,37 +103,38 @@ def _guarded(fit: StudentMixture, target: Target) -> StudentMixture:
 
 
 class FittedWalker(Walker):
-    log_weight: float  # of the present position: the target over the mixture
+    log_source: float  # the mixture's log density at the present position
 
     def __init__(self, target: Target, position: Array, rng: np.random.Generator) -> None:
         self.fit = StudentMixture.around(target.modes, target.prior)
         self.mixture, peak = self.fit.widened(FIRST_WIDENING), target.modes[0].centre
         super().__init__(target, position, rng)
-        self.history: list[tuple[StudentMixture, Array]] = []
+        self.tried, self.threaded = _Tried(len(position)), target.threaded
         level = target.value(peak) - self.mixture.log_density(peak[None])[0]
-        self.adopt(self.mixture, level, max(1, len(peak) // 2))
+        self.adopt(self.mixture, level, np.clip(len(peak) // 2, 1, MOST_WARMING_TRIES))
 
     def place(self, target: Target, position: Array) -> None:
         super().place(target, position)
-        self.log_weight = self.lp - float(self.mixture.log_density(position[None])[0])
+        self.log_source = float(self.mixture.log_density(position[None])[0])
+
+    def resume(self, position: Array, lp: float) -> None:
+        if position.tobytes() != self.position.tobytes():
+            self.log_source = float(self.mixture.log_density(position[None])[0])
+        super().resume(position, lp)
 
     def adopt(self, mixture: StudentMixture, level: float, tries: float) -> None:
         """`level` is the log of the mean weight, and `tries` the proposals for each draw."""
         self.mixture, self.level, self.next = mixture, level, BATCH
-        self.tries = min(int(tries + 0.25), self.target.most_tries)
-        self.log_weight = self.lp - float(mixture.log_density(self.position[None])[0])
-        self.evaluated: list[tuple[float, Array]] = []
-
-    def tried(self) -> Array:
-        """Each point that warm-up proposed from this mixture, after its log density."""
-        return np.column_stack(list(map(np.array, zip(*self.evaluated, strict=True))))
+        self.tries = int(np.clip(tries * self.target.effort + 0.25, 1, self.target.most_tries))
+        self.log_source = float(mixture.log_density(self.position[None])[0])
+        self.evaluated: list[tuple[Array, float]] = []
 
     def step(self, warming: bool) -> dict[str, Any]:
         accepted = sum(self._jump(warming) for _ in range(self.tries))
         for wait, count in WARMING_STEPS if warming else LOCAL_STEPS:
             # These steps neither start below the floor nor end there, so they keep the target.
             floor = self.level + math.log(wait * self.tries)
-            while count and self.log_weight > floor:
+            while count and self.lp - self.log_source > floor:
                 count -= self._wander(min(count, AHEAD), floor)
         return self.record(proposal_acceptance=accepted / self.tries)
 
@@ -116,7 +144,7 @@ class FittedWalker(Walker):
         proposal, self.next = self.proposals[self.next], self.next + 1
         lp, accepted = self._try(*proposal)
         if warming:
-            self.evaluated.append((float(lp), proposal[0]))
+            self.evaluated.append((proposal[0], float(lp)))
         return accepted
 
     def _wander(self, count: int, floor: float) -> int:
@@ -134,6 +162,6 @@ class FittedWalker(Walker):
         self, point: Array, row: Any, log_source: float, slack: float, floor: float = -np.inf
     ) -> tuple[float, bool]:
         lp = self.target.value_prepared(row)
-        if accepted := lp - log_source > max(self.log_weight - slack, floor):
-            self.position, self.lp, self.log_weight = point, lp, lp - log_source
+        if accepted := lp - log_source > max(self.lp - self.log_source - slack, floor):
+            self.position, self.lp, self.log_source = point, lp, log_source
         return lp, accepted

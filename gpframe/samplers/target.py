@@ -23,6 +23,8 @@ class Target(ABC):
 
     has_gradient = False
     most_tries = 8  # independent proposals that are worth making for one draw
+    effort = 1.0  # the share to make of those that would leave a draw nearly independent
+    threaded = False  # whether `prepare` does most of the work, and releases the GIL
     modes: Sequence[Mode] = ()  # what is known of its shape, the heaviest first
     prior: Mode | None = None  # a guess at the prior, if it is a posterior
 

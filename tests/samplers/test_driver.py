@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from gpframe import Model
 from gpframe.foundation import progress
 from gpframe.inference import MCMC, weighted
+from gpframe.inference.mcmc import latent
 from gpframe.kernels import Matern52
 from gpframe.likelihoods import Gaussian, Poisson
 from gpframe.samplers import NUTS, FittedProposal, SamplingWarning, Slice, driver
@@ -60,6 +61,7 @@ def test_a_dask_cluster_runs_the_chains_and_gives_the_same_draws():
 def test_chains_and_predictions_in_threads_give_the_same_draws(monkeypatch, likelihood):
     monkeypatch.setattr(driver, "THREADS_FROM", 0)
     monkeypatch.setattr(weighted, "THREADS_FROM", 0)
+    monkeypatch.setattr(latent, "LOCKSTEP_UP_TO", 0)
     x, found = np.linspace(0, 3, 15), []
     for threads in (1, 3):
         with threadpool_limits(threads):

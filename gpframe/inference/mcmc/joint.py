@@ -1,17 +1,23 @@
-"""A chain over the latent values and the parameters together."""
+"""Chains over the latent values and the parameters together."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from gpframe.foundation.linalg import Array
-from gpframe.inference.mcmc.whitening import Roots, Whitened, by_row, log_likelihood
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.inference.mcmc.whitening import (
+    Lockstep,
+    Whitened,
+    Whitening,
+    by_row,
+    log_likelihood,
+    stacked_likelihood,
+)
 from gpframe.inference.problem import Problem
 from gpframe.inference.space import Space
-from gpframe.inference.target import PriorTarget
+from gpframe.inference.target import Noted, PriorTarget
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Chain, Draws
 from gpframe.samplers.split import SplitWalker
@@ -22,186 +28,190 @@ MOST_KICKS = 64
 ACCEPTANCE = 0.95  # high, since one step size must serve at every value of the parameters
 STUCK = 0.8  # the autocorrelation of the parameters above which a second kind of move is added
 SEPARABLE = -0.85  # sites that weaken faster than this with the amplitude call for that move too
-
-
-class Growth(NamedTuple):
-    """How sites change with the size of f: as these powers of its ratio to `size`.
-
-    Where classes are separable the data fix only the sign of f, so the posterior grows with the
-    amplitude, and the walls around it get steeper in proportion.
-    """
-
-    size: float
-    precision: float
-    shift: float
-
-
-def size_of_f(problem: Problem, values: Array) -> float:
-    return math.sqrt(problem.kernel.bind(values).variance(problem.distinct).mean())
+BRANCHES = 32  # draws of the parameters under which f moves on in lockstep, if the rows are few
 
 
 @dataclass(frozen=True)
 class Setting:
     """What all the chains share."""
 
-    problem: Problem
     space: Space
-    roots: Roots
     modes: Sequence[Mode]
     sampler: Sampler
     latent_sampler: Sampler | None
-    growth: Growth | None = None
-
-    def whitened(self, sites: Array, values: Array) -> Whitened:
-        if self.growth is None:
-            return Whitened(self.problem, self.roots, sites, values)
-        size, *powers = self.growth
-        precision, shift = (size_of_f(self.problem, values) / size) ** np.array(powers)
-        scaled = np.array([precision * sites[0], shift * sites[1]])
-        return Whitened(self.problem, self.roots, scaled, values, stiffness=precision**-0.5)
 
 
 class GivenZ(PriorTarget):
     """The parameters' posterior given z. It is scaled to estimate their marginal posterior.
 
-    That leaves each move exact, and lets a sampler learn from its proposals across moves of z.
+    That leaves each move exact, and lets a sampler learn from its proposals across moves of z. The
+    factors do not depend on z, so on few rows `prepare` finds them ahead, for many points at once.
     """
 
-    has_gradient, most_tries = False, 2  # each costs two factorisations, and z stays as it is
+    has_gradient, most_tries = False, 3  # more gain little, since z stays as it is
 
-    def __init__(self, setting: Setting, sites: Array, here: Whitened, z: Array) -> None:
+    def __init__(self, setting: Setting, whitening: Whitening, z: Array) -> None:
         super().__init__(setting.space)
-        self.setting, self.sites, self.z, self.modes = setting, sites, z, setting.modes
-        self.here = here
-        self.offset = -0.5 * float(z @ z)  # leaves an importance-sampling estimate of the evidence
+        self.whitening, self.z, self.modes = whitening, z, setting.modes
+        self.effort = 1.0 if whitening.roots.stacks else 0.6  # then the factors are all the cost
 
-    def evidence(self, values: Array) -> tuple[float, Whitened]:
-        there = self.here
-        if (np.abs(there.values - values) > 1e-14 * np.abs(values)).any():
-            there = self.setting.whitened(self.sites, values)
-        return there.joint(self.z) - self.offset, there
+    def prepare(self, points: Array) -> Any:
+        rows = self.space.prepare(points)
+        return _whitened(self.whitening, rows) if self.whitening.roots.stacks else rows
 
-
-class GivenV(PriorTarget):
-    """The parameters' posterior given v. It is wide where the data only bound f from one side."""
-
-    has_gradient = False
-
-    def __init__(self, setting: Setting, v: Array) -> None:
-        super().__init__(setting.space)
-        self.problem, self.roots, self.v = setting.problem, setting.roots, v
-
-    def evidence(self, values: Array) -> tuple[float, None]:
-        problem = self.problem
-        f = self.roots.trend(values) + self.roots.at(values) @ self.v
-        return float(log_likelihood(problem, problem.likelihood.bind(values), f)), None
+    def value_prepared(self, row: Any) -> float:
+        there = row if isinstance(row, Whitened) else _whitened(self.whitening, row[None])[0]
+        if there.log_scale == -np.inf:
+            return -np.inf
+        if (lp := there.log_scale + there.remainder(self.z)) < np.inf:
+            return Noted.of(lp, there)
+        return self.checked(lp, self.space.position(self.space.layout.vector(there.values)))
 
 
-class JointChain(Chain):
-    """Moves z given the parameters, then the parameters given z; and, if need be, given v."""
+def _whitened(whitening: Whitening, rows: Array) -> list[Whitened]:
+    return whitening.at(_harmless(whitening.roots.problem, rows), rows[:, 0])
 
-    def __init__(self, setting: Setting, sites: Array, position: Array, rng: np.random.Generator):
-        self.setting, self.sites, self.rng = setting, sites, rng
-        self.here = self._whitened(position)
-        z = first_z(self.here, rng)
+
+def _harmless(problem: Problem, rows: Array) -> Array:
+    """The values in prepared rows, with a stand-in for any that the prior rules out."""
+    return np.where(rows[:, :1] == -np.inf, problem.layout.start_values, rows[:, 1:])
+
+
+class JointChains(Chain):
+    """Moves z given the parameters, then the parameters given z; and, if need be, given v.
+
+    There is a chain for each position. They move in lockstep, which shares the cost of Python's
+    calls. Under a `latent_sampler` there is just one.
+    """
+
+    def __init__(
+        self,
+        setting: Setting,
+        whitening: Whitening,
+        positions: Sequence[Array],
+        streams: Sequence[np.random.Generator],
+    ) -> None:
+        self.setting, self.whitening, self.rng = setting, whitening, streams[0]
+        self.positions, self.rows = np.array(positions), len(positions)
+        self.here = Lockstep(_whitened(whitening, setting.space.prepare(self.positions)))
+        self.z = np.array(list(map(Whitened.first_z, self.here.each, streams)))
         if setting.latent_sampler:
-            self.latent: Any = setting.latent_sampler.walker(self.here, z, rng)
+            self.latent: Any = setting.latent_sampler.walker(self.here.each[0], self.z[0], self.rng)
         else:
-            self.latent = SplitWalker(self.here, z[None], rng, MOST_KICKS, ACCEPTANCE)
-        self.walker: Any = setting.sampler.walker(
-            GivenZ(setting, sites, self.here, z), position, rng
-        )
+            self.latent = SplitWalker(self.here, self.z, self.rng, MOST_KICKS, ACCEPTANCE)
+        self.walkers: list[Any] = [
+            setting.sampler.walker(GivenZ(setting, whitening, z), position, rng)
+            for z, position, rng in zip(self.z, positions, streams, strict=True)
+        ]
         self.strides: list[StepSize] = []
 
-    @property
-    def z(self) -> Array:
-        return self.latent.position.ravel()
-
-    def _whitened(self, position: Array) -> Whitened:
-        values = self.setting.space.prepare(position)[1:]
-        return self.setting.whitened(self.sites, values)
-
-    def _settle(self, here: Whitened, z: Array) -> None:
-        self.here = here
-        self.latent.place(here, z.reshape(self.latent.position.shape))
-
     def step(self, warming: bool) -> dict[str, Any]:
-        position = self.walker.position
         if self.strides:
-            position = self._move_given_v(position, warming)
-        statistics = {name: np.squeeze(v) for name, v in self.latent.step(warming).items()}
-        target = GivenZ(self.setting, self.sites, self.here, self.z)
-        self.walker.place(target, position)
-        statistics |= self.walker.step(warming)
-        if (here := self.walker.lp.note) is not self.here:
-            self._settle(here, self.z)
-        statistics["lp"] += target.offset + here.log_det
+            self._move_given_v(warming)
+        statistics = self._move_z(warming)
+        normal, moves = -0.5 * np.vecdot(self.z, self.z), []
+        each = self.walkers, self.positions, self.z, self.here.each, statistics["lp"] - normal
+        for walker, position, z, here, remainder in zip(*each, strict=True):
+            walker.target.z = z
+            walker.resume(position, Noted.of(here.log_scale + remainder, here))
+            moves.append(walker.step(warming))
+        statistics |= {name: np.array([move[name] for move in moves]) for name in moves[0]}
+        self.positions = statistics["position"]
+        self.here = Lockstep([walker.lp.note for walker in self.walkers])
+        statistics["lp"] += normal + [here.log_det for here in self.here.each]
         return statistics | self._state()
 
     def _state(self) -> dict[str, Array]:
         v = self.here.v(self.z)
-        values = self.setting.roots.completed(self.here.values, v)
-        return {"values": values, "z": self.z, "white": v, "f": self.here.f(v)}
+        return {"values": self.here.values, "z": self.z, "white": v, "f": self.here.f(v)}
 
-    def branch(self, values: Array, v: Array, count: int) -> list[dict[str, Array]]:
-        """A draw that was made, and those that follow it while its parameters are held."""
-        here = self.setting.whitened(self.sites, values)
-        self._settle(here, here.z(v))
-        states = [self._state()]
-        while len(states) < count:
-            self.latent.step(False)
-            states.append(self._state())
-        return states
+    def _move_z(self, warming: bool) -> dict[str, Any]:
+        if self.setting.latent_sampler:
+            self.latent.place(self.here.each[0], self.z[0])
+            statistics = {name: np.array([v]) for name, v in self.latent.step(warming).items()}
+        else:
+            self.latent.place(self.here, self.z)
+            statistics = self.latent.step(warming)
+        self.z = statistics["position"]
+        return statistics
 
-    def _move_given_v(self, position: Array, warming: bool) -> Array:
-        """One random-walk step in each parameter, as v holds some far more tightly than others."""
-        v, start = self.here.v(self.z), position
-        target = GivenV(self.setting, v)
-        lp = target.value(position)
-        for axis, stride in zip(np.eye(len(position)), self.strides, strict=True):
-            trial = position + axis * stride.current(warming) * self.rng.normal()
-            acceptance = math.exp(min((trial_lp := target.value(trial)) - lp, 0))
-            if self.rng.random() < acceptance:
-                position, lp = trial, trial_lp
+    def _move_given_v(self, warming: bool) -> None:
+        """A random-walk step in each parameter, as v holds some far more tightly than others.
+
+        Their posterior given v is wide where the data only bound f from one side.
+        """
+        roots, positions, v = self.whitening.roots, self.positions, self.here.v(self.z)
+        problem, prepare = roots.problem, self.setting.space.prepare
+        lp = log_likelihood(problem, self.here.likelihood, self.here.f(v))
+        lp += [here.log_scale + here.log_det for here in self.here.each]
+        for axis, stride in zip(np.eye(len(self.strides)), self.strides, strict=True):
+            trial = positions + axis * stride.current(warming) * self.rng.normal(size=(len(v), 1))
+            values = _harmless(problem, rows := prepare(trial))
+            f = roots.trend(values) + (v[:, None] @ roots.at(values))[:, 0]
+            trial_lp = rows[:, 0] + log_likelihood(problem, stacked_likelihood(problem, values), f)
+            acceptance = np.exp(np.minimum(np.fmax(trial_lp - lp, -np.inf), 0))
+            accept = self.rng.random(len(v)) < acceptance
+            positions, lp = (
+                np.where(accept[:, None], trial, positions),
+                np.where(accept, trial_lp, lp),
+            )
             if warming:
-                stride.learn(acceptance)
-        if position is not start:
-            here = self._whitened(position)
-            self._settle(here, here.z(v))
-        return position
+                stride.learn(float(acceptance.mean()))
+        if np.any(positions != self.positions):
+            self.place(positions, v)
+
+    def place(self, positions: Array, v: Array) -> None:
+        self.positions = positions
+        self.here = Lockstep(_whitened(self.whitening, self.setting.space.prepare(positions)))
+        self.z = self.here.z(v)
 
     def adopt(self, sites: Array) -> None:
         """Change the coordinates, and keep f."""
-        v, self.sites = self.here.v(self.z), sites
-        here = self._whitened(self.walker.position)
-        self._settle(here, here.z(v))
+        self.whitening = replace(self.whitening, sites=sites)
+        self.place(self.positions, self.here.v(self.z))
+        for walker in self.walkers:
+            walker.target.whitening = self.whitening
+
+    def branches(self, values: Array, v: Array, count: int) -> dict[str, Array]:
+        """Each of these draws, and then those that follow it while its parameters are held."""
+        together = self.whitening.roots.stacks and not self.setting.latent_sampler
+        pieces = []
+        for some in chunks(len(values), BRANCHES if together else len(self.walkers)):
+            self.here = Lockstep(self.whitening.at(values[some]))
+            self.z = self.here.z(v[some])
+            states = [self._state()]
+            while len(states) < count:
+                self._move_z(False)
+                states.append(self._state())
+            pieces.append({name: np.stack([s[name] for s in states], 1) for name in states[0]})
+        return {name: np.vstack([np.vstack(one[name]) for one in pieces]) for name in pieces[0]}
 
 
-def retune(chains: Sequence[JointChain], window: Draws, last: bool) -> None:
-    setting, positions = chains[0].setting, window["position"]
-    setting.sampler.retune([chain.walker for chain in chains], window, last)
+def retune(groups: Sequence[JointChains], window: Draws, last: bool) -> None:
+    setting, whitening, positions = groups[0].setting, groups[0].whitening, window["position"]
+    setting.sampler.retune([walker for group in groups for walker in group.walkers], window, last)
     if setting.latent_sampler:
-        walkers = [chain.latent for chain in chains]
+        walkers = [group.latent for group in groups]
         setting.latent_sampler.retune(walkers, {**window, "position": window["z"]}, last)
     if last or positions.shape[1] < 10:
         return
-    separable = setting.growth is not None and setting.growth.precision < SEPARABLE
-    stuck = separable or lag_one(positions).max() > STUCK
-    sites = None if setting.problem.likelihood.one_sided else learn_sites(setting.problem, window)
-    for chain in chains:
+    separable = whitening.growth is not None and whitening.growth.precision < SEPARABLE
+    stuck, problem = separable or lag_one(positions).max() > STUCK, whitening.roots.problem
+    sites = None if problem.likelihood.one_sided else learn_sites(problem, window)
+    for group in groups:
         if not stuck:
-            chain.strides = []
-        elif not chain.strides:
-            chain.strides = [StepSize(0.3, 0.4, 5) for _ in range(positions.shape[2])]
+            group.strides = []
+        elif not group.strides:
+            group.strides = [StepSize(0.3, 0.4, 5) for _ in range(positions.shape[2])]
         if sites is not None:
-            chain.adopt(sites)
+            group.adopt(sites)
 
 
 def learn_sites(problem: Problem, window: Draws) -> Array:
     """Sites with the log likelihood's mean slope and curvature over the draws."""
     data = problem.data
-    f, values = (window[name].reshape(-1, window[name].shape[2]) for name in ("f", "values"))
-    f, likelihood = by_row(problem, f), problem.likelihood.bind(values.T[..., None])
+    f, values = (np.concatenate(window[name]) for name in ("f", "values"))
+    f, likelihood = by_row(problem, f), stacked_likelihood(problem, values)
     first, second, _ = likelihood.derivatives(data.y, f, **data.known)
     precision = np.maximum(-second.mean(axis=-2), 0)
     return np.array([precision, first.mean(axis=-2) + precision * f.mean(axis=-2)])
@@ -212,13 +222,3 @@ def lag_one(draws: Array) -> Array:
     offsets = draws - draws.mean(axis=(0, 1))
     lagged = np.einsum("cdk,cdk->k", offsets[:, 1:], offsets[:, :-1])
     return lagged / np.maximum(np.einsum("cdk,cdk->k", offsets, offsets), 1e-300)
-
-
-def first_z(target: Whitened, rng: np.random.Generator) -> Array:
-    """A start that is wider than the Gaussian, drawn in if the likelihood rules that out."""
-    z, centre = 1.5 * rng.standard_normal(len(target.white_mean)), 0 * target.white_mean
-    if target.value(centre) == -np.inf:
-        raise ValueError(f"The start is impossible: the density is 0 at {target.describe(centre)}.")
-    while target.value(z) < target.value(centre) - 10 - 3 * len(z):
-        z /= 2
-    return z

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.memory import require_memory
 from gpframe.inference.deterministic import best_approximation
 from gpframe.inference.fit import Points
@@ -14,8 +14,9 @@ from gpframe.inference.latent.sampled import kernel_is_learned
 from gpframe.inference.mcmc import joint
 from gpframe.inference.mcmc.chains import named
 from gpframe.inference.mcmc.collapsed import posterior_target
+from gpframe.inference.mcmc.roots import Roots
 from gpframe.inference.mcmc.thinning import thinned
-from gpframe.inference.mcmc.whitening import Roots, Whitened
+from gpframe.inference.mcmc.whitening import Growth, Whitening
 from gpframe.inference.problem import Problem
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Schedule
@@ -23,6 +24,7 @@ from gpframe.samplers.split import SplitWalker
 from gpframe.samplers.target import starts_apart
 
 MOST_KICKS = 256
+LOCKSTEP_UP_TO = 300  # entries of f, beyond which each chain is worth a thread or a worker
 
 
 def sample_latent(
@@ -62,7 +64,7 @@ def _sites(problem: Problem, values: Array) -> Array:
     return _guide(problem).evaluate(values, tolerance=0.003).state
 
 
-def _growth(problem: Problem, values: Array, sites: Array) -> joint.Growth | None:
+def _growth(problem: Problem, values: Array, sites: Array) -> Growth | None:
     """Found by doubling the amplitude, where it is learned and the likelihood is one-sided."""
     slots = problem.kernel.scale_slots()
     if not slots or not (problem.likelihood.one_sided and problem.likelihood.log_concave):
@@ -74,7 +76,7 @@ def _growth(problem: Problem, values: Array, sites: Array) -> joint.Growth | Non
         np.abs(one).reshape(2, -1).sum(axis=1) + 1e-300 for one in (sites, _sites(problem, doubled))
     )
     precision, shift = np.clip(np.log2(after / before), [-2, -1], 0)
-    return joint.Growth(joint.size_of_f(problem, values), precision, shift)
+    return Growth(values, precision, shift)
 
 
 def _sample_f(
@@ -84,11 +86,11 @@ def _sample_f(
     streams: list[np.random.Generator],
 ) -> dict[str, Array]:
     values, roots = problem.layout.start_values, Roots(problem, problem.layout.start_values)
-    target = Whitened(problem, roots, _sites(problem, values), values)
-    starts = np.array([joint.first_z(target, rng) for rng in streams])
+    target = Whitening(roots, _sites(problem, values)).at(values[None])[0]
+    starts = np.array([target.first_z(rng) for rng in streams])
     if sampler:
         walkers = [sampler.walker(target, *pair) for pair in zip(starts, streams, strict=True)]
-        draws = schedule.run(walkers, sampler.retune, 4 * target.L.size)
+        draws = schedule.run(walkers, sampler.retune, 4 * target.Lt.size)
     else:
         draws = schedule.run([SplitWalker(target, starts, streams[0], MOST_KICKS)])
     z = draws.pop("position")
@@ -108,16 +110,18 @@ def _sample_jointly(
     space = guide.space
     values = space.prepare(guide.modes[0].centre)[1:]
     roots, sites = Roots(problem, values), _sites(problem, values)
-    growth = _growth(problem, values, sites)
-    setting = joint.Setting(problem, space, roots, guide.modes, sampler, latent_sampler, growth)
-    starts = starts_apart(guide, guide.origins(), streams)
-    chains = [joint.JointChain(setting, sites, *pair) for pair in zip(starts, streams, strict=True)]
-    draws = schedule.run(
-        chains, joint.retune, 25 * (len(problem.distinct) * len(problem.functions)) ** 2
-    )
+    whitening = Whitening(roots, sites, _growth(problem, values, sites))
+    setting = joint.Setting(space, guide.modes, sampler, latent_sampler)
+    starts, size = starts_apart(guide, guide.origins(), streams), roots.regressors.shape[1]
+    together = len(streams) if size <= LOCKSTEP_UP_TO and not latent_sampler else 1
+    groups = [
+        joint.JointChains(setting, whitening, starts[some], streams[some])
+        for some in chunks(len(streams), together)
+    ]
+    draws = schedule.run(groups, joint.retune, 25 * size**2)
     del draws["position"], draws["z"]
-    values, v = np.concatenate(draws["values"]), np.concatenate(draws.pop("white"))
-    draws["values"] = _identified(problem, draws["values"])
+    values, v = np.concatenate(draws["values"]), np.concatenate(draws["white"])
+    draws["values"] = _identified(problem, roots.completed(draws["values"], draws.pop("white")))
     records = named(draws) | {"anchors": roots.anchors}
     if not kernel_is_learned(problem):  # then one factorisation serves every draw
         return records
@@ -126,7 +130,9 @@ def _sample_jointly(
     if (count := math.ceil(len(values) / 2 / len(chosen))) == 1:
         return records
     with np.errstate(all="ignore"):
-        states = [s for i in chosen for s in chains[0].branch(values[i], v[i], count)]
-    values, f = (np.array([state[name] for state in states]) for name in ("values", "f"))
-    kept = {"values": _identified(problem, values), "f": f, "weights": shares.repeat(count) / count}
-    return records | {f"kept.{name}": array for name, array in kept.items()}
+        states = groups[0].branches(values[chosen], v[chosen], count)
+    return records | {
+        "kept.values": _identified(problem, roots.completed(states["values"], states["white"])),
+        "kept.f": states["f"],
+        "kept.weights": shares.repeat(count) / count,
+    }

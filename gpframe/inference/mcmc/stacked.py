@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, chunks
 from gpframe.inference.latent.exact import ExactLatent
 from gpframe.inference.objective import Objective
 from gpframe.inference.target import Noted, PosteriorTarget
 from gpframe.kernels import Matern12, Matern32, Matern52, SquaredExponential
+from gpframe.kernels.base import TILE
 from gpframe.solvers import Dense
 from gpframe.solvers.conditioned import Coefficients
 
-MOST_ROWS = 80
+MOST_ROWS = 120
+USUAL = (Matern12, Matern32, Matern52, SquaredExponential)
 CORNER = 1e100  # keeps a bordered matrix positive definite, and is not read
 
 
@@ -30,10 +32,40 @@ def can_stack(objective: Objective) -> bool:
     )
 
 
+class StackedKernel:
+    """A kernel's matrices at many values of the parameters, for a plan that keeps its pairs."""
+
+    def __init__(self, kernel: Any, plan: Any) -> None:
+        self.kernel, self.plan = kernel, plan
+
+    def __call__(self, values: Array, size: int) -> Array:
+        """(values, size, size): zeros, but for K's lower triangle in the first rows of each."""
+        pairs, K = self.plan.triangle, np.zeros((len(values), size * size))
+        places = pairs.right * size + pairs.left
+        for some in chunks(len(values), TILE // len(places)):
+            K[some, places] = self._packed(values[some])
+        return K.reshape(-1, size, size)
+
+    def _packed(self, values: Array) -> Array:
+        """(values, pairs). The usual kernels are found in one step."""
+        kernel, slots = self.kernel, self.kernel.slots
+        if type(kernel) not in USUAL or kernel.rotation is not None:
+            return np.array([kernel.bind(one).evaluate(self.plan.triangle) for one in values])
+        weights = np.empty((len(values), len(self._squares)))
+        weights.T[:] = values[:, slots["lengthscale"]].T ** -2.0
+        return values[:, slots["amplitude"], None] ** 2 * kernel.profile(weights @ self._squares)
+
+    @lazy
+    def _squares(self) -> Array:
+        return np.array(
+            [self.plan.triangle.squared_distance((j,), 1.0) for j in self.kernel.active]
+        )
+
+
 class StackedTarget(PosteriorTarget):
     """`prepare` finds the densities too, for all its points at once."""
 
-    most_tries = 16
+    most_tries, threaded = 12, True
 
     def prepare(self, points: Array) -> list[Any]:
         """A point that may need jitter is left as a row, to be evaluated alone."""
@@ -57,14 +89,8 @@ class StackedTarget(PosteriorTarget):
 
     def _evidences(self, latent: Any, values: Array, noise: Array) -> tuple[Array, Coefficients]:
         """The Cholesky factor of C, bordered by the targets, ends with those targets whitened."""
-        trend, pairs, (count, rows) = (
-            latent.problem.trend,
-            latent.problem.plan.triangle,
-            noise.shape,
-        )
-        size = rows + 1 + len(trend.solved)
-        C = np.zeros((count, size, size))
-        C[:, pairs.right, pairs.left] = self._kernel(values, pairs)
+        trend, rows = latent.problem.trend, noise.shape[1]
+        C = self._kernel(values, rows + 1 + len(trend.solved))
         diagonal = np.einsum("sii->si", C)
         diagonal[:, :rows] += noise
         diagonal[:, rows:] = CORNER
@@ -76,17 +102,6 @@ class StackedTarget(PosteriorTarget):
         log_dets = 2 * np.log(L.diagonal(0, 1, 2)[:, :rows]).sum(axis=1) + found.log_det
         return latent.log_evidences(values, found.quadratic, log_dets), found
 
-    def _kernel(self, values: Array, pairs: Any) -> Array:
-        """(values, pairs). The usual kernels of many columns are found in one step."""
-        kernel: Any = self.objective.problem.kernel
-        is_usual = type(kernel) in (Matern12, Matern32, Matern52, SquaredExponential)
-        if is_usual and kernel.rotation is None and isinstance(kernel.slots["lengthscale"], slice):
-            r2 = values[:, kernel.slots["lengthscale"]] ** -2.0 @ self._squares
-            return values[:, kernel.slots["amplitude"], None] ** 2 * kernel.profile(r2)
-        return np.reshape([kernel.bind(one).evaluate(pairs) for one in values], (-1, *pairs.shape))
-
     @lazy
-    def _squares(self) -> Array:
-        problem: Any = self.objective.problem
-        pairs = problem.plan.triangle
-        return np.array([pairs.squared_distance((j,), 1.0) for j in problem.kernel.active])
+    def _kernel(self) -> StackedKernel:
+        return StackedKernel(self.objective.problem.kernel, self.objective.problem.plan)

@@ -8,151 +8,155 @@ The first entries of v are the mean's coefficients, wherever their priors are no
 functions lie end to end in one f.
 """
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, block_diag, helmert, lapack
+from scipy.linalg import blas, lapack
 
 from gpframe.foundation.immutable import lazy
-from gpframe.foundation.linalg import Array, NotPositiveDefinite, pivoted_root
-from gpframe.inference.latent.sampled import JITTER, kernel_is_learned
+from gpframe.foundation.linalg import Array, NotPositiveDefinite
+from gpframe.inference.mcmc.roots import Roots
 from gpframe.inference.problem import Problem
-from gpframe.kernels import Kernel
 from gpframe.likelihoods import Likelihood
 from gpframe.samplers.target import Target
-from gpframe.solvers import Dense
-from gpframe.solvers.dense import Cholesky
+
+UNREACHED = 0.02  # the precision that the data may give to the last entries of v, all together
 
 
-class Roots:
-    """Square roots L of the covariance of the distinct inputs, lower triangular at `anchors`.
+class Growth(NamedTuple):
+    """How sites change with the size of f: as these powers of its ratio to the size at `values`.
 
-    A fixed kernel gets a pivoted root of its numerical rank. One whose parameters move needs a
-    root that moves smoothly with them: it keeps one order of the rows, and a little jitter.
+    Where classes are separable the data fix only the sign of f, so the posterior grows with the
+    amplitude, and the walls around it get steeper in proportion.
     """
 
-    def __init__(self, problem: Problem, values: Array) -> None:
-        self.problem, self.X = problem, (X := problem.distinct)
-        self.moves, kernel = kernel_is_learned(problem), problem.kernel.bind(values)
-        # How independent GPs make up the functions. Those of classes are made to add up to 0.
-        count = len(problem.functions)
-        self.mixing = helmert(count).T if problem.likelihood.is_relative else np.eye(count)
-        trends = [function.trend for function in problem.functions]
-        self.solved, self.centre, self.scale, self.prior_mean = (
-            np.concatenate([getattr(trend, name) for trend in trends])
-            for name in ("solved", "centre", "scale", "prior_mean")
-        )
-        each = block_diag(*(trend.regressors.T for trend in trends)).reshape(count, len(X), -1)
-        self.regressors = np.concatenate(np.tensordot(self.mixing @ self.mixing.T, each, 1))
-        root, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
-        if not len(anchors):
-            raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
-        if self.moves:
-            self.anchors = np.append(anchors, np.setdiff1d(np.arange(len(X)), anchors))
-            self.plan, self.unsort = Dense().plan(kernel, X[self.anchors]), np.argsort(self.anchors)
-        else:
-            self.anchors, self.fixed = anchors, np.hstack([self.regressors, root])
-
-    def at(self, values: Array) -> Array:
-        if not self.moves:
-            return self.fixed
-        first, *others = (function.kernel for function in self.problem.functions)
-        root = self._of(first.bind(values))
-        if others:
-            roots = [
-                root,
-                *(root if one is first else self._of(one.bind(values)) for one in others),
-            ]
-            root = np.einsum("jk,jab->jabk", self.mixing, roots).reshape(len(self.regressors), -1)
-        return np.hstack([self.regressors, root])
-
-    def trend(self, values: Array) -> Array:
-        """The prior mean of f."""
-        trends = [function.trend(values) for function in self.problem.functions]
-        return (self.mixing @ self.mixing.T @ trends).ravel() + self.regressors @ self.prior_mean
-
-    def completed(self, values: Array, v: Array) -> Array:
-        """These values, with the coefficients that v holds. Both may be stacked."""
-        values = values + np.zeros((*v.shape[:-1], 1))
-        own = self.prior_mean + v[..., : len(self.solved)]
-        values[..., self.solved] = self.centre + self.scale * own
-        return values
-
-    def _of(self, kernel: Kernel) -> Array:
-        jitter = np.full(len(self.X), JITTER * kernel.variance(self.X).max())
-        return Cholesky(self.plan, kernel, jitter, for_gradient=False).U.T[self.unsort]
+    values: Array
+    precision: float
+    shift: float
 
 
-class Whitened(Target):
-    """The posterior of z, at given values of the parameters."""
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """The coordinates at any values of the parameters. They depend on those values alone."""
+
+    roots: Roots
+    sites: Array
+    growth: Growth | None = None
+
+    def at(self, values: Array, log_priors: Any = 0.0) -> list["Whitened"]:
+        """For stacked values. Where a matrix cannot be factored, `log_scale` is −inf."""
+        roots, log_priors = self.roots, np.full(len(values), log_priors)
+        if len(values) > 1 and not roots.stacks:
+            return [self.at(v[None], p)[0] for v, p in zip(values, log_priors, strict=True)]
+        Lt, trends, (precision, shift) = roots.at(values), roots.trend(values), self._by_input
+        reach, gains = np.square(Lt) @ precision, np.ones((2, len(values), 1))
+        if self.growth:
+            ratios = np.sqrt(reach[:, len(roots.solved) :].sum(axis=1, keepdims=True) / self._size)
+            gains = np.array([ratios**self.growth.precision, ratios**self.growth.shift])
+        precision, shift = gains[0] * precision, gains[1] * shift
+        # The last entries of v hardly reach the data, so they are left as they are.
+        reached = np.cumsum(gains[0] * reach[:, ::-1], axis=1)[:, ::-1] > UNREACHED
+        rank = max(1, reached.sum(axis=1).max())
+        pulls = (Lt[:, :rank] @ (shift - precision * trends)[..., None])[..., 0]
+        leading, beyond = Lt[:, :rank] * np.sqrt(precision)[:, None], ~reached[:, :rank]
+        leading[beyond], pulls[beyond] = 0.0, 0.0
+        precisions = leading @ leading.mT
+        np.einsum("sii->si", precisions)[:] += 1
+        each = values, log_priors.tolist(), trends, Lt, precisions, pulls, gains[0, :, 0] ** -0.5
+        return [Whitened(roots.problem, *one) for one in zip(*each, strict=True)]
+
+    @lazy
+    def _by_input(self) -> list[Array]:
+        return [by_input(self.roots.problem, rows) for rows in self.sites]
+
+    @lazy
+    def _size(self) -> float:
+        assert self.growth
+        root = self.roots.at(self.growth.values[None])[0, len(self.roots.solved) :]
+        return float(np.sum(np.square(root) @ self._by_input[0]))
+
+
+class _PosteriorOfZ(ABC):
+    """The density of z as a remainder over N(0, I), from the linear maps from z to v and to f."""
+
+    problem: Problem
+    likelihood: Likelihood
+
+    @abstractmethod
+    def v(self, z: Array) -> Array: ...
+
+    @abstractmethod
+    def f(self, v: Array) -> Array: ...
+
+    @abstractmethod
+    def _pulled_back(self, slope: Array, v: Array) -> Array:
+        """R⁻ᵀ (Lᵀ slope − v): the gradient in z, given the log likelihood's in f."""
+
+    def remainder(self, z: Array) -> Array:
+        v = self.v(z)
+        prior = 0.5 * (np.vecdot(z, z) - np.vecdot(v, v))
+        return log_likelihood(self.problem, self.likelihood, self.f(v)) + prior
+
+    def remainder_gradient(self, z: Array) -> Array:
+        problem, data, v = self.problem, self.problem.data, self.v(z)
+        slope = self.likelihood.slope(data.y, by_row(problem, self.f(v)), **data.known)
+        return self._pulled_back(by_input(problem, slope), v) + z
+
+
+class Whitened(_PosteriorOfZ, Target):
+    """The posterior of z, at one value of the parameters. z may be stacked.
+
+    The log of the joint density is `log_scale` + `remainder(z)` − ½ zᵀz.
+    """
 
     has_gradient = True
 
     def __init__(
-        self, problem: Problem, roots: Roots, sites: Array, values: Array, stiffness: float = 1.0
+        self,
+        problem: Problem,
+        values: Array,
+        log_prior: float,
+        trend: Array,
+        Lt: Array,
+        precision: Array,
+        pull: Array,
+        stiffness: float,
     ) -> None:
-        self.stiffness = stiffness
-        self.problem, self.values = problem, values
-        self.likelihood, self.trend = problem.likelihood.bind(values), roots.trend(values)
-        self.L = roots.at(values)
-        self.precision, self.shift = (by_input(problem, rows) for rows in sites)
-        # The last entries of v hardly reach the data, so R is left as the identity there.
-        reach = np.cumsum((self.precision @ np.square(self.L))[::-1])
-        self.rank = rank = max(1, len(reach) - int(np.searchsorted(reach, 1e-3)))
-        scaled = self.L[:, :rank] * np.sqrt(self.precision)[:, None]
-        P = blas.dsyrk(1.0, scaled.T, beta=1.0, c=np.eye(rank, order="F"), lower=1, overwrite_c=1)
-        self.Rt, failed = lapack.dpotrf(P, lower=1, clean=0, overwrite_a=1)
-        if failed:
-            raise NotPositiveDefinite("The amplitude is too large for the noise.")
-        pull = self.shift - self.precision * self.trend
-        self.white_mean = self._on_leading(blas.dtrsv, pull @ self.L, trans=0)  # R μ
-        self.log_det = float(np.log(self.Rt.diagonal()).sum())
+        self.problem, self.values, self.trend, self.Lt = problem, values, trend, Lt
+        self.likelihood, self.stiffness = problem.likelihood.bind(values), stiffness
+        self.Rt, failed = lapack.dpotrf(precision.T, lower=1, clean=0, overwrite_a=1)
+        self.white_mean = np.zeros(len(Lt))  # R μ
+        self.white_mean[: len(pull)] = blas.dtrsv(self.Rt, pull, lower=1)
+        self.log_det = np.nan if failed else float(np.log(self.Rt.diagonal()).sum())
+        self.log_scale = log_prior - self.log_det if self.log_det < np.inf else -np.inf
 
-    def _on_leading(self, routine: Any, vector: Array, trans: int) -> Array:
-        leading = routine(self.Rt, vector[: self.rank], lower=1, trans=trans)
-        return np.concatenate([leading, vector[self.rank :]])
+    def _solve(self, x: Array, trans: int) -> Array:
+        """R⁻¹ x or, unless `trans`, R⁻ᵀ x. R is the identity beyond its rows, and x is changed."""
+        if x.ndim == 1:
+            return blas.dtrsv(self.Rt, x, lower=1, trans=trans, overwrite_x=1)
+        leading = x[:, : len(self.Rt)]
+        leading[:] = blas.dtrsm(1.0, self.Rt, leading.T, lower=1, trans_a=trans).T
+        return x
 
     def v(self, z: Array) -> Array:
-        if z.ndim == 1:
-            return self._on_leading(blas.dtrsv, z + self.white_mean, trans=1)
-        v = z + self.white_mean
-        v[:, : self.rank] = blas.dtrsm(1.0, self.Rt, v[:, : self.rank].T, lower=1, trans_a=1).T
-        return v
+        return self._solve(z + self.white_mean, 1)
 
     def z(self, v: Array) -> Array:
-        return self._on_leading(blas.dtrmv, v, trans=1) - self.white_mean
+        self._require_factor()
+        return blas.dtrmv(self.Rt, v, lower=1, trans=1) - self.white_mean
+
+    def _require_factor(self) -> None:
+        if not self.log_det < np.inf:
+            raise NotPositiveDefinite("The amplitude is too large for the noise.")
 
     def f(self, v: Array) -> Array:
-        return self.trend + v @ self.L.T
+        return self.trend + v.dot(self.Lt)
 
-    def joint(self, z: Array) -> float:
-        """log p(y, z | parameters)."""
-        v = self.v(z)
-        return float(
-            log_likelihood(self.problem, self.likelihood, self.f(v)) - 0.5 * v @ v - self.log_det
-        )
-
-    @lazy
-    def linear(self) -> tuple[Array, Array, Array]:
-        """f = centre + z Aᵀ. Gives the centre, Aᵀ, and the log sites' slope at the centre."""
-        A = self.L.copy()
-        A[:, : self.rank] = blas.dtrsm(1.0, self.Rt, A[:, : self.rank].T, lower=1).T
-        At = A.T
-        centre = self.trend + self.white_mean @ At
-        return centre, At, self.shift - self.precision * centre
-
-    def remainder(self, z: Array) -> Array:
-        """The log of the likelihood over the sites."""
-        centre, At, slope = self.linear
-        offset = z @ At
-        sites = np.vecdot(offset, slope - 0.5 * self.precision * offset)
-        return log_likelihood(self.problem, self.likelihood, centre + offset) - sites
-
-    def remainder_gradient(self, z: Array) -> Array:
-        (centre, At, slope), problem, data = self.linear, self.problem, self.problem.data
-        offset = z @ At
-        true = self.likelihood.slope(data.y, by_row(problem, centre + offset), **data.known)
-        return (by_input(problem, true) - slope + self.precision * offset) @ At.T
+    def _pulled_back(self, slope: Array, v: Array) -> Array:
+        return self._solve(slope.dot(self.Lt.T) - v, 0)
 
     def value(self, x: Array) -> float:
         with np.errstate(over="ignore"):
@@ -168,6 +172,45 @@ class Whitened(Target):
         f = np.array2string(self.f(self.v(x)), separator=", ", threshold=8)
         return f"f={f} {layout.describe(layout.vector(self.values))}"
 
+    def first_z(self, rng: np.random.Generator) -> Array:
+        """A start that is wider than the Gaussian, drawn in if the likelihood rules that out."""
+        self._require_factor()
+        z, centre = 1.5 * rng.standard_normal(len(self.Lt)), np.zeros(len(self.Lt))
+        if (peak := self.value(centre)) == -np.inf:
+            raise ValueError(
+                f"The start is impossible: the density is 0 at {self.describe(centre)}."
+            )
+        while self.value(z) < peak - 10 - 3 * len(z):
+            z /= 2
+        return z
+
+
+class Lockstep(_PosteriorOfZ):
+    """A row of z at each of several values of the parameters. One call serves every likelihood."""
+
+    def __init__(self, each: Sequence[Whitened]) -> None:
+        self.each, self.problem = each, each[0].problem
+        self.values = np.array([one.values for one in each])
+        self.likelihood = stacked_likelihood(self.problem, self.values)
+        self.stiffness = max(one.stiffness for one in each)
+
+    def v(self, z: Array) -> Array:
+        return np.array(list(map(Whitened.v, self.each, z)))
+
+    def z(self, v: Array) -> Array:
+        return np.array(list(map(Whitened.z, self.each, v)))
+
+    def f(self, v: Array) -> Array:
+        return np.array(list(map(Whitened.f, self.each, v)))
+
+    def _pulled_back(self, slope: Array, v: Array) -> Array:
+        return np.array(list(map(Whitened._pulled_back, self.each, slope, v)))
+
+
+def stacked_likelihood(problem: Problem, values: Array) -> Likelihood:
+    """With a row of parameters for each of `values`."""
+    return problem.likelihood.bind(values.T[..., None])
+
 
 def log_likelihood(problem: Problem, likelihood: Likelihood, f: Array) -> Array:
     """Of all the rows, given f at the distinct inputs."""
@@ -178,12 +221,13 @@ def log_likelihood(problem: Problem, likelihood: Likelihood, f: Array) -> Array:
 def by_row(problem: Problem, f: Array) -> Array:
     """f at the distinct inputs as the likelihood takes it: at every row, the functions first."""
     if (count := len(problem.functions)) > 1:
-        f = np.moveaxis(f.reshape(*f.shape[:-1], count, -1), -2, 0)
+        f = f.reshape(*f.shape[:-1], count, -1).swapaxes(0, -2)
     return f[..., problem.repeats.group] if problem.repeats.any else f
 
 
 def by_input(problem: Problem, rows: Array) -> Array:
     """The transpose of `by_row`: totals at each distinct input, the functions end to end."""
     if problem.repeats.any:
-        rows = np.apply_along_axis(problem.repeats.total, -1, rows)
+        totals = map(problem.repeats.total, rows.reshape(-1, rows.shape[-1]))
+        rows = np.reshape(list(totals), (*rows.shape[:-1], -1))
     return np.concatenate(rows, axis=-1) if len(problem.functions) > 1 else rows

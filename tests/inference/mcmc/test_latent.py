@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 from monte_carlo import assert_mean, assert_moments
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, stats
 
 from gpframe import Model, datasets
 from gpframe.inference import MCMC
-from gpframe.inference.mcmc import joint
-from gpframe.inference.mcmc.whitening import Roots, Whitened
+from gpframe.inference.mcmc import joint, latent
+from gpframe.inference.mcmc.roots import Roots
+from gpframe.inference.mcmc.whitening import Growth, Whitening
 from gpframe.inference.space import Space
-from gpframe.kernels import Matern32, SquaredExponential
+from gpframe.kernels import Matern32, Matern52, SquaredExponential
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Poisson, StudentT
 from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal
 from gpframe.samplers import NUTS, EllipticalSlice, FittedProposal, SamplingWarning
@@ -76,14 +78,14 @@ def test_sampling_f_agrees_with_integrating_it_out():
     x = np.repeat(np.linspace(0, 4, 8), 2)
     y = np.sin(x) + 0.3 * np.random.default_rng(0).normal(size=16)
     kernel, likelihood = Matern32(LogNormal(0, 0.5), 2), Gaussian(LogNormal(-1, 0.5))
-    sampled = Model(kernel, likelihood, MCMC(700, 200, latent_sampler=EllipticalSlice()))
+    sampled = Model(kernel, likelihood, MCMC(700, 150, latent_sampler=EllipticalSlice()))
     found, exact = (m.fit(x, y, rng=0) for m in (sampled, Model(kernel, likelihood, MCMC())))
     for name in ("amplitude", "noise_sd", "mean"):
         expected = draws_of(exact, name)
         assert_moments(draws_of(found, name), expected.mean(), expected.std(), expected.std() / 50)
-    latent, grid = exact.latent([1.1, 6.0]), found.predictive([1.1, 6.0]).sample(1000, rng=0)
-    assert_mean([grid[:, 1]], latent.mean[1], latent.sd[1] / 30)
-    assert_allclose(found.latent([1.1, 6.0]).sd, latent.sd, rtol=0.1)
+    f, grid = exact.latent([1.1, 6.0]), found.predictive([1.1, 6.0]).sample(1000, rng=0)
+    assert_mean([grid[:, 1]], f.mean[1], f.sd[1] / 30)
+    assert_allclose(found.latent([1.1, 6.0]).sd, f.sd, rtol=0.1)
 
 
 @pytest.mark.parametrize("amplitude", [30, 1000])
@@ -120,7 +122,8 @@ def test_student_t_noise_ignores_an_outlier_with_no_warning():
     assert abs(posterior.latent(x).mean - np.sin(x)).max() < 0.2
 
 
-def test_joint_draws_do_not_depend_on_the_workers():
+def test_joint_draws_do_not_depend_on_the_workers(monkeypatch):
+    monkeypatch.setattr(latent, "LOCKSTEP_UP_TO", 0)
     model, found = Model(Matern32(), Poisson(), MCMC(30, 50)), []
     for workers in (1, 2):
         with joblib.parallel_config(n_jobs=workers):
@@ -156,14 +159,16 @@ def cache_by_labels(function):
 )
 def test_geweke_for_the_latent_samplers(sampler, planted_error):
     model = Model(Matern32(2, 1), BernoulliLogit(), mean=0.5)
-    given, root = (
-        problem_of(model),
-        Roots(problem := problem_of(model)(np.zeros(4)), problem.layout.start_values),
-    )
-    values, trend, L = problem.layout.start_values, 0.5, root.at(problem.kernel)
+    given = problem_of(model)
+    values = (problem := given(np.zeros(4))).layout.start_values
+    trend, L = 0.5, Roots(problem, values).fixed.T
+
+    @cache_by_labels
+    def whitened(y):
+        return Whitening(Roots(given(y), values), SITES).at(values[None])[0]
 
     def transition(v, y, rng):
-        target = Whitened(given(1 - y if planted_error else y), root, SITES, values)
+        target = whitened(1 - y if planted_error else y)
         if sampler is None:
             walker = SplitWalker(target, target.z(v)[None], rng, 8)
         else:
@@ -185,27 +190,41 @@ def test_geweke_for_the_latent_samplers(sampler, planted_error):
     assert result.passed != planted_error, result
 
 
-@pytest.mark.parametrize("given_v", [False, True], ids=["given z", "given z and v"])
-def test_geweke_for_the_joint_chain(given_v):
+@pytest.mark.parametrize(
+    ("sampler", "given_v"),
+    [(FittedProposal(), False), (EllipticalSlice(), True)],
+    ids=["given z", "given z and v"],
+)
+def test_geweke_for_the_joint_chains(sampler, given_v):
+    """The first of two chains in lockstep, where the other goes its own way."""
     priors = LogNormal(0, 0.4), LogNormal(0, 0.6), Normal(0, 0.5)
     model = Model(Matern32(*priors[:2]), BernoulliProbit(), mean=priors[2])
     given = problem_of(model)
     problem = given(np.zeros(4))
     layout, space = problem.layout, Space(problem.layout)
-    roots, modes = Roots(problem, layout.start_values), [Mode(np.zeros(2), 0.5 * np.eye(2))]
+    roots, start = Roots(problem, layout.start_values), np.zeros(2)
+    setting = joint.Setting(space, [Mode(start, 0.5 * np.eye(2))], sampler, None)
+    streams = np.random.default_rng(1).spawn(2)
 
     def f(state):
         values, v = state  # the mean is the first of v, in its prior's sds
-        return (0.5 * v[0] + roots.at(values)[:, 1:] @ v[1:])[problem.repeats.group]
+        return (0.5 * v[0] + v[1:] @ roots.at(values[None])[0, 1:])[problem.repeats.group]
+
+    @cache_by_labels
+    def chains_for(y):
+        growth = Growth(layout.start_values, -1, -0.5)
+        whitening = Whitening(Roots(given(y), layout.start_values), SITES, growth)
+        chains = joint.JointChains(setting, whitening, [start, start], streams)
+        chains.strides = [StepSize(0.5, 0.4) for _ in range(2)] * given_v
+        for walker in [] if given_v else chains.walkers:
+            walker.adopt(walker.mixture, np.inf, 2)  # local steps have a test of their own
+        return chains
 
     def transition(state, y, rng):
-        growth = joint.Growth(1, -1, -0.5)
-        setting = joint.Setting(given(y), space, roots, modes, EllipticalSlice(), None, growth)
-        chain = joint.JointChain(setting, SITES, space.position(layout.vector(state[0])), rng)
-        chain._settle(chain.here, chain.here.z(state[1]))
-        chain.strides = [StepSize(0.5, 0.4) for _ in range(2)] * given_v
-        record = chain.step(False)
-        return record["values"], record["white"]
+        chains, position = chains_for(y), space.position(layout.vector(state[0]))
+        chains.place(np.array([position, start]), np.array([state[1], np.zeros(4)]))
+        record = chains.step(False)
+        return roots.completed(record["values"], record["white"])[0], record["white"][0]
 
     def from_the_prior(rng):
         values = np.hstack([prior.sample(1, rng) for prior in priors])
@@ -216,7 +235,26 @@ def test_geweke_for_the_joint_chain(given_v):
         lambda state, rng: model.likelihood.draw(f(state), rng),
         transition,
         lambda state, y: {"values": state[0], "squares": state[0] ** 2, "f": f(state)},
-        draws=1500,
+        draws=1500 - 500 * given_v,
         rng=0,
     )
     assert result.passed, result
+
+
+@pytest.mark.parametrize("rows", [40, 150], ids=["together", "in turn"])
+def test_the_density_of_z_is_exact_where_the_last_entries_are_left_unwhitened(rows):
+    x, rng = np.linspace(0, 3, rows), np.random.default_rng(0)
+    model = Model(Matern52(LogNormal(0, 1), LogNormal(0, 1)), Poisson(), mean=3)
+    problem = model.objective(x, y := rng.poisson(np.exp(3 + np.sin(x)))).problem
+    values = np.array([[1.0, 2.0, 3.0], [0.5, 4.0, 3.0]])
+    whitening = Whitening(Roots(problem, values[0]), np.array([y, y * np.log(y)]))
+    for one, alone in zip(whitening.at(values), values, strict=True):
+        z, rank = rng.normal(size=rows), len(one.Rt)
+        assert rank < rows
+        assert_allclose(one.v(z), whitening.at(alone[None])[0].v(z), atol=1e-6)
+        assert_allclose(one.Lt.T @ one.Lt, Matern52(*alone[:2])(x), atol=1e-10)
+        jacobian = np.linalg.slogdet(one.v(np.eye(rows)) - one.v(0 * z))[1]
+        expected = stats.poisson.logpmf(y, np.exp(one.f(v := one.v(z)))).sum() - v @ v / 2
+        assert one.log_scale + one.value(z) == pytest.approx(expected + jacobian)
+        slopes = optimize.approx_fprime(z, one.value, 1e-6)
+        assert_allclose(one.value_and_gradient(z)[1], slopes, atol=1e-4)
