@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpframe.samplers.driver import Draws
 from gpframe.samplers.proposal import StudentMixture
 from gpframe.samplers.target import Mode, Target
 
-BATCH, AHEAD = 64, 4  # proposals that are prepared at once: independent ones, and local ones
+BATCH, AHEAD = 64, 12  # proposals that are prepared at once: independent ones, and local ones
 # A chain sticks wherever the proposal is too thin. So its tails are widened, most of all before it
 # is fitted, and some proposals go to its flanks and to the prior.
 FIRST_WIDENING, WIDENING = (1.3, 1.8, 3.0), (1.0, 1.2, 2.0)
@@ -48,51 +49,28 @@ class FittedProposal(Sampler):
 
     def retune(self, walkers: Sequence[Any], window: Draws, last: bool) -> None:
         first = walkers[0]  # which keeps the fit, and the points that all have tried
-        mixture, level, tried = first.mixture, first.level, first.tried
+        mixture, level, history = first.mixture, first.level, first.history
+        history.append((mixture, np.vstack([walker.tried() for walker in walkers])))
+        rows = np.vstack([rows for _, rows in history])
+        rows = rows[np.isfinite(rows[:, 0])]
         if last:  # this window was for finding how often the final mixture is accepted
-            first.tried = None
-        else:
-            new = [pair for walker in walkers for pair in walker.evaluated]
-            tried.add(mixture, *map(np.array, zip(*new, strict=True)))
-            if len(tried.points) > 5 * (mixture.size + 1):
-                first.fit = first.fit.refit(tried.points, tried.log_target, tried.log_source)
-                mixture = _guarded(first.fit, first.target)
-                level = special.logsumexp(tried.log_target - tried.log_source)
+            history.clear()
+        elif len(rows) > 5 * rows.shape[1]:
+            log_target, points = rows[:, 0], rows[:, 1:]
+            pieces = [points[some] for some in chunks(len(points), 512)]  # these stay in the cache
+            source = np.hstack(in_threads(partial(_log_source, history), pieces))
+            first.fit = first.fit.refit(points, log_target, source)
+            mixture = _guarded(first.fit, first.target)
+            level = special.logsumexp(log_target - source)
         # Among more parameters the weights are more uneven than the mean acceptance shows.
         tries = max(window["proposal_acceptance"].mean(), 0.1) ** -min(1 + mixture.size / 8, 3)
         for walker in walkers:
             walker.adopt(mixture, level, tries if last else min(tries, MOST_WARMING_TRIES))
 
 
-class _Tried:
-    """The possible points that warm-up has proposed.
-
-    Weighting each by all the proposals so far, not its own, keeps the weights modest. So
-    `log_source` is of the sum of the mixtures, each times the number of its points.
-    """
-
-    def __init__(self, size: int) -> None:
-        self.points, self.log_target, self.log_source = (
-            np.zeros((0, size)),
-            np.zeros(0),
-            np.zeros(0),
-        )
-        self.sources: list[tuple[StudentMixture, int]] = []
-
-    def add(self, mixture: StudentMixture, points: Array, log_target: Array) -> None:
-        self.sources.append((mixture, len(points)))
-        points, log_target = (each[np.isfinite(log_target)] for each in (points, log_target))
-        old = np.logaddexp(self.log_source, _log_sum(self.sources[-1:], self.points))
-        self.log_source = np.append(old, _log_sum(self.sources, points))
-        self.points = np.vstack([self.points, points])
-        self.log_target = np.append(self.log_target, log_target)
-
-
-def _log_sum(sources: Sequence[tuple[StudentMixture, int]], points: Array) -> Array:
-    def at(some: slice) -> Array:
-        return np.logaddexp.reduce([q.log_density(points[some]) + math.log(n) for q, n in sources])
-
-    return np.hstack([np.zeros(0), *in_threads(at, chunks(len(points), 512))])
+def _log_source(history: Sequence[tuple[StudentMixture, Array]], points: Array) -> Array:
+    """Weighting by all the proposals so far, not each point's own, keeps the weights modest."""
+    return np.logaddexp.reduce([q.log_density(points) + math.log(len(own)) for q, own in history])
 
 
 def _guarded(fit: StudentMixture, target: Target) -> StudentMixture:
@@ -109,7 +87,8 @@ class FittedWalker(Walker):
         self.fit = StudentMixture.around(target.modes, target.prior)
         self.mixture, peak = self.fit.widened(FIRST_WIDENING), target.modes[0].centre
         super().__init__(target, position, rng)
-        self.tried, self.threaded = _Tried(len(position)), target.threaded
+        self.history: list[tuple[StudentMixture, Array]] = []
+        self.threaded = target.threaded
         level = target.value(peak) - self.mixture.log_density(peak[None])[0]
         self.adopt(self.mixture, level, np.clip(len(peak) // 2, 1, MOST_WARMING_TRIES))
 
@@ -127,7 +106,11 @@ class FittedWalker(Walker):
         self.mixture, self.level, self.next = mixture, level, BATCH
         self.tries = int(np.clip(tries * self.target.effort + 0.25, 1, self.target.most_tries))
         self.log_source = float(mixture.log_density(self.position[None])[0])
-        self.evaluated: list[tuple[Array, float]] = []
+        self.evaluated: list[tuple[float, Array]] = []
+
+    def tried(self) -> Array:
+        """Each point that warm-up proposed from this mixture, after its log density."""
+        return np.column_stack(list(map(np.array, zip(*self.evaluated, strict=True))))
 
     def step(self, warming: bool) -> dict[str, Any]:
         accepted = sum(self._jump(warming) for _ in range(self.tries))
@@ -144,7 +127,7 @@ class FittedWalker(Walker):
         proposal, self.next = self.proposals[self.next], self.next + 1
         lp, accepted = self._try(*proposal)
         if warming:
-            self.evaluated.append((proposal[0], float(lp)))
+            self.evaluated.append((float(lp), proposal[0]))
         return accepted
 
     def _wander(self, count: int, floor: float) -> int:

@@ -11,7 +11,6 @@ from gpframe.foundation.report import plural
 from gpframe.inference.deterministic import Exact
 from gpframe.inference.fit import Fit, Points
 from gpframe.inference.latent.sampled import SampledLatent
-from gpframe.inference.mcmc.joint import lag_one
 from gpframe.inference.problem import Problem
 from gpframe.inference.weighted import WeightedGPs
 from gpframe.samplers.diagnostics import Diagnostics
@@ -85,8 +84,15 @@ def diagnose(fit: Fit) -> Diagnostics:
     if (f := draws.get("f")) is not None:
         rows = fit.problem.repeats.first
         names = [f"{name}[{row}]" for name in fit.problem.likelihood.latents() for row in rows]
-        watched |= {names[i]: f[..., i] for i in np.argsort(-lag_one(f))[:WATCHED]}
+        watched |= {names[i]: f[..., i] for i in np.argsort(-_lag_one(f))[:WATCHED]}
     return Diagnostics.of(watched, draws)
+
+
+def _lag_one(draws: Array) -> Array:
+    """The autocorrelation of each column of (chains, draws, columns), about the overall mean."""
+    offsets = draws - draws.mean(axis=(0, 1))
+    lagged = np.einsum("cdk,cdk->k", offsets[:, 1:], offsets[:, :-1])
+    return lagged / np.maximum(np.einsum("cdk,cdk->k", offsets, offsets), 1e-300)
 
 
 def notes(fit: Fit, diagnostics: Diagnostics) -> list[str]:

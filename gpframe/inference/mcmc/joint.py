@@ -1,20 +1,15 @@
 """Chains over the latent values and the parameters together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array, chunks
-from gpframe.inference.mcmc.whitening import (
-    Lockstep,
-    Whitened,
-    Whitening,
-    by_row,
-    log_likelihood,
-    stacked_likelihood,
-)
+from gpframe.inference.mcmc.rows import log_likelihood, stacked_likelihood
+from gpframe.inference.mcmc.sites import MovingSites
+from gpframe.inference.mcmc.whitening import Lockstep, Whitened, Whitening
 from gpframe.inference.problem import Problem
 from gpframe.inference.space import Space
 from gpframe.inference.target import Noted, PriorTarget
@@ -26,8 +21,9 @@ from gpframe.samplers.target import Mode
 
 MOST_KICKS = 64
 ACCEPTANCE = 0.95  # high, since one step size must serve at every value of the parameters
-STUCK = 0.8  # the autocorrelation of the parameters above which a second kind of move is added
-SEPARABLE = -0.85  # sites that weaken faster than this with the amplitude call for that move too
+# A parameter's mean squared jump given z, over its variance, below which it moves given v as well.
+# Independent draws have 2.
+STUCK = 0.7
 BRANCHES = 32  # draws of the parameters under which f moves on in lockstep, if the rows are few
 
 
@@ -63,7 +59,7 @@ class GivenZ(PriorTarget):
         there = row if isinstance(row, Whitened) else _whitened(self.whitening, row[None])[0]
         if there.log_scale == -np.inf:
             return -np.inf
-        if (lp := there.log_scale + there.remainder(self.z)) < np.inf:
+        if (lp := there.log_scale + float(there.remainder(self.z))) < np.inf:
             return Noted.of(lp, there)
         return self.checked(lp, self.space.position(self.space.layout.vector(there.values)))
 
@@ -116,6 +112,7 @@ class JointChains(Chain):
             walker.resume(position, Noted.of(here.log_scale + remainder, here))
             moves.append(walker.step(warming))
         statistics |= {name: np.array([move[name] for move in moves]) for name in moves[0]}
+        statistics["jump"] = statistics["position"] - self.positions
         self.positions = statistics["position"]
         self.here = Lockstep([walker.lp.note for walker in self.walkers])
         statistics["lp"] += normal + [here.log_det for here in self.here.each]
@@ -165,9 +162,9 @@ class JointChains(Chain):
         self.here = Lockstep(_whitened(self.whitening, self.setting.space.prepare(positions)))
         self.z = self.here.z(v)
 
-    def adopt(self, sites: Array) -> None:
+    def adopt(self, sites: MovingSites) -> None:
         """Change the coordinates, and keep f."""
-        self.whitening = replace(self.whitening, sites=sites)
+        self.whitening = Whitening(self.whitening.roots, sites)
         self.place(self.positions, self.here.v(self.z))
         for walker in self.walkers:
             walker.target.whitening = self.whitening
@@ -175,7 +172,7 @@ class JointChains(Chain):
     def branches(self, values: Array, v: Array, count: int) -> dict[str, Array]:
         """Each of these draws, and then those that follow it while its parameters are held."""
         together = self.whitening.roots.stacks and not self.setting.latent_sampler
-        pieces = []
+        pieces: dict[str, list[Array]] = {"values": [], "white": [], "f": []}
         for some in chunks(len(values), BRANCHES if together else len(self.walkers)):
             self.here = Lockstep(self.whitening.at(values[some]))
             self.z = self.here.z(v[some])
@@ -183,8 +180,9 @@ class JointChains(Chain):
             while len(states) < count:
                 self._move_z(False)
                 states.append(self._state())
-            pieces.append({name: np.stack([s[name] for s in states], 1) for name in states[0]})
-        return {name: np.vstack([np.vstack(one[name]) for one in pieces]) for name in pieces[0]}
+            for name, found in pieces.items():
+                found.extend(np.stack([state[name] for state in states], axis=1))
+        return {name: np.vstack(found) for name, found in pieces.items()}
 
 
 def retune(groups: Sequence[JointChains], window: Draws, last: bool) -> None:
@@ -195,9 +193,10 @@ def retune(groups: Sequence[JointChains], window: Draws, last: bool) -> None:
         setting.latent_sampler.retune(walkers, {**window, "position": window["z"]}, last)
     if last or positions.shape[1] < 10:
         return
-    separable = whitening.growth is not None and whitening.growth.precision < SEPARABLE
-    stuck, problem = separable or lag_one(positions).max() > STUCK, whitening.roots.problem
-    sites = None if problem.likelihood.one_sided else learn_sites(problem, window)
+    problem = whitening.roots.problem
+    jumps = np.square(window["jump"]).mean(axis=(0, 1))
+    stuck = whitening.sites.is_separable or np.any(jumps < STUCK * positions.var(axis=(0, 1)))
+    sites = None if problem.likelihood.one_sided else whitening.sites.fitted(problem, window)
     for group in groups:
         if not stuck:
             group.strides = []
@@ -205,20 +204,3 @@ def retune(groups: Sequence[JointChains], window: Draws, last: bool) -> None:
             group.strides = [StepSize(0.3, 0.4, 5) for _ in range(positions.shape[2])]
         if sites is not None:
             group.adopt(sites)
-
-
-def learn_sites(problem: Problem, window: Draws) -> Array:
-    """Sites with the log likelihood's mean slope and curvature over the draws."""
-    data = problem.data
-    f, values = (np.concatenate(window[name]) for name in ("f", "values"))
-    f, likelihood = by_row(problem, f), stacked_likelihood(problem, values)
-    first, second, _ = likelihood.derivatives(data.y, f, **data.known)
-    precision = np.maximum(-second.mean(axis=-2), 0)
-    return np.array([precision, first.mean(axis=-2) + precision * f.mean(axis=-2)])
-
-
-def lag_one(draws: Array) -> Array:
-    """The autocorrelation of each column of (chains, draws, columns), about the overall mean."""
-    offsets = draws - draws.mean(axis=(0, 1))
-    lagged = np.einsum("cdk,cdk->k", offsets[:, 1:], offsets[:, :-1])
-    return lagged / np.maximum(np.einsum("cdk,cdk->k", offsets, offsets), 1e-300)

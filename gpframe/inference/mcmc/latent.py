@@ -6,17 +6,16 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.memory import require_memory
-from gpframe.inference.deterministic import best_approximation
 from gpframe.inference.fit import Points
-from gpframe.inference.latent.base import Marginalised
-from gpframe.inference.latent.laplace import LaplaceLatent
 from gpframe.inference.latent.sampled import kernel_is_learned
 from gpframe.inference.mcmc import joint
 from gpframe.inference.mcmc.chains import named
 from gpframe.inference.mcmc.collapsed import posterior_target
 from gpframe.inference.mcmc.roots import Roots
+from gpframe.inference.mcmc.sites import TOLERANCE, MovingSites, guide_for
+from gpframe.inference.mcmc.stacked import MOST_ROWS
 from gpframe.inference.mcmc.thinning import thinned
-from gpframe.inference.mcmc.whitening import Growth, Whitening
+from gpframe.inference.mcmc.whitening import Whitening
 from gpframe.inference.problem import Problem
 from gpframe.samplers import Sampler
 from gpframe.samplers.driver import Schedule
@@ -36,7 +35,8 @@ def sample_latent(
 ) -> dict[str, Array]:
     """The fit's records."""
     rows, layout = len(problem.distinct) * len(problem.functions), problem.layout.integrating()
-    matrices = 5 + (25 * schedule.chains if layout.learned else 0)
+    each = 300 if rows <= MOST_ROWS else 25  # a chain's matrices, with any that are found ahead
+    matrices = 5 + (each * schedule.chains if layout.learned else 0)
     require_memory(
         rows * (matrices * rows + 6 * schedule.chains * schedule.draws),
         f"Sampling f at {rows:,} inputs",
@@ -54,31 +54,6 @@ def _identified(problem: Problem, values: Array) -> Array:
     return Points(flat, np.ones(len(flat))).centred(problem).values.reshape(values.shape)
 
 
-def _guide(problem: Problem) -> Marginalised:
-    """The method whose sites choose the coordinates. Under Gaussian noise Laplace is exact."""
-    return LaplaceLatent(problem) if problem.likelihood.is_gaussian else best_approximation(problem)
-
-
-def _sites(problem: Problem, values: Array) -> Array:
-    """The best Gaussian stand-ins that come cheaply. Rough ones cannot bias a draw."""
-    return _guide(problem).evaluate(values, tolerance=0.003).state
-
-
-def _growth(problem: Problem, values: Array, sites: Array) -> Growth | None:
-    """Found by doubling the amplitude, where it is learned and the likelihood is one-sided."""
-    slots = problem.kernel.scale_slots()
-    if not slots or not (problem.likelihood.one_sided and problem.likelihood.log_concave):
-        return None
-    doubled = values.copy()
-    for slot in slots:
-        doubled[slot] *= 2
-    before, after = (
-        np.abs(one).reshape(2, -1).sum(axis=1) + 1e-300 for one in (sites, _sites(problem, doubled))
-    )
-    precision, shift = np.clip(np.log2(after / before), [-2, -1], 0)
-    return Growth(values, precision, shift)
-
-
 def _sample_f(
     problem: Problem,
     sampler: Sampler | None,
@@ -86,7 +61,8 @@ def _sample_f(
     streams: list[np.random.Generator],
 ) -> dict[str, Array]:
     values, roots = problem.layout.start_values, Roots(problem, problem.layout.start_values)
-    target = Whitening(roots, _sites(problem, values)).at(values[None])[0]
+    sites = guide_for(problem).evaluate(values, tolerance=TOLERANCE).state
+    target = Whitening(roots, MovingSites.still(problem, sites)).at(values[None])[0]
     starts = np.array([target.first_z(rng) for rng in streams])
     if sampler:
         walkers = [sampler.walker(target, *pair) for pair in zip(starts, streams, strict=True)]
@@ -106,11 +82,10 @@ def _sample_jointly(
     schedule: Schedule,
     streams: list[np.random.Generator],
 ) -> dict[str, Array]:
-    guide = posterior_target(_guide(problem))
+    guide = posterior_target(guide_for(problem))
     space = guide.space
-    values = space.prepare(guide.modes[0].centre)[1:]
-    roots, sites = Roots(problem, values), _sites(problem, values)
-    whitening = Whitening(roots, sites, _growth(problem, values, sites))
+    roots = Roots(problem, space.prepare(guide.modes[0].centre)[1:])
+    whitening = Whitening(roots, MovingSites.around(roots, space, guide.modes[0]))
     setting = joint.Setting(space, guide.modes, sampler, latent_sampler)
     starts, size = starts_apart(guide, guide.origins(), streams), roots.regressors.shape[1]
     together = len(streams) if size <= LOCKSTEP_UP_TO and not latent_sampler else 1
@@ -119,7 +94,7 @@ def _sample_jointly(
         for some in chunks(len(streams), together)
     ]
     draws = schedule.run(groups, joint.retune, 25 * size**2)
-    del draws["position"], draws["z"]
+    del draws["position"], draws["jump"], draws["z"]
     values, v = np.concatenate(draws["values"]), np.concatenate(draws["white"])
     draws["values"] = _identified(problem, roots.completed(draws["values"], draws.pop("white")))
     records = named(draws) | {"anchors": roots.anchors}

@@ -37,7 +37,8 @@ class Roots:
         root, anchors = pivoted_root(kernel.matrix(X), float(kernel.variance(X).max()))
         if not len(anchors):
             raise ValueError(f"{kernel.outline()} gives f no variance at these inputs.")
-        self.stacks = count * len(X) <= MOST_ROWS  # whether many values are best taken at once
+        # Whether many values of the parameters are best taken at once.
+        self.stacks = sum(self.regressors.shape) <= MOST_ROWS
         if not self.moves:
             self.anchors, self.fixed = anchors, np.vstack([self.regressors, root.T])
             return

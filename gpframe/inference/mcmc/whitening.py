@@ -11,14 +11,15 @@ functions lie end to end in one f.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.inference.mcmc.roots import Roots
+from gpframe.inference.mcmc.rows import by_input, by_row, log_likelihood, stacked_likelihood
+from gpframe.inference.mcmc.sites import MovingSites, features
 from gpframe.inference.problem import Problem
 from gpframe.likelihoods import Likelihood
 from gpframe.samplers.target import Target
@@ -26,57 +27,42 @@ from gpframe.samplers.target import Target
 UNREACHED = 0.02  # the precision that the data may give to the last entries of v, all together
 
 
-class Growth(NamedTuple):
-    """How sites change with the size of f: as these powers of its ratio to the size at `values`.
-
-    Where classes are separable the data fix only the sign of f, so the posterior grows with the
-    amplitude, and the walls around it get steeper in proportion.
-    """
-
-    values: Array
-    precision: float
-    shift: float
-
-
 @dataclass(frozen=True, eq=False)
 class Whitening:
     """The coordinates at any values of the parameters. They depend on those values alone."""
 
     roots: Roots
-    sites: Array
-    growth: Growth | None = None
+    sites: MovingSites
 
     def at(self, values: Array, log_priors: Any = 0.0) -> list["Whitened"]:
         """For stacked values. Where a matrix cannot be factored, `log_scale` is −inf."""
         roots, log_priors = self.roots, np.full(len(values), log_priors)
         if len(values) > 1 and not roots.stacks:
             return [self.at(v[None], p)[0] for v, p in zip(values, log_priors, strict=True)]
-        Lt, trends, (precision, shift) = roots.at(values), roots.trend(values), self._by_input
-        reach, gains = np.square(Lt) @ precision, np.ones((2, len(values), 1))
-        if self.growth:
-            ratios = np.sqrt(reach[:, len(roots.solved) :].sum(axis=1, keepdims=True) / self._size)
-            gains = np.array([ratios**self.growth.precision, ratios**self.growth.shift])
-        precision, shift = gains[0] * precision, gains[1] * shift
+        problem, Lt, trends = roots.problem, roots.at(values), roots.trend(values)
+        precision, shift, gains = self.sites.at(features(roots, values, Lt))
+        seen = _differences(Lt, precision, problem) if problem.likelihood.is_relative else Lt
         # The last entries of v hardly reach the data, so they are left as they are.
-        reached = np.cumsum(gains[0] * reach[:, ::-1], axis=1)[:, ::-1] > UNREACHED
+        reach = (np.square(seen) @ precision[..., None])[..., 0]
+        reached = np.cumsum(reach[:, ::-1], axis=1)[:, ::-1] > UNREACHED
         rank = max(1, reached.sum(axis=1).max())
-        pulls = (Lt[:, :rank] @ (shift - precision * trends)[..., None])[..., 0]
-        leading, beyond = Lt[:, :rank] * np.sqrt(precision)[:, None], ~reached[:, :rank]
+        pulls = (seen[:, :rank] @ (shift - precision * trends)[..., None])[..., 0]
+        leading, beyond = seen[:, :rank] * np.sqrt(precision)[:, None], ~reached[:, :rank]
         leading[beyond], pulls[beyond] = 0.0, 0.0
         precisions = leading @ leading.mT
         np.einsum("sii->si", precisions)[:] += 1
-        each = values, log_priors.tolist(), trends, Lt, precisions, pulls, gains[0, :, 0] ** -0.5
-        return [Whitened(roots.problem, *one) for one in zip(*each, strict=True)]
+        # As the posterior of f widens, the walls that one-sided rows put around it get steeper.
+        stiffness = gains ** (-0.5 * problem.likelihood.one_sided)
+        each = values, log_priors.tolist(), trends, Lt, precisions, pulls, stiffness.tolist()
+        return [Whitened(problem, *one) for one in zip(*each, strict=True)]
 
-    @lazy
-    def _by_input(self) -> list[Array]:
-        return [by_input(self.roots.problem, rows) for rows in self.sites]
 
-    @lazy
-    def _size(self) -> float:
-        assert self.growth
-        root = self.roots.at(self.growth.values[None])[0, len(self.roots.solved) :]
-        return float(np.sum(np.square(root) @ self._by_input[0]))
+def _differences(Lt: Array, precision: Array, problem: Problem) -> Array:
+    """Lᵀ less its weighted average over the classes, of which a row of data says nothing."""
+    each = Lt.reshape(*Lt.shape[:2], len(problem.functions), -1)
+    weights = precision.reshape(len(Lt), len(problem.functions), -1) + 1e-300
+    average = np.einsum("smki,ski->smi", each, weights / weights.sum(axis=1, keepdims=True))
+    return (each - average[:, :, None]).reshape(Lt.shape)
 
 
 class _PosteriorOfZ(ABC):
@@ -205,29 +191,3 @@ class Lockstep(_PosteriorOfZ):
 
     def _pulled_back(self, slope: Array, v: Array) -> Array:
         return np.array(list(map(Whitened._pulled_back, self.each, slope, v)))
-
-
-def stacked_likelihood(problem: Problem, values: Array) -> Likelihood:
-    """With a row of parameters for each of `values`."""
-    return problem.likelihood.bind(values.T[..., None])
-
-
-def log_likelihood(problem: Problem, likelihood: Likelihood, f: Array) -> Array:
-    """Of all the rows, given f at the distinct inputs."""
-    data = problem.data
-    return likelihood.log_density(data.y, by_row(problem, f), **data.known).sum(axis=-1)
-
-
-def by_row(problem: Problem, f: Array) -> Array:
-    """f at the distinct inputs as the likelihood takes it: at every row, the functions first."""
-    if (count := len(problem.functions)) > 1:
-        f = f.reshape(*f.shape[:-1], count, -1).swapaxes(0, -2)
-    return f[..., problem.repeats.group] if problem.repeats.any else f
-
-
-def by_input(problem: Problem, rows: Array) -> Array:
-    """The transpose of `by_row`: totals at each distinct input, the functions end to end."""
-    if problem.repeats.any:
-        totals = map(problem.repeats.total, rows.reshape(-1, rows.shape[-1]))
-        rows = np.reshape(list(totals), (*rows.shape[:-1], -1))
-    return np.concatenate(rows, axis=-1) if len(problem.functions) > 1 else rows

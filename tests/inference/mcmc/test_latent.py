@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -14,10 +15,18 @@ from gpframe import Model, datasets
 from gpframe.inference import MCMC
 from gpframe.inference.mcmc import joint, latent
 from gpframe.inference.mcmc.roots import Roots
-from gpframe.inference.mcmc.whitening import Growth, Whitening
+from gpframe.inference.mcmc.sites import MovingSites
+from gpframe.inference.mcmc.whitening import Whitening
 from gpframe.inference.space import Space
 from gpframe.kernels import Matern32, Matern52, SquaredExponential
-from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, Poisson, StudentT
+from gpframe.likelihoods import (
+    BernoulliLogit,
+    BernoulliProbit,
+    Gaussian,
+    Ordinal,
+    Poisson,
+    StudentT,
+)
 from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal
 from gpframe.samplers import NUTS, EllipticalSlice, FittedProposal, SamplingWarning
 from gpframe.samplers.split import SplitWalker
@@ -122,6 +131,14 @@ def test_student_t_noise_ignores_an_outlier_with_no_warning():
     assert abs(posterior.latent(x).mean - np.sin(x)).max() < 0.2
 
 
+def test_the_sites_follow_the_thresholds_of_ordered_classes():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 40)
+    y = np.digitize(rng.logistic(3 * np.sin(x)), [-2, 0, 2])
+    posterior = Model(Matern52(3, 2), Ordinal(), MCMC(50, 100, 2)).fit(x, y, rng=0)
+    assert posterior.inference_data["sample_stats"]["proposal_acceptance"].mean() > 0.5
+
+
 def test_joint_draws_do_not_depend_on_the_workers(monkeypatch):
     monkeypatch.setattr(latent, "LOCKSTEP_UP_TO", 0)
     model, found = Model(Matern32(), Poisson(), MCMC(30, 50)), []
@@ -165,7 +182,9 @@ def test_geweke_for_the_latent_samplers(sampler, planted_error):
 
     @cache_by_labels
     def whitened(y):
-        return Whitening(Roots(given(y), values), SITES).at(values[None])[0]
+        return Whitening(Roots(given(y), values), MovingSites.still(problem, SITES)).at(
+            values[None]
+        )[0]
 
     def transition(v, y, rng):
         target = whitened(1 - y if planted_error else y)
@@ -205,6 +224,8 @@ def test_geweke_for_the_joint_chains(sampler, given_v):
     roots, start = Roots(problem, layout.start_values), np.zeros(2)
     setting = joint.Setting(space, [Mode(start, 0.5 * np.eye(2))], sampler, None)
     streams = np.random.default_rng(1).spawn(2)
+    growth, drift = np.array([[[-1], [-0.5]]]), np.array([[[0, 0, 0], [0.2, -0.3, 0.1]]])
+    sites = replace(MovingSites.still(problem, SITES), growth=growth, drift=drift)
 
     def f(state):
         values, v = state  # the mean is the first of v, in its prior's sds
@@ -212,8 +233,7 @@ def test_geweke_for_the_joint_chains(sampler, given_v):
 
     @cache_by_labels
     def chains_for(y):
-        growth = Growth(layout.start_values, -1, -0.5)
-        whitening = Whitening(Roots(given(y), layout.start_values), SITES, growth)
+        whitening = Whitening(Roots(given(y), layout.start_values), sites)
         chains = joint.JointChains(setting, whitening, [start, start], streams)
         chains.strides = [StepSize(0.5, 0.4) for _ in range(2)] * given_v
         for walker in [] if given_v else chains.walkers:
@@ -247,7 +267,9 @@ def test_the_density_of_z_is_exact_where_the_last_entries_are_left_unwhitened(ro
     model = Model(Matern52(LogNormal(0, 1), LogNormal(0, 1)), Poisson(), mean=3)
     problem = model.objective(x, y := rng.poisson(np.exp(3 + np.sin(x)))).problem
     values = np.array([[1.0, 2.0, 3.0], [0.5, 4.0, 3.0]])
-    whitening = Whitening(Roots(problem, values[0]), np.array([y, y * np.log(y)]))
+    whitening = Whitening(
+        Roots(problem, values[0]), MovingSites.still(problem, np.array([y, y * np.log(y)]))
+    )
     for one, alone in zip(whitening.at(values), values, strict=True):
         z, rank = rng.normal(size=rows), len(one.Rt)
         assert rank < rows
