@@ -15,7 +15,7 @@ from gpframe.samplers.driver import Draws
 from gpframe.samplers.proposal import StudentMixture
 from gpframe.samplers.target import Mode, Target
 
-BATCH, AHEAD = 64, 12  # proposals that are prepared at once: independent ones, and local ones
+BATCH, AHEAD = 64, 6  # proposals that are prepared at once: independent ones, and local ones
 # A chain sticks wherever the proposal is too thin. So its tails are widened, most of all before it
 # is fitted, and some proposals go to its flanks and to the prior.
 FIRST_WIDENING, WIDENING = (1.3, 1.8, 3.0), (1.0, 1.2, 2.0)
@@ -116,7 +116,7 @@ class FittedWalker(Walker):
         accepted = sum(self._jump(warming) for _ in range(self.tries))
         for wait, count in WARMING_STEPS if warming else LOCAL_STEPS:
             # These steps neither start below the floor nor end there, so they keep the target.
-            floor = self.level + math.log(wait * self.tries)
+            floor = self.level + math.log(wait * self.tries / self.target.effort)
             while count and self.lp - self.log_source > floor:
                 count -= self._wander(min(count, AHEAD), floor)
         return self.record(proposal_acceptance=accepted / self.tries)

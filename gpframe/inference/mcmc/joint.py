@@ -24,6 +24,7 @@ ACCEPTANCE = 0.95  # high, since one step size must serve at every value of the 
 # A parameter's mean squared jump given z, over its variance, below which it moves given v as well.
 # Independent draws have 2.
 STUCK = 0.7
+COSTLY_EFFORT = 0.6  # on many rows the factors are all the cost, and a draw gets fewer of them
 BRANCHES = 32  # draws of the parameters under which f moves on in lockstep, if the rows are few
 
 
@@ -49,7 +50,7 @@ class GivenZ(PriorTarget):
     def __init__(self, setting: Setting, whitening: Whitening, z: Array) -> None:
         super().__init__(setting.space)
         self.whitening, self.z, self.modes = whitening, z, setting.modes
-        self.effort = 1.0 if whitening.roots.stacks else 0.6  # then the factors are all the cost
+        self.effort = 1.0 if whitening.roots.stacks else COSTLY_EFFORT
 
     def prepare(self, points: Array) -> Any:
         rows = self.space.prepare(points)
@@ -195,7 +196,8 @@ def retune(groups: Sequence[JointChains], window: Draws, last: bool) -> None:
         return
     problem = whitening.roots.problem
     jumps = np.square(window["jump"]).mean(axis=(0, 1))
-    stuck = whitening.sites.is_separable or np.any(jumps < STUCK * positions.var(axis=(0, 1)))
+    least = STUCK * groups[0].walkers[0].target.effort * positions.var(axis=(0, 1))
+    stuck = whitening.sites.is_separable or np.any(jumps < least)
     sites = None if problem.likelihood.one_sided else whitening.sites.fitted(problem, window)
     for group in groups:
         if not stuck:
