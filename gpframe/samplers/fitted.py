@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from gpframe.foundation.linalg import Array
+from gpframe.foundation.linalg import Array, chunks
+from gpframe.foundation.parallel import in_threads
 from gpframe.samplers.base import Sampler, Walker
 from gpframe.samplers.driver import Draws
 from gpframe.samplers.proposal import StudentMixture
 from gpframe.samplers.target import Mode, Target
 
-BATCH, AHEAD = 64, 4  # proposals that are prepared at once: independent ones, and local ones
+BATCH, AHEAD = 64, 6  # proposals that are prepared at once: independent ones, and local ones
 # A chain sticks wherever the proposal is too thin. So its tails are widened, most of all before it
 # is fitted, and some proposals go to its flanks and to the prior.
 FIRST_WIDENING, WIDENING = (1.3, 1.8, 3.0), (1.0, 1.2, 2.0)
@@ -21,6 +23,7 @@ FLANK_SHARE, PRIOR_SHARE = 0.15, 0.1
 # Local steps for each draw, where independent proposals would take this many draws to succeed.
 LOCAL_STEPS = ((50, 36), (12, 12), (3, 4))
 WARMING_STEPS = ((50, 4),)  # enough to leave the start, since the fit learns nothing from them
+MOST_WARMING_TRIES = 6  # more would cost the refits more than they gain
 ANGLES = (0.15, 0.9)  # of a local step, where π / 2 would make it independent
 
 
@@ -53,19 +56,21 @@ class FittedProposal(Sampler):
         if last:  # this window was for finding how often the final mixture is accepted
             history.clear()
         elif len(rows) > 5 * rows.shape[1]:
-            # Weighting by all the proposals so far, not each point's own, keeps weights modest.
             log_target, points = rows[:, 0], rows[:, 1:]
-            sources = [q.log_density(points) + math.log(len(own)) for q, own in history]
-            source = special.logsumexp(sources, axis=0)
+            pieces = [points[some] for some in chunks(len(points), 512)]  # these stay in the cache
+            source = np.hstack(in_threads(partial(_log_source, history), pieces))
             first.fit = first.fit.refit(points, log_target, source)
-            mixture, level = (
-                _guarded(first.fit, first.target),
-                special.logsumexp(log_target - source),
-            )
+            mixture = _guarded(first.fit, first.target)
+            level = special.logsumexp(log_target - source)
         # Among more parameters the weights are more uneven than the mean acceptance shows.
         tries = max(window["proposal_acceptance"].mean(), 0.1) ** -min(1 + mixture.size / 8, 3)
         for walker in walkers:
-            walker.adopt(mixture, level, tries)
+            walker.adopt(mixture, level, tries if last else min(tries, MOST_WARMING_TRIES))
+
+
+def _log_source(history: Sequence[tuple[StudentMixture, Array]], points: Array) -> Array:
+    """Weighting by all the proposals so far, not each point's own, keeps the weights modest."""
+    return np.logaddexp.reduce([q.log_density(points) + math.log(len(own)) for q, own in history])
 
 
 def _guarded(fit: StudentMixture, target: Target) -> StudentMixture:
@@ -76,25 +81,31 @@ def _guarded(fit: StudentMixture, target: Target) -> StudentMixture:
 
 
 class FittedWalker(Walker):
-    log_weight: float  # of the present position: the target over the mixture
+    log_source: float  # the mixture's log density at the present position
 
     def __init__(self, target: Target, position: Array, rng: np.random.Generator) -> None:
         self.fit = StudentMixture.around(target.modes, target.prior)
         self.mixture, peak = self.fit.widened(FIRST_WIDENING), target.modes[0].centre
         super().__init__(target, position, rng)
         self.history: list[tuple[StudentMixture, Array]] = []
+        self.threaded = target.threaded
         level = target.value(peak) - self.mixture.log_density(peak[None])[0]
-        self.adopt(self.mixture, level, max(1, len(peak) // 2))
+        self.adopt(self.mixture, level, np.clip(len(peak) // 2, 1, MOST_WARMING_TRIES))
 
     def place(self, target: Target, position: Array) -> None:
         super().place(target, position)
-        self.log_weight = self.lp - float(self.mixture.log_density(position[None])[0])
+        self.log_source = float(self.mixture.log_density(position[None])[0])
+
+    def resume(self, position: Array, lp: float) -> None:
+        if position.tobytes() != self.position.tobytes():
+            self.log_source = float(self.mixture.log_density(position[None])[0])
+        super().resume(position, lp)
 
     def adopt(self, mixture: StudentMixture, level: float, tries: float) -> None:
         """`level` is the log of the mean weight, and `tries` the proposals for each draw."""
         self.mixture, self.level, self.next = mixture, level, BATCH
-        self.tries = min(int(tries + 0.25), self.target.most_tries)
-        self.log_weight = self.lp - float(mixture.log_density(self.position[None])[0])
+        self.tries = int(np.clip(tries * self.target.effort + 0.25, 1, self.target.most_tries))
+        self.log_source = float(mixture.log_density(self.position[None])[0])
         self.evaluated: list[tuple[float, Array]] = []
 
     def tried(self) -> Array:
@@ -105,8 +116,8 @@ class FittedWalker(Walker):
         accepted = sum(self._jump(warming) for _ in range(self.tries))
         for wait, count in WARMING_STEPS if warming else LOCAL_STEPS:
             # These steps neither start below the floor nor end there, so they keep the target.
-            floor = self.level + math.log(wait * self.tries)
-            while count and self.log_weight > floor:
+            floor = self.level + math.log(wait * self.tries / self.target.effort)
+            while count and self.lp - self.log_source > floor:
                 count -= self._wander(min(count, AHEAD), floor)
         return self.record(proposal_acceptance=accepted / self.tries)
 
@@ -134,6 +145,6 @@ class FittedWalker(Walker):
         self, point: Array, row: Any, log_source: float, slack: float, floor: float = -np.inf
     ) -> tuple[float, bool]:
         lp = self.target.value_prepared(row)
-        if accepted := lp - log_source > max(self.log_weight - slack, floor):
-            self.position, self.lp, self.log_weight = point, lp, lp - log_source
+        if accepted := lp - log_source > max(self.lp - self.log_source - slack, floor):
+            self.position, self.lp, self.log_source = point, lp, log_source
         return lp, accepted
