@@ -61,7 +61,7 @@ class Marginals(ABC):
         for step in range(200):
             if done.all():
                 break
-            probability, density = self.cdf_and_density(y := self.axis.inverse(x))
+            probability, density = self._unless(done, y := self.axis.inverse(x))
             done |= abs(probability - q) < 1e-12 * np.minimum(q, 1 - q)
             lower, upper = np.where(probability < q, (x, upper), (lower, x))
             with np.errstate(all="ignore"):
@@ -77,6 +77,10 @@ class Marginals(ABC):
             done |= trusted & (abs(target - score) < 5e-4)
             done |= upper - lower <= 1e-13 * (width + abs(x))
         return self.axis.inverse(x)
+
+    def _unless(self, done: Array, values: Array) -> Any:
+        """`cdf_and_density`, which may be anything at the points that are done."""
+        return self.cdf_and_density(values)
 
     def _secant(self, q: Any) -> Array:
         """For counts: the secant method on the cdf's normal score against log(y + 1).
@@ -276,6 +280,18 @@ class MixedMarginals(Marginals):
     def cdf_and_density(self, values: Array) -> tuple[Array, Array]:
         cdf, density = map(self._average, self.components.cdf_and_density(values))
         return cdf, density
+
+    def _unless(self, done: Array, values: Array) -> Any:
+        """Draws of f make a cdf nearly a staircase, on which a few points need many steps."""
+        normals, left = self.components, np.flatnonzero(~done)
+        is_plain = type(normals) is NormalMarginals and self.weights.shape[1:] == (1,)
+        if not is_plain or values.shape != normals.mean.shape[1:] or len(left) > 0.8 * done.size:
+            return self.cdf_and_density(values)
+        both = np.broadcast_arrays(normals.mean, normals.variance)
+        some = NormalMarginals(*(each.take(left, axis=1) for each in both)).mix(self.weights)
+        found = np.full((2, done.size), np.nan)
+        found[:, left] = some.cdf_and_density(values[left])
+        return found
 
     def cdf(self, values: Array) -> Array:
         return np.minimum(self._average(self.components.cdf(values)), 1.0)
