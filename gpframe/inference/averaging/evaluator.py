@@ -127,7 +127,7 @@ class Evaluator:
         log_evidence = np.full(len(values), -np.inf)
         solved = [_Solved.blank(len(values), 1 + len(trend.solved)) for trend in self.trends]
         is_sane = np.abs(values).max(axis=1) < 1e150
-        for stack in self.stacked(values, np.flatnonzero(is_sane)) if self.stacked else ():
+        for stack in self.stacked(values, is_sane) if self.stacked else ():
             solved[0].record_stack(stack)
             log_evidence[stack.places] = 0.0
 

@@ -22,7 +22,11 @@ class StackedKernel:
     """A kernel's matrix on the rows of X, at many values of the parameters."""
 
     def __init__(self, kernel: Any, X: Array) -> None:
-        self.kernel, self.pairs = kernel, Pairs(X, X, *np.tril_indices(len(X)))
+        self.kernel, self.X = kernel, X
+
+    @lazy
+    def pairs(self) -> Pairs:
+        return Pairs(self.X, self.X, *np.tril_indices(len(self.X)))
 
     def __call__(self, values: Array, size: int) -> Array:
         """(values, size, size): zeros, but for K's lower triangle in the first rows of each."""
@@ -78,8 +82,9 @@ class StackedSolver:
             and (latent.noise_slot is None or latent.scales_noise)
         )
 
-    def __call__(self, values: Array, places: Array) -> list[Solved]:
-        """In batches, which threads share. Any places that it leaves out may need jitter."""
+    def __call__(self, values: Array, wanted: Array) -> list[Solved]:
+        """In batches, which threads share. A `wanted` row that is left out may need jitter."""
+        places = np.flatnonzero(wanted)
 
         def solved(some: slice) -> Solved | None:
             try:

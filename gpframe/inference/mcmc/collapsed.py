@@ -7,8 +7,9 @@ import numpy as np
 from gpframe.foundation.linalg import Array
 from gpframe.inference.deterministic import Exact
 from gpframe.inference.latent.base import Marginalised
+from gpframe.inference.latent.stacked import StackedSolver
 from gpframe.inference.mcmc.chains import named
-from gpframe.inference.mcmc.stacked import StackedTarget, can_stack
+from gpframe.inference.mcmc.stacked import MOST_ROWS, StackedTarget
 from gpframe.inference.mcmc.thinning import thinned
 from gpframe.inference.objective import Objective
 from gpframe.inference.problem import Problem
@@ -27,7 +28,8 @@ def posterior_target(latent: Marginalised) -> PosteriorTarget:
     """With every mode that the search finds, and those that lie beside the best."""
     objective, peaks = modes(Objective(latent, bayesian=True), ROUGH)
     peaks = with_neighbours(objective, peaks)
-    kind = StackedTarget if can_stack(objective) else PosteriorTarget
+    stacks = len(latent.problem.distinct) <= MOST_ROWS and StackedSolver.serves(objective.latent)
+    kind = StackedTarget if stacks else PosteriorTarget
     return kind(objective, [p for p in peaks if p.value > peaks[0].value - NEGLIGIBLE])
 
 

@@ -7,7 +7,8 @@ from scipy.linalg import block_diag, helmert
 
 from gpframe.foundation.linalg import Array, pivoted_root
 from gpframe.inference.latent.sampled import JITTER, kernel_is_learned
-from gpframe.inference.mcmc.stacked import MOST_ROWS, StackedKernel
+from gpframe.inference.latent.stacked import StackedKernel
+from gpframe.inference.mcmc.stacked import MOST_ROWS
 from gpframe.inference.problem import Problem
 from gpframe.solvers import Dense
 from gpframe.solvers.dense import Cholesky, DensePlan
@@ -44,7 +45,7 @@ class Roots:
             return
         self.anchors = np.append(anchors, np.setdiff1d(np.arange(len(X)), anchors))
         self.plan, self.unsort = DensePlan(Dense(), X[self.anchors]), np.argsort(self.anchors)
-        self.kernels = [StackedKernel(one.kernel, self.plan) for one in problem.functions]
+        self.kernels = [StackedKernel(one.kernel, self.plan.X) for one in problem.functions]
 
     def at(self, values: Array) -> Array:
         """Lᵀ at each of the values: (values, entries of v, entries of f). NaN if there is none."""
@@ -79,7 +80,7 @@ class Roots:
     def _of(self, kernel: StackedKernel, values: Array) -> Array:
         """One kernel's Cholesky factors, with their columns in the order of the inputs."""
         X = self.plan.X
-        if self.stacks and self.plan.triangle:
+        if self.stacks and self.plan.keeps_pairs:
             K = kernel(values, len(X))
             diagonal = np.einsum("sii->si", K)
             diagonal += JITTER * diagonal.max(axis=1, keepdims=True)
