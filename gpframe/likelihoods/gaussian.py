@@ -38,7 +38,7 @@ class Gaussian(AdditiveNoise):
     takes = ("error_sd",)
     log_concave = True
     noise = "noise_sd"
-    nodes = 3  # which is exact for a parabola
+    nodes = 4  # which is exact for the cube of a parabola
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.inference.latent.sites import Approximation, FixedPoint
 from gpframe.likelihoods import Likelihood
@@ -10,9 +11,24 @@ from gpframe.likelihoods import Likelihood
 class EPLatent(FixedPoint):
     """Each site gives its cavity the moments that the true likelihood would."""
 
+    @lazy
+    def dimensions(self) -> Array:
+        """The data inform only the k − 1 differences between the functions of k classes.
+
+        So the functions count for k − 1 in all, each less its share of the labels' variance, and
+        their sites are that much more precise. It equals EP on the differences for two classes, and
+        is close for more. The evidence stays stationary in the sites.
+        """
+        count = len(self.problem.functions)
+        if not self.problem.likelihood.is_relative:
+            return np.ones(count)
+        rows = np.bincount(self.problem.data.y.astype(int), minlength=count) + 0.5
+        variances = rows * (rows.sum() - rows)
+        return 1 - variances / variances.sum()
+
     def matched(self, approximation: Approximation) -> Array:
         likelihood, data = approximation.likelihood, self.problem.data
-        mean, variance = approximation.cavity()
+        mean, variance = approximation.cavity
         _, tilted_mean, tilted_variance = self.integrals(approximation)
         precision = np.maximum(1 / tilted_variance - 1 / variance, 0)
         pull = (tilted_mean - mean) / variance
@@ -20,24 +36,41 @@ class EPLatent(FixedPoint):
             first, second, _ = likelihood.derivatives(data.y, tilted_mean, **data.known)
             slight &= ~(variance * (np.abs(second) + first**2) > 1e-5)
             precision, pull = np.where(slight, (np.maximum(-second, 0), first), (precision, pull))
-        if likelihood.is_relative:  # the prior alone holds the classes' average, too weakly to wait
-            offsets = np.mean([gp.fitted_offset[0] for gp in approximation.gps], axis=0)
-            tilted_mean = tilted_mean - offsets[self.problem.repeats.group]
+        if likelihood.is_relative:
+            precision = self._for_differences(precision, variance)
+            tilted_mean = tilted_mean - self._common_offset(approximation)
         return np.array([precision, pull + precision * tilted_mean])
 
-    def coupling(self, approximation: Approximation) -> float:
-        """The data inform only the k − 1 differences between the functions of k classes.
+    def _common_offset(self, approximation: Approximation) -> Array:
+        """The classes' average, which the prior alone pulls to 0, too weakly to wait for.
 
-        Independent sites spread that information over k directions, and this restores it.
+        That leaves out the means' coefficients, if their priors differ between the classes.
         """
-        return 1 / (1 - 1 / len(self.problem.functions))
+        gps = approximation.gps
+        offsets = [gp.fitted_offset[0] for gp in gps]
+        if not all(np.array_equal(gp.trend.regressors, gps[0].trend.regressors) for gp in gps):
+            moved = ((gp.coefficients.mean[0] - gp.trend.prior_mean, gp.trend) for gp in gps)
+            offsets += [-np.dot(b, trend.regressors) for b, trend in moved]
+        return sum(offsets)[self.problem.repeats.group] / len(gps)
+
+    def _for_differences(self, precision: Array, variance: Array) -> Array:
+        """Precisions that remove 1 / `dimensions` times as much of the cavity's variance.
+
+        Knowing the differences exactly would remove the share `most`. That keeps a class that is
+        much vaguer than the others from losing all of its variance.
+        """
+        curvature, total = precision / (1 + precision * variance), np.sum(1 / variance, axis=0)
+        removed, most = curvature * variance, np.fmax(1 - 1 / (variance * total), 1e-9)
+        dimensions = self.dimensions[:, None]
+        kept = np.maximum(1 - removed / dimensions, np.maximum(1 - removed / most, 1e-3) / 2)
+        return curvature / (dimensions * kept)
 
     def integrate(self, approximation: Approximation, likelihood: Likelihood) -> tuple[Array, ...]:
         data = self.problem.data
-        return likelihood.tilted(data.y, *approximation.cavity(), **data.known)
+        return likelihood.tilted(data.y, *approximation.cavity, **data.known)
 
     def site_terms(self, approximation: Approximation) -> float:
         """Rasmussen and Williams (3.65), with each site expanded about the posterior mean."""
-        (precision, shift), variance = approximation.sites, approximation.cavity()[1]
-        pull = shift - precision * approximation.mean
-        return 0.5 * float(np.sum(pull**2 * variance + np.log1p(precision * variance)))
+        (precision, shift), variance = approximation.sites, approximation.cavity[1]
+        pull, logs = shift - precision * approximation.mean, np.log1p(precision * variance)
+        return 0.5 * float(np.sum(pull**2 * variance + self.dimensions[:, None] * logs))

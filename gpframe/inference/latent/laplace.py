@@ -56,7 +56,8 @@ class LaplaceLatent(SiteLatent):
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float:
         problem, gp, f = self.problem, approximation.gp, approximation.mean
         y, known, likelihood = problem.data.y, problem.data.known, approximation.likelihood
-        value = approximation.log_prior + float(likelihood.log_density(y, f, **known).sum())
+        value = float(likelihood.log_density(y, f, **known).sum())
+        value -= 0.5 * (approximation.quadratic + float(approximation.log_dets[0]))
         if gradient is None:
             return value
         # The mode moves with the parameters, and log det(I + K W) with it (5.23). That acts as a

@@ -37,11 +37,6 @@ class Approximation:
         pairs = zip(self.gps, problem.split(sites), strict=True)
         return Approximation(problem, [gp.with_sites(merge(problem, s)) for gp, s in pairs], sites)
 
-    def scaled_sites(self, factors: Any) -> Array:
-        """Sites that are this many times as precise, and leave the mean of f where it is."""
-        change = (factors - 1) * self.sites[0]
-        return self.sites + np.array([change, change * self.mean])
-
     def _by_row(self, compute: Callable[[Conditioned], Array]) -> Array:
         group = self.problem.repeats.group
         return self.problem.stack([compute(gp)[group] for gp in self.gps])
@@ -66,15 +61,16 @@ class Approximation:
         return self._by_row(lambda gp: gp.solution.unmodelled_variance())
 
     @lazy
-    def log_prior(self) -> float:
-        """−½ aᵀf − ½ log det(I + K W), the part of the evidence that all the methods share."""
-        return -0.5 * sum(
-            float(
-                gp.weights[0] @ gp.fitted_offset[0] + gp.log_det - np.log(gp.solution.noise).sum()
-            )
-            for gp in self.gps
-        )
+    def log_dets(self) -> Array:
+        """log det(I + K W), for each function."""
+        return np.array([gp.log_det - np.log(gp.solution.noise).sum() for gp in self.gps])
 
+    @lazy
+    def quadratic(self) -> float:
+        """fᵀ K⁻¹ f, at the mean of f less the prior's."""
+        return sum(float(gp.weights[0] @ gp.fitted_offset[0]) for gp in self.gps)
+
+    @lazy
     def cavity(self) -> tuple[Array, Array]:
         """The mean and variance of each row's f without its own site."""
         precision, shift = self.sites
@@ -108,14 +104,6 @@ class SiteLatent(Marginalised):
     @abstractmethod
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float: ...
 
-    def coupling(self, approximation: Approximation) -> Any:
-        """Factors on the sites' precisions, for how several latent functions depend on each other.
-
-        The iteration and the evidence take the functions as independent. What is returned has these
-        factors, and they are taken out again when it is the start of another iteration.
-        """
-        return 1.0
-
     def condition(self, values: Array, state: Array) -> Conditioned:
         return self.approximation(values, state).gp
 
@@ -138,24 +126,16 @@ class SiteLatent(Marginalised):
         start: Array | None = None,
         tolerance: float = TIGHT,
     ) -> Evaluation:
-        problem, data = self.problem, self.problem.data
-        is_coupled = len(problem.functions) > 1
+        likelihood, data = self.problem.likelihood, self.problem.data
         with np.errstate(all="ignore"):  # a step that overflows is taken back
             if start is None:
-                first = problem.likelihood.bind(values).first_sites(data.y, **data.known)
-                found = self.approximation(values, first)
-            else:
-                found = self.approximation(values, start)
-                if is_coupled:
-                    found = found.with_sites(found.scaled_sites(1 / self.coupling(found)))
-            found = self.iterate(found, tolerance)
-            log_evidence, converged = self.log_evidence(found, gradient), found.converged
-            if is_coupled:
-                found = found.with_sites(found.scaled_sites(self.coupling(found)))
-            return Evaluation(log_evidence, found.gp, found.sites, converged, found.gps[1:])
+                start = likelihood.bind(values).first_sites(data.y, **data.known)
+            found = self.iterate(self.approximation(values, start), tolerance)
+            log_evidence = self.log_evidence(found, gradient)
+        return Evaluation(log_evidence, found.gp, found.sites, found.converged, found.gps[1:])
 
     def left_out(self, gp: Conditioned, state: Array) -> tuple[Array, Array]:
-        return Approximation(self.problem, [gp], state).cavity()
+        return Approximation(self.problem, [gp], state).cavity
 
 
 class FixedPoint(SiteLatent):
@@ -163,6 +143,11 @@ class FixedPoint(SiteLatent):
 
     Where they come to rest the evidence is stationary in them, so its gradient takes them as fixed.
     """
+
+    @lazy
+    def dimensions(self) -> Array:
+        """How much each function's log determinant counts in the evidence."""
+        return np.ones(len(self.problem.functions))
 
     @abstractmethod
     def matched(self, approximation: Approximation) -> Array:
@@ -179,7 +164,7 @@ class FixedPoint(SiteLatent):
 
     @abstractmethod
     def site_terms(self, approximation: Approximation) -> float:
-        """What else the evidence has beside `log_prior`."""
+        """What else the evidence has beside those terms, the quadratic and the determinants."""
 
     def is_worse(self, trial: Approximation, current: Approximation) -> bool:
         """Whether a step has plainly failed, where there is an objective to tell by."""
@@ -216,13 +201,14 @@ class FixedPoint(SiteLatent):
         return current
 
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float:
-        value = approximation.log_prior + self.site_terms(approximation)
-        value += float(self.integrals(approximation)[0].sum())
+        value = self.site_terms(approximation) + float(self.integrals(approximation)[0].sum())
+        value -= 0.5 * (approximation.quadratic + float(self.dimensions @ approximation.log_dets))
         if gradient is not None:
             approximation.differentiate(
                 lambda other: self.integrate(approximation, other)[0].sum(), gradient
             )
-            for gp in approximation.gps:
+            for gp, dimension in zip(approximation.gps, self.dimensions, strict=True):
+                gp.gradient(own := np.zeros(len(gradient)), left=np.array([1 / dimension]))
+                gradient += dimension * own
                 gradient[gp.trend.places] = gp.trend.basis @ gp.weights[0]
-                gp.gradient(gradient)
         return value

@@ -10,13 +10,17 @@ from gpframe.likelihoods import Likelihood
 from gpframe.likelihoods.quadrature import Integrals, product_rule
 
 OTHER_NODES = 9  # for each latent function after the first
+# The share of the rows' gaps that is left, since neighbours' residuals are negatively correlated.
+# It is 1 − tr H² / (2 tr H) for f's hat matrix H: from 0.58 for Matérn-5/2 to 0.75 for Matérn-1/2.
+UNSHARED = 2 / 3
 SLACK = 0.5  # nats by which a step may lower the bound, since precisions are kept from below 0
 
 
 class VariationalLatent(FixedPoint):
     """A site has the mean slope and curvature of its row's log likelihood, under the approximation.
 
-    A curvature of the wrong sign, as at an outlier, counts as 0. The evidence is a lower bound.
+    A curvature of the wrong sign, as at an outlier, counts as 0. The evidence is a lower bound,
+    to which several functions add a term for how they depend on each other.
     """
 
     def matched(self, approximation: Approximation) -> Array:
@@ -33,14 +37,6 @@ class VariationalLatent(FixedPoint):
         found = [_by_stein(whole.take(rows) if len(pieces) > 1 else whole) for rows in pieces]
         values, slope, curvature = (np.hstack(each) for each in zip(*found, strict=True))
         return values, slope.reshape(shape), curvature.reshape(shape)
-
-    def coupling(self, approximation: Approximation) -> Array:
-        """f absorbs a share h of a row's residual, which is its leverage.
-
-        The row then keeps (1 − h)² of what it says of its scatter, as in REML.
-        """
-        leverage = np.clip(approximation.sites[0, 0] * approximation.variance[0], 0, 0.9)
-        return np.array([1 + 0 * leverage, *[(1 - leverage) ** 2] * len(approximation.gps[1:])])
 
     def site_terms(self, approximation: Approximation) -> float:
         modelled = approximation.variance - approximation.unmodelled
@@ -59,5 +55,15 @@ def _by_stein(rows: Integrals) -> tuple[Array, Array, Array]:
     f: Any = [m + width * own[..., None] for m, width, own in zip(mean, sd, axes, strict=True)]
     values = rows.log_density(f if count > 1 else f[0]).reshape(-1, len(rows.y))
     average = weights @ values
+    hermite = np.vstack([z, (z * z - 1) / 2**0.5])  # orthonormal
     values = values - average
-    return average, (weights * z) @ values / sd, (weights * (z * z - 1)) @ values / sd**2
+    terms = (weights * hermite) @ values
+    if count > 1:
+        # Independent Gaussians miss the rest of ℓ, such as how a residual depends on f and the
+        # noise at once. To second order, the bound falls short by half its variance. That grows
+        # with a function's amplitude, so it is added, damped where the expansion fails.
+        squares = UNSHARED / 2 * np.square(values - hermite.T @ terms)
+        damping = 1 / (1 + 4 * (gap := weights @ squares))
+        average += damping * gap
+        terms += damping**2 * ((weights * hermite) @ squares)
+    return average, terms[:count] / sd, 2**0.5 * terms[count:] / sd**2
