@@ -13,12 +13,14 @@ from gpframe.distributions.marginals import Marginals
 from gpframe.distributions.transforms import AXES
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
+from gpframe.kernels import Kernel
 from gpframe.likelihoods.density import Density, differences
 from gpframe.likelihoods.observed import Observed
 from gpframe.likelihoods.quadrature import Integrals, average, integrate, tilt
 from gpframe.likelihoods.supports import RULES, refuse
 from gpframe.likelihoods.tabulate import infer_power, infer_support, probe, tabulate
 from gpframe.likelihoods.varying import Function, Varying, as_parameter
+from gpframe.means import Mean
 from gpframe.parameters import Default, Defaults, Scales
 from gpframe.parameters.layout import Layout
 
@@ -76,15 +78,22 @@ class Likelihood(Density):
 
     def derivatives(self, y: Array, f: Array, **known: Any) -> tuple[Array, ...]:
         """The first, second and third derivatives of `log_density` in f."""
-        scatter = np.ptp(np.quantile(self._rough_draws(), [0.25, 0.75]))
-        width = scatter if self.link == "identity" else np.clip(scatter or 1.0, 1e-6, 1.0)
-        return differences(partial(self.log_density, y, **known), f, width)
+        return differences(partial(self.log_density, y, **known), f, self._width)
 
-    def _rough_draws(self) -> Array:
-        """Rough values of f, from draws of y where it is 0."""
+    @lazy
+    def _width(self) -> float:
+        """A distance in f over which `log_density` is smooth, from draws of y where f is 0."""
         with np.errstate(all="ignore"):
             y = probe(self, np.zeros(99))
-            return self.rough_latent(y, **dict.fromkeys(self.takes, np.ones(len(y))))
+            rough = self.rough_latent(y, **dict.fromkeys(self.takes, np.ones(len(y))))
+        scatter = float(np.ptp(np.quantile(rough, [0.25, 0.75])))
+        return scatter if self.link == "identity" else min(max(scatter or 1.0, 1e-6), 1.0)
+
+    def replace(self, **changes: Any) -> Self:
+        other = super().replace(**changes)
+        if changes:
+            vars(other).pop("_width", None)
+        return other
 
     def slope(self, y: Array, f: Array, **known: Any) -> Array:
         """The first derivative alone."""
@@ -140,6 +149,10 @@ class Likelihood(Density):
         """log ∫ p(y | f) N(f | mean, variance) df, and the mean and variance of f under it."""
         return tuple(integrate(tilt, Integrals(self, y, mean, variance, known), True))
 
+    @property
+    def has_closed_tilt(self) -> bool:
+        return type(self).tilted is not Likelihood.tilted
+
     def predict(self, mean: Array, variance: Array, **known: Any) -> Marginals:
         """The distribution of y when f ~ N(mean, variance)."""
         return Observed(self, mean, variance, known)
@@ -169,6 +182,14 @@ class Likelihood(Density):
     def latents(self) -> list[Any]:
         """The names of all the latent functions."""
         return ["f", *self.varying]
+
+    def named_means(self, mean: Mean) -> list[tuple[str, Mean]]:
+        """The mean of each function that has the model's kernel, and the name of its parameters."""
+        return [("mean", mean)]
+
+    def with_priors(self, kernel: Kernel, means: list[Mean]) -> Self:
+        """This likelihood, given that kernel and those means once they are resolved."""
+        return self
 
     def functions(self) -> list[Function]:
         """Once it is resolved, the latent functions that follow the first."""

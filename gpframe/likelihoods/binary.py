@@ -11,7 +11,6 @@ from gpframe.data.tables import Values
 from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
-from gpframe.likelihoods.counted import Counted
 from gpframe.likelihoods.links import LINKS, Link
 from gpframe.likelihoods.observed import Observed
 from gpframe.likelihoods.quadrature import Integrals, average, integrate
@@ -220,12 +219,6 @@ class Binomial(_Successes):
     def cdf(self, y: Array, f: Array, trials: Any = 1, **_: Any) -> Array:
         below = special.betainc(np.maximum(trials - y, 1), y + 1, self.curve.probability(-f))
         return np.where(y >= trials, 1.0, below)
-
-    def log_threshold(self, y: Array, f: Array, trials: Any = 1, **_: Any) -> Array:
-        return self.log_density(y + 1, f, trials) + np.log(self.curve.slope(f))
-
-    def predict(self, mean: Array, variance: Array, **known: Any) -> Marginals:
-        return Counted(self, mean, variance, known)
 
     def is_possible(self, y: Array, trials: Any = 1, **_: Any) -> Array:
         return super().is_possible(y) & (y <= trials)

@@ -13,6 +13,7 @@ from gpframe.data.columns import (
 )
 from gpframe.distributions import Distribution
 from gpframe.distributions.classes import ClassDistribution
+from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.report import list_some
 from gpframe.likelihoods.base import Likelihood
@@ -35,7 +36,7 @@ class Classes(Likelihood):
         if classes is not None and len(self.classes) < 2:
             raise ValueError(f"classes must list two labels or more: got {classes!r}.")
 
-    @property
+    @lazy
     def codes(self) -> Array:
         """Numbers in rising order stand for themselves, so that a mean rating is in their units."""
         is_text = any(isinstance(label, str) for label in self.classes)

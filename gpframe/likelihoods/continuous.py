@@ -35,6 +35,9 @@ class Gamma(Likelihood):
         ratio = self.shape * y * np.exp(-f)
         return ratio - self.shape, -ratio, ratio
 
+    def landmark(self, y: Array, **_: Any) -> tuple[Any, Any]:
+        return np.log(y), 0.75 / np.sqrt(np.maximum(self.shape, 1))
+
     def draw(self, f: Array, rng: np.random.Generator, **_: Any) -> Array:
         return rng.gamma(self.shape, np.exp(f) / self.shape)
 
@@ -68,6 +71,9 @@ class Weibull(Likelihood):
     def derivatives(self, y: Array, f: Array, **_: Any) -> tuple[Array, ...]:
         k, hazard = self.shape, -self.log_survival(y, f)
         return k * (hazard - 1), -(k**2) * hazard, k**3 * hazard
+
+    def landmark(self, y: Array, **_: Any) -> tuple[Any, Any]:
+        return np.log(y), 0.75 / np.maximum(self.shape, 1)
 
     def draw(self, f: Array, rng: np.random.Generator, **_: Any) -> Array:
         return np.exp(f) * rng.weibull(self.shape, f.shape)
@@ -103,6 +109,9 @@ class Beta(Likelihood):
         a, b = self._exponents(np.clip(f, -300, 300))
         normaliser = special.gammaln(self.precision) - special.gammaln(a) - special.gammaln(b)
         return normaliser + (a - 1) * np.log(y) + (b - 1) * np.log1p(-y)
+
+    def landmark(self, y: Array, **_: Any) -> tuple[Any, Any]:
+        return special.logit(y), 0.75 / np.sqrt(1 + self.precision * y * (1 - y))
 
     def draw(self, f: Array, rng: np.random.Generator, **_: Any) -> Array:
         return rng.beta(*self._exponents(np.clip(f, -300, 300)))

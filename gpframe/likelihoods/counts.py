@@ -6,10 +6,8 @@ import numpy as np
 from scipy import special
 
 from gpframe.data import require_all
-from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import Likelihood
-from gpframe.likelihoods.counted import Counted
 from gpframe.likelihoods.links import Logit
 from gpframe.parameters import Default
 from gpframe.priors import Uniform
@@ -31,9 +29,6 @@ class _Counts(Likelihood):
     def landmark(self, y: Array, **known: Any) -> tuple[Any, Any]:
         width = 0.7 * np.sqrt(np.minimum(1 / (y + 1) + self.dispersion, 1))
         return self.rough_latent(y, **known), width
-
-    def predict(self, mean: Array, variance: Array, **known: Any) -> Marginals:
-        return Counted(self, mean, variance, known)
 
     def moments(self, f: Array, **known: Any) -> tuple[Array, Array]:
         return self.predictive_moments(f, 0 * f, **known)
@@ -65,10 +60,6 @@ class Poisson(_Counts):
     def log_survival(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
         return np.log(special.gammainc(y + 1, exposure * np.exp(f)))
 
-    def log_threshold(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
-        gap = f + np.log(exposure / (y + 1))
-        return (y + 1) * (gap - np.expm1(gap))  # log p(y + 1 | f), but for a huge constant
-
     def draw(self, f: Array, rng: np.random.Generator, exposure: Any = 1.0, **_: Any) -> Array:
         return _draw_counts(exposure * np.exp(f), rng)
 
@@ -90,7 +81,7 @@ class NegativeBinomial(_Counts):
     def log_density(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
         size, odds = 1 / self.dispersion, self._log_odds(f, exposure)
         ways = -special.betaln(y + 1, size) - np.log(y + size)
-        return ways + y * Logit.log_probability(odds) + size * Logit.log_probability(-odds)
+        return ways + y * odds + (y + size) * Logit.log_probability(-odds)
 
     def derivatives(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> tuple[Array, ...]:
         first, second, third = Logit.derivatives(-self._log_odds(f, exposure))
@@ -99,9 +90,6 @@ class NegativeBinomial(_Counts):
 
     def cdf(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
         return special.betainc(1 / self.dispersion, y + 1, Logit.slope(self._log_odds(f, exposure)))
-
-    def log_threshold(self, y: Array, f: Array, **known: Any) -> Array:
-        return self.log_density(y + 1, f, **known)
 
     def draw(self, f: Array, rng: np.random.Generator, exposure: Any = 1.0, **_: Any) -> Array:
         scale = exposure * np.exp(f) * self.dispersion
@@ -142,7 +130,7 @@ class ZeroInflated(Likelihood):
 
     def log_density(self, y: Array, f: Array, **known: Any) -> Array:
         counted = np.log1p(-self.zero) + self._counts.log_density(y, f, **known)
-        return np.where(y == 0, np.logaddexp(np.log(self.zero), counted), counted)
+        return np.where(y == 0, np.log(self.zero + np.exp(counted)), counted)
 
     def draw(self, f: Array, rng: np.random.Generator, **known: Any) -> Array:
         return self._counts.draw(f, rng, **known) * (rng.random(f.shape) >= self.zero)

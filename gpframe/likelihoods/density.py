@@ -53,10 +53,7 @@ def differences(function: Callable[[Array], Array], f: Array, width: Any) -> tup
     """The first three derivatives at f of a function that is smooth over `width`."""
     step = STEP * width
     with np.errstate(all="ignore"):
-        centre, (far_below, below, above, far_above) = (
-            function(f),
-            (function(f + count * step) for count in (-2, -1, 1, 2)),
-        )
+        far_below, below, centre, above, far_above = (function(f + k * step) for k in range(-2, 3))
         odd, far_odd = above - below, far_above - far_below
         even, far_even = above + below - 2 * centre, far_above + far_below - 2 * centre
         return (

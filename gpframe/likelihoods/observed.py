@@ -34,11 +34,9 @@ class Observed(IntegratedMarginals):
     def cdf(self, values: Array) -> Array:
         if not self.discrete:
             return self.cdf_and_density(values)[0]
-        whole = Integrals(self.likelihood, np.floor(values), *self.latent, self.known)
-        column, cdf = whole.column(), np.zeros(whole.shape)
-        if len(rows := np.flatnonzero(column.y >= 0)):
-            cdf.flat[rows] = self._count_cdf(column.take(rows))
-        return np.minimum(cdf, 1)
+        counts = np.floor(np.maximum(values, 0))
+        whole = Integrals(self.likelihood, counts, *self.latent, self.known)
+        return np.minimum(integrate(_average_cdf, whole, False)[0], 1) * (values >= 0)
 
     def cdf_and_density(self, values: Array) -> tuple[Array, Array]:
         def compute(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:
@@ -48,9 +46,6 @@ class Observed(IntegratedMarginals):
         whole = Integrals(self.likelihood, self.axis.inside(values), *self.latent, self.known)
         cdf, density = np.where(self.axis.contains(values), integrate(compute, whole, False), 0.0)
         return np.clip(cdf + (values >= self.axis.bounds[1]), 0, 1), density
-
-    def _count_cdf(self, column: Integrals) -> Array:
-        return integrate(_average_cdf, column, False).ravel()
 
 
 def _average_cdf(part: Integrals, nodes: Array, log_weights: Array) -> list[Array]:

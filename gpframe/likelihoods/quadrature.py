@@ -136,6 +136,11 @@ def product_rule(counts: tuple[int, ...]) -> tuple[tuple[Array, ...], Array, Arr
     return axes, np.reshape(np.broadcast_arrays(*axes), (len(counts), -1)), each / each.sum()
 
 
+def hermite_count(ratio: Any) -> Any:
+    """How many Gauss–Hermite nodes average a likelihood, if f's sd is `ratio` times its width."""
+    return np.ceil(4 + 27 * ratio**2)
+
+
 def _peak(block: Integrals, sd: Array, edge: Array, width: Array) -> tuple[Array, Array]:
     """The integrand's mode and its width there, by Newton's method with step halving."""
 

@@ -16,7 +16,7 @@ from gpframe.means import Mean
 from gpframe.means.reading import as_model_mean
 from gpframe.parameters.layout import Layout
 
-NODES = 32
+NODES = 24
 # The table of `_Gumbel` runs over x / (sd + WIDTH), and over sd / (sd + 2 WIDTH).
 WIDTH, LOWEST, HIGHEST, STEPS, SD_STEPS = 0.6, -5.0, 15.0, 500, 100
 
@@ -88,9 +88,11 @@ class Softmax(Classes):
         return list(self.means or ())
 
     def named_means(self, mean: Mean) -> list[tuple[str, Mean]]:
-        """Each class's mean, given the model's, with the name of its parameters."""
         means = self.means or [mean] * len(self.classes)
         return [(f"{label}.mean", own) for label, own in zip(self.classes, means, strict=True)]
+
+    def with_priors(self, kernel: Kernel, means: list[Mean]) -> Self:
+        return self.replace(kernel=kernel, means=tuple(means))
 
     def latents(self) -> list[Any]:
         return list(self.classes)
@@ -148,10 +150,12 @@ def _gumbel(score: Array, sd: Array) -> tuple[Array, Array, Array]:
     column, row = across.astype(int), np.clip(along, 0, STEPS - 1).astype(int)
     across, along, place = across - column, along - row, column * (STEPS + 1) + row
     # Beyond the table, log h goes on in a straight line.
-    steps = (np.minimum(along, 1), np.minimum(along, 1e3), np.minimum(along, 1))
+    steps = (within := np.minimum(along, 1), np.minimum(along, 1e3), within)
     log_cdf, log_hazard, decay = (
-        value.take(place) + step * rise.take(place) + across * change.take(place)
-        for (value, rise, change), step in zip(_table(), steps, strict=True)
+        value.take(place)
+        + across * change.take(place)
+        + step * (rise.take(place) + across * twist.take(place))
+        for (value, change, rise, twist), step in zip(_table(), steps, strict=True)
     )
     unit = sd[..., None] + WIDTH
     return log_cdf, np.exp(np.maximum(log_hazard, -600)) / unit, decay / unit
@@ -159,7 +163,7 @@ def _gumbel(score: Array, sd: Array) -> tuple[Array, Array, Array]:
 
 @cache
 def _table() -> Array:
-    """Those three in the score's units, each with its steps to the next row and the next column.
+    """Those three in the score's units, each with the differences that interpolate it bilinearly.
 
     F and its density are the probabilities of 0 and 1 for a Poisson count with a normal log rate.
     """
@@ -175,5 +179,6 @@ def _table() -> Array:
     )
     grid = np.linspace(0, 1, SD_STEPS + 1), np.linspace(LOWEST, HIGHEST, STEPS + 1)
     values = np.array([log_cdf(*grid), log_hazard(*grid), log_hazard(*grid, dy=1)])
-    steps = [np.diff(values, axis=axis, append=0) for axis in (2, 1)]
-    return np.stack([values, *steps], axis=1).reshape(3, 3, -1)
+    change = np.diff(values, axis=1, append=0)
+    rises = [np.diff(each, axis=2, append=0) for each in (values, change)]
+    return np.stack([values, change, *rises], axis=1).reshape(3, 4, -1)

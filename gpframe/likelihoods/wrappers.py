@@ -11,7 +11,7 @@ from gpframe.foundation.linalg import Array
 from gpframe.likelihoods.base import CENSORED, Likelihood
 from gpframe.likelihoods.density import differences
 from gpframe.likelihoods.gaussian import Gaussian
-from gpframe.likelihoods.quadrature import Integrals, integrate, product_rule, tilt
+from gpframe.likelihoods.quadrature import product_rule
 
 LEAST_LOG = -1e4  # stands for the log of a tail probability that has underflowed
 # For predictions: the Gauss–Hermite nodes that suit a parameter's log, up to each variance of it.
@@ -68,11 +68,12 @@ class Censored(_Wrapped):
         found = self.inner.log_density(y, f, **known)
         with np.errstate(divide="ignore", over="ignore"):
             if np.any(above := censored > 0):
-                found = np.where(above, self.inner.log_survival(y, f, **known), found)
+                upper = self.inner.log_survival(y, f, **known)
+                found = np.where(above, np.maximum(upper, LEAST_LOG), found)
             if np.any(below := censored < 0):
                 lower = self.inner.log_cdf(self.inner.just_below(y), f, **known)
-                found = np.where(below, lower, found)
-        return np.where(censored == 0, found, np.maximum(found, LEAST_LOG))
+                found = np.where(below, np.maximum(lower, LEAST_LOG), found)
+        return found
 
     def derivatives(
         self, y: Array, f: Array, censored: Any = 0.0, **known: Any
@@ -80,16 +81,16 @@ class Censored(_Wrapped):
         log_density = partial(self.log_density, y, censored=censored, **known)
         return differences(log_density, f, self.inner.landmark(y, **known)[1])
 
+    @property
+    def has_closed_tilt(self) -> bool:
+        return isinstance(self.inner, Gaussian)
+
     def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
-        """Rows that were seen keep any closed form, and Gaussian noise has one for the others."""
-        found = np.array(self.inner.tilted(y, mean, variance, **_seen(known)))
-        if isinstance(self.inner, Gaussian) and np.any(side := known.get(CENSORED, 0)):
-            beyond = self.inner.tilted_beyond(y, mean, variance, side, **_seen(known))
-            found = np.where(side == 0, found, beyond)
-        elif len(rows := np.flatnonzero(np.broadcast_to(known.get(CENSORED, 0), found.shape[1:]))):
-            bounds = Integrals(self, y, mean, variance, known).column().take(rows)  # type: ignore[arg-type]
-            found.reshape(3, -1)[:, rows] = integrate(tilt, bounds, True)[..., 0]
-        return tuple(found)
+        if not self.has_closed_tilt:
+            return Likelihood.tilted(self, y, mean, variance, **known)  # type: ignore[arg-type]
+        side, known = known.get(CENSORED, 0), _seen(known)
+        beyond = self.inner.tilted_beyond(y, mean, variance, side, **known)
+        return tuple(np.where(side == 0, self.inner.tilted(y, mean, variance, **known), beyond))
 
     def predict(self, mean: Array, variance: Array, censored: Any = 0.0, **known: Any) -> Any:
         marginals = self.inner.predict(mean, variance, **known)

@@ -6,6 +6,10 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.inference.latent.sites import Approximation, FixedPoint
 from gpframe.likelihoods import Likelihood
+from gpframe.likelihoods.quadrature import Integrals, hermite_count, product_rule
+
+NODES = np.array([5, 6, 8, 11, 16, 24, 36, 54, 80, 120])  # the sizes of the Gauss–Hermite rules
+SEARCH = 2**14  # about as many values of a density as a search for a few rows' peaks costs
 
 
 class EPLatent(FixedPoint):
@@ -66,11 +70,39 @@ class EPLatent(FixedPoint):
         return curvature / (dimensions * kept)
 
     def integrate(self, approximation: Approximation, likelihood: Likelihood) -> tuple[Array, ...]:
-        data = self.problem.data
-        return likelihood.tilted(data.y, *approximation.cavity, **data.known)
+        """`Likelihood.tilted`, without its search for each peak where the marginal shows that."""
+        y, known, cavity = self.problem.data.y, self.problem.data.known, approximation.cavity
+        if likelihood.has_closed_tilt:
+            return likelihood.tilted(y, *cavity, **known)
+        rows, variance = Integrals(likelihood, y, *cavity, known), approximation.variance
+        ratio = np.sqrt(variance) / approximation.likelihood.landmark(y, **known)[1]
+        needed = hermite_count(ratio) + 10 * approximation.sites[0] * cavity[1]  # for wider tails
+        is_smooth = needed <= np.clip(SEARCH / len(y), 24, NODES[-1])
+        count = int(NODES[NODES.searchsorted(needed.max(initial=0, where=is_smooth))])
+        found, is_near = _tilted_near(rows, approximation.mean, variance, count)
+        if len(rest := np.flatnonzero(~(is_smooth & is_near))):
+            part = rows.take(rest)
+            found[:, rest] = part.likelihood.tilted(part.y, part.mean, part.variance, **part.known)
+        return tuple(found)
 
     def site_terms(self, approximation: Approximation) -> float:
         """Rasmussen and Williams (3.65), with each site expanded about the posterior mean."""
         (precision, shift), variance = approximation.sites, approximation.cavity[1]
         pull, logs = shift - precision * approximation.mean, np.log1p(precision * variance)
         return 0.5 * float(np.sum(pull**2 * variance + self.dimensions[:, None] * logs))
+
+
+def _tilted_near(rows: Integrals, mean: Array, variance: Array, count: int) -> tuple[Array, Array]:
+    """By Gauss–Hermite nodes on N(mean, variance); and whether each result is near that normal."""
+    _, (z,), weights = product_rule((count,))
+    powers, sd, ratio = z ** np.arange(3)[:, None], np.sqrt(variance), variance / rows.variance
+    # The log of the cavity's density over that normal's is a parabola in z.
+    gap = (mean - rows.mean) / np.sqrt(rows.variance)
+    parabola = [(np.log(ratio) - gap**2) / 2, -gap * np.sqrt(ratio), (1 - ratio) / 2]
+    terms = rows.log_density(mean + sd * z[:, None]) + powers.T @ np.array(parabola)
+    top = terms.max(axis=0)
+    mass, first, second = (weights * powers) @ np.exp(terms - top)
+    moved = first / mass
+    spread = second / mass - moved**2
+    found = np.array([top + np.log(mass), mean + sd * moved, variance * spread])
+    return found, (moved**2 < count / 4) & (spread > 0.25) & (spread < 2)

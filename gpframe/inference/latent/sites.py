@@ -175,7 +175,7 @@ class FixedPoint(SiteLatent):
         return 0.4 * nats**0.5
 
     def iterate(self, current: Approximation, tolerance: float) -> Approximation:
-        share, before, previous = 0.9, 0 * current.sites, np.inf
+        share, before, previous = 1.0, 0 * current.sites, np.inf
         moved = len(self.problem.trend.places)
         for sweep in range(MOST_SWEEPS):
             change = self.matched(current) - current.sites

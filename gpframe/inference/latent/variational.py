@@ -7,7 +7,7 @@ import numpy as np
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.inference.latent.sites import Approximation, FixedPoint
 from gpframe.likelihoods import Likelihood
-from gpframe.likelihoods.quadrature import Integrals, product_rule
+from gpframe.likelihoods.quadrature import Integrals, hermite_count, product_rule
 
 OTHER_NODES = 9  # for each latent function after the first
 # The share of the rows' gaps that is left, since neighbours' residuals are negatively correlated.
@@ -33,8 +33,14 @@ class VariationalLatent(FixedPoint):
         data, shape = self.problem.data, approximation.mean.shape
         mean, variance = (np.atleast_2d(m).T for m in (approximation.mean, approximation.variance))
         whole = Integrals(likelihood, data.y, mean, variance, data.known)
+        counts = (likelihood.nodes, *[OTHER_NODES] * (len(approximation.gps) - 1))
+        if len(counts) == 1:
+            width = approximation.likelihood.landmark(data.y, **data.known)[1]
+            needed = hermite_count(np.max(np.sqrt(approximation.variance) / width))
+            counts = (int(np.fmin(needed, likelihood.nodes)),)
         pieces = chunks(len(data), 2**12)
-        found = [_by_stein(whole.take(rows) if len(pieces) > 1 else whole) for rows in pieces]
+        parts = map(whole.take, pieces) if len(pieces) > 1 else [whole]
+        found = [_by_stein(part, counts) for part in parts]
         values, slope, curvature = (np.hstack(each) for each in zip(*found, strict=True))
         return values, slope.reshape(shape), curvature.reshape(shape)
 
@@ -46,12 +52,11 @@ class VariationalLatent(FixedPoint):
         return not self.log_evidence(trial, None) > self.log_evidence(current, None) - SLACK
 
 
-def _by_stein(rows: Integrals) -> tuple[Array, Array, Array]:
+def _by_stein(rows: Integrals, counts: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """By Stein's identities, E ℓ′ = E[z ℓ] / sd and E ℓ″ = E[(z² − 1) ℓ] / sd²."""
-    likelihood: Any = rows.likelihood
-    mean, count = rows.mean.T, rows.mean.shape[1]
+    mean, count = rows.mean.T, len(counts)
     sd = np.sqrt(np.maximum(rows.variance.T, np.square(1e-9 * mean) + 1e-200))
-    axes, z, weights = product_rule((likelihood.nodes, *[OTHER_NODES] * (count - 1)))
+    axes, z, weights = product_rule(counts)
     f: Any = [m + width * own[..., None] for m, width, own in zip(mean, sd, axes, strict=True)]
     values = rows.log_density(f if count > 1 else f[0]).reshape(-1, len(rows.y))
     average = weights @ values
