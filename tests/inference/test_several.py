@@ -12,7 +12,16 @@ from scipy import special, stats
 from gpframe import Model, datasets, load, plots
 from gpframe.inference import EP, MCMC, Exact, Variational
 from gpframe.kernels import Constant, Matern32, Matern52
-from gpframe.likelihoods import Gaussian, Poisson, Softmax, StudentT, Varying, ZeroInflated
+from gpframe.likelihoods import (
+    BernoulliLogit,
+    Gaussian,
+    Poisson,
+    Softmax,
+    StudentT,
+    Varying,
+    ZeroInflated,
+)
+from gpframe.priors import Normal
 from gpframe.solvers import Dense, InducingPoints, StateSpace
 
 RNG = np.random.default_rng(0)
@@ -49,7 +58,7 @@ def test_a_constant_mean_and_noise_agree_with_quadrature(inference):
     for name, values in {"f": f, "noise_sd": g}.items():
         found, (mean, sd) = posterior.latent([0.0], name), moments(values, log_joint)
         assert_allclose([found.mean[0], found.sd[0]], [mean, sd], atol=0.1 * sd)
-    assert 0 < special.logsumexp(log_joint) - posterior.log_marginal_likelihood < 0.05
+    assert abs(posterior.log_marginal_likelihood - special.logsumexp(log_joint)) < 0.02
     density = special.softmax(log_joint) @ stats.norm.pdf(1.7, f, np.exp(g))
     assert np.exp(posterior.predictive([0.0]).log_density([1.7])) == pytest.approx(
         density, rel=0.04
@@ -66,8 +75,54 @@ def test_constant_classes_agree_with_quadrature(inference):
     assert_allclose(posterior.predictive([0.0]).probabilities[0], expected, atol=0.006)
     found, (mean, sd) = posterior.latent([0.0], "elm"), moments(f[1] - f.mean(axis=0), log_joint)
     assert found.mean == pytest.approx(mean, abs=0.1 * sd)
-    # EP takes the classes as independent, which widens the sd by up to √(3 / 2).
-    assert 0.9 < found.sd[0] / sd < (1.5**0.5 if inference == EP() else 1.1)
+    assert found.sd == pytest.approx(sd, rel=0.1)
+    assert abs(posterior.log_marginal_likelihood - special.logsumexp(log_joint)) < 0.02
+
+
+@pytest.mark.parametrize("amplitude", [0.2, 0.5])
+def test_noise_that_is_taken_to_vary_agrees_with_importance_sampling(amplitude):
+    """The plain bound is 0.2 and 0.5 nats too low, which would favour the smaller amplitude."""
+    x, rng = np.linspace(0, 6, 30), np.random.default_rng(1)
+    y, kernel, second = rng.normal(np.sin(x), 0.3), Matern52(1, 2), Matern52(amplitude, 2)
+    g = Model(second, mean=-1.2).prior(x).sample(3000, rng)
+    roots = np.linalg.cholesky(kernel(x) + np.exp(2 * g)[..., None] * np.eye(30))
+    white = np.linalg.solve(roots, y)
+    log_weights = (stats.norm.logpdf(white) - np.log(roots.diagonal(0, 1, 2))).sum(axis=1)
+    posterior = Model(kernel, Gaussian(Varying(second, mean=-1.2)), mean=0).fit(x, y)
+    expected = special.logsumexp(log_weights, b=1 / 3000)
+    assert posterior.log_marginal_likelihood == pytest.approx(expected, abs=0.1)
+    sd = moments(g, log_weights)[1].mean()
+    assert posterior.latent(x, "noise_sd").sd.mean() == pytest.approx(sd, rel=0.06)
+
+
+@pytest.mark.parametrize("amplitude", [1, 3])
+def test_the_evidence_of_three_classes_agrees_with_importance_sampling(amplitude):
+    """Taken as independent, the functions would give 0.2 and 1 nat less."""
+    model, x, y = Model(Matern52(amplitude, 3), Softmax(), mean=0), X[:12], LABELS[:12]
+    f = Model(model.kernel, mean=0).prior(x).sample(3 * 40_000, rng=0).reshape(3, -1, 12)
+    codes = np.unique(y, return_inverse=True)[1]
+    log_weights = special.log_softmax(f, axis=0)[codes, :, np.arange(12)].sum(axis=0)
+    expected = special.logsumexp(log_weights, b=1 / 40_000)
+    assert model.fit(x, y).log_evidence == pytest.approx(expected, abs=0.15)
+
+
+@pytest.mark.parametrize("amplitude", [0.5, 20])
+def test_a_fit_to_two_classes_is_that_of_the_logit(amplitude):
+    y = LABELS == "ash"
+    two = Model(Matern32(amplitude, 2), Softmax(), mean=Normal(0, 2)).fit(X, y)
+    kernel = Matern32(2**0.5 * amplitude, 2)  # of the difference between two functions
+    logit = Model(kernel, BernoulliLogit(), mean=Normal(0, 2**1.5)).fit(X, y)
+    assert two.log_evidence == pytest.approx(logit.log_evidence, abs=0.005)
+    half, whole = two.latent(NEW, True), logit.latent(NEW)
+    assert_allclose([2 * half.mean, 2 * half.sd], [whole.mean, whole.sd], rtol=0.002, atol=0.002)
+    assert_allclose(two.loo().log_density(y), logit.loo().log_density(y), atol=0.002)
+
+
+def test_a_class_may_be_the_reference_for_another():
+    y, likelihood = LABELS != "oak", Softmax([False, True], means=[0, Normal(0, 3)])
+    two = Model(Matern32(0.2, 2), likelihood).fit(X, y)
+    logit = Model(Matern32(0.08**0.5, 2), BernoulliLogit(), mean=Normal(0, 3)).fit(X, y)
+    assert_allclose(two.predictive(NEW).probabilities[:, 1], logit.predictive(NEW).mean, atol=0.01)
 
 
 @pytest.mark.parametrize("sd", [1e-4, 1.0, 30.0])
