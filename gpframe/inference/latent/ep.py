@@ -1,5 +1,7 @@
 """Expectation propagation."""
 
+from typing import Any
+
 import numpy as np
 
 from gpframe.foundation.immutable import lazy
@@ -55,7 +57,7 @@ class EPLatent(FixedPoint):
         if not all(np.array_equal(gp.trend.regressors, gps[0].trend.regressors) for gp in gps):
             moved = ((gp.coefficients.mean[0] - gp.trend.prior_mean, gp.trend) for gp in gps)
             offsets += [-np.dot(b, trend.regressors) for b, trend in moved]
-        return sum(offsets)[self.problem.repeats.group] / len(gps)
+        return np.sum(offsets, axis=0)[self.problem.repeats.group] / len(gps)
 
     def _for_differences(self, precision: Array, variance: Array) -> Array:
         """Precisions that remove 1 / `dimensions` times as much of the cavity's variance.
@@ -81,7 +83,7 @@ class EPLatent(FixedPoint):
         count = int(NODES[NODES.searchsorted(needed.max(initial=0, where=is_smooth))])
         found, is_near = _tilted_near(rows, approximation.mean, variance, count)
         if len(rest := np.flatnonzero(~(is_smooth & is_near))):
-            part = rows.take(rest)
+            part: Any = rows.take(rest)
             found[:, rest] = part.likelihood.tilted(part.y, part.mean, part.variance, **part.known)
         return tuple(found)
 

@@ -104,6 +104,10 @@ class SiteLatent(Marginalised):
     @abstractmethod
     def log_evidence(self, approximation: Approximation, gradient: Array | None) -> float: ...
 
+    def widened(self, approximation: Approximation) -> Approximation:
+        """What is kept for predictions, once the evidence has been found."""
+        return approximation
+
     def condition(self, values: Array, state: Array) -> Conditioned:
         return self.approximation(values, state).gp
 
@@ -131,8 +135,8 @@ class SiteLatent(Marginalised):
             if start is None:
                 start = likelihood.bind(values).first_sites(data.y, **data.known)
             found = self.iterate(self.approximation(values, start), tolerance)
-            log_evidence = self.log_evidence(found, gradient)
-        return Evaluation(log_evidence, found.gp, found.sites, found.converged, found.gps[1:])
+            log_evidence, kept = self.log_evidence(found, gradient), self.widened(found)
+        return Evaluation(log_evidence, kept.gp, kept.sites, found.converged, kept.gps[1:])
 
     def left_out(self, gp: Conditioned, state: Array) -> tuple[Array, Array]:
         return Approximation(self.problem, [gp], state).cavity

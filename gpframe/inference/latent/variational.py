@@ -10,9 +10,10 @@ from gpframe.likelihoods import Likelihood
 from gpframe.likelihoods.quadrature import Integrals, hermite_count, product_rule
 
 OTHER_NODES = 9  # for each latent function after the first
-# The share of the rows' gaps that is left, since neighbours' residuals are negatively correlated.
-# It is 1 − tr H² / (2 tr H) for f's hat matrix H: from 0.58 for Matérn-5/2 to 0.75 for Matérn-1/2.
-UNSHARED = 2 / 3
+# Neighbours' residuals are negatively correlated, so together they leave less of a gap than one by
+# one. The share is 1 − tr H² / (2 tr H) ≈ 0.6, for f's hat matrix H, where the other functions are
+# smoother than f. Where they are rougher it is 1.
+TOGETHER = 0.75
 SLACK = 0.5  # nats by which a step may lower the bound, since precisions are kept from below 0
 
 
@@ -44,6 +45,21 @@ class VariationalLatent(FixedPoint):
         values, slope, curvature = (np.hstack(each) for each in zip(*found, strict=True))
         return values, slope.reshape(shape), curvature.reshape(shape)
 
+    def widened(self, approximation: Approximation) -> Approximation:
+        """A row that f fits by itself, with a leverage near 1, says next to nothing of its scatter.
+
+        The bounded term in `_by_stein` takes away just part of such a row's precision in the other
+        functions. This takes the rest, and leaves their means as they are.
+        """
+        if len(approximation.gps) == 1:
+            return approximation
+        sites = approximation.sites.copy()
+        leverage = np.clip(sites[0, 0] * approximation.variance[0], 0, 0.9)
+        removed = leverage**2 * sites[0, 1:]
+        sites[:, 1:] -= [removed, removed * approximation.mean[1:]]
+        others = approximation.with_sites(sites).gps[1:]
+        return Approximation(self.problem, [approximation.gp, *others], sites)
+
     def site_terms(self, approximation: Approximation) -> float:
         modelled = approximation.variance - approximation.unmodelled
         return 0.5 * float(np.sum(approximation.sites[0] * modelled))
@@ -64,10 +80,11 @@ def _by_stein(rows: Integrals, counts: tuple[int, ...]) -> tuple[Array, Array, A
     values = values - average
     terms = (weights * hermite) @ values
     if count > 1:
-        # Independent Gaussians miss the rest of ℓ, such as how a residual depends on f and the
-        # noise at once. To second order, the bound falls short by half its variance. That grows
-        # with a function's amplitude, so it is added, damped where the expansion fails.
-        squares = UNSHARED / 2 * np.square(values - hermite.T @ terms)
+        # Independent Gaussians miss the rest of ℓ, such as how f's precision depends on the noise.
+        # The bound then falls further short the more a function varies, which would narrow its
+        # band. To second order, that gap is half the variance of the rest. It must be bounded, or
+        # the evidence would grow with that variance where the expansion fails.
+        squares = TOGETHER / 2 * np.square(values - hermite.T @ terms)
         damping = 1 / (1 + 4 * (gap := weights @ squares))
         average += damping * gap
         terms += damping**2 * ((weights * hermite) @ squares)
