@@ -30,7 +30,7 @@ ROWS, HELD_OUT, SEEDS = 60, 200, 12
 
 
 def simulate(seed):
-    """x, and for each case its likelihood, y, its true f if that is known, and values per row."""
+    """x, and for each case its likelihood, y, its true functions if known, and values per row."""
     rng, rows = np.random.default_rng(seed), ROWS + HELD_OUT
     x = rng.uniform(0, 6, rows)
     f, noise_sd = np.sin(1.3 * x) + 0.2 * x, np.exp(0.35 * x - 2.2)
@@ -45,12 +45,14 @@ def simulate(seed):
     heavy, limited = f + noise_sd * rng.standard_t(4, rows), np.maximum(noisy, 0.3)
     patchy, loose = counts * (chance > special.expit(x - 4)), rng.gamma(size, rate / size)
     kept, varying = chance > 0.3, Matern52()
+    scatter, level = [f, np.log(noise_sd)], [f, np.full(rows, np.log(0.3))]
+    dispersion = [f + 1, -np.log(size)]
     return x, {
-        "varying noise": (Gaussian(varying), rng.normal(f, noise_sd), f, {}),
-        "constant noise, taken to vary": (Gaussian(varying), noisy, f, {}),
+        "varying noise": (Gaussian(varying), rng.normal(f, noise_sd), scatter, {}),
+        "constant noise, taken to vary": (Gaussian(varying), noisy, level, {}),
         "outliers": (StudentT(), noisy + outliers, f, {}),
-        "outliers, varying scale": (StudentT(varying), heavy, f, {}),
-        "Box–Cox": (Gaussian(transform="boxcox"), (noisy + 3) ** 2, None, {}),
+        "outliers, varying scale": (StudentT(varying), heavy, scatter, {}),
+        "Box–Cox": (Gaussian(transform="boxcox"), (noisy + 3) ** 2, np.zeros((0, rows)), {}),
         "detection limit": (Gaussian(), limited, f, {"censored": -1 * (noisy < 0.3)}),
         "positive values": (Gamma(), rng.gamma(3, np.exp(f) / 3), f, {}),
         "proportions": (Beta(), rng.beta(8 * share, 8 * (1 - share)), f, {}),
@@ -58,8 +60,8 @@ def simulate(seed):
         "censored times": (Weibull(), np.minimum(time, end), f, {"censored": time > end}),
         "extra zeros": (ZeroInflated(Poisson()), counts * kept, f + 1, {}),
         "extra zeros, overdispersed": (ZeroInflated(NegativeBinomial()), spread * kept, f + 1, {}),
-        "varying zeros": (ZeroInflated(Poisson(), varying), patchy, f + 1, {}),
-        "varying dispersion": (NegativeBinomial(varying), rng.poisson(loose), f + 1, {}),
+        "varying zeros": (ZeroInflated(Poisson(), varying), patchy, [f + 1, x - 4], {}),
+        "varying dispersion": (NegativeBinomial(varying), rng.poisson(loose), dispersion, {}),
         "five ratings": (Ordinal(range(5)), rating, 2 * f + 1, {}),
         "three classes": (Softmax(), classes, scores[0] - scores.mean(axis=0), {}),
     }
@@ -73,14 +75,12 @@ def answers(name, seed, **changes):
     posterior = model.fit(x[:ROWS], y[:ROWS], rng=seed, **fitted)
     names, rows = posterior.latents, slice(ROWS, ROWS + 40)
     functions = [posterior.latent(x[rows], one if names[1:] else None) for one in names]
-    lower, upper = functions[0].interval()
+    bands = zip((one.interval() for one in functions), np.atleast_2d(truth)[:, rows], strict=False)
     return {
         "inference": type(posterior.model.inference).__name__,
         "score": posterior.predictive(x[ROWS:], **held).log_density(y[ROWS:]).mean(),
         "sds": np.array([function.sd for function in functions]),
-        "coverage": None
-        if truth is None
-        else np.mean((lower < truth[rows]) & (truth[rows] < upper)),
+        "coverage": [np.mean((lower < true) & (true < upper)) for (lower, upper), true in bands],
     }
 
 
@@ -97,8 +97,9 @@ def row(name):
     score, ratios = ours["score"] - chains["score"], np.mean(ours["sds"] / chains["sds"], 1) - 1
     ratios = [ratios.mean()] if "classes" in name else ratios
     sds = [*(bold(f"{ratio:+.0%}", abs(ratio) > 0.15) for ratio in ratios), ""][:2]
-    covered = "" if None in shares else f"{np.mean(shares):.0%} ± {stats.sem(shares):.0%}"
-    return name, ours["inference"], bold(f"{score:+.3f}", abs(score) > 0.03), *sds, covered
+    covered = [f"{np.mean(one):.0%} ± {stats.sem(one):.0%}" for one in np.transpose(shares)]
+    scored = bold(f"{score:+.3f}", abs(score) > 0.03)
+    return name, ours["inference"], scored, *sds, *[*covered, "", ""][:2]
 
 
 def cost_of_varying_noise():
@@ -121,6 +122,7 @@ if __name__ == "__main__":
         "Mean sd of f",
         "Of the second function",
         "Coverage of f",
+        "Of the second",
     ]
     print(table := markdown(heads, map(row, sys.argv[1:] or simulate(0)[1])))
     if not sys.argv[1:]:
