@@ -325,4 +325,5 @@ def test_outcomes_groups_and_series_of_version_2_still_open():
     recorded = json.loads((SAVED / "outcomes-v2.json").read_text())
     for name, case in recorded["cases"].items():
         predictive = load(SAVED / f"{name}-v2.gp").predictive(recorded["rows"])
-        assert_allclose(predictive.log_density(case["y"]), case["log_density"], atol=1e-5)
+        error = 2e-4 if name == "softmax" else 1e-5  # its table of integrals is no finer
+        assert_allclose(predictive.log_density(case["y"]), case["log_density"], atol=error)

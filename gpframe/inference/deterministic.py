@@ -172,9 +172,9 @@ class EP(_SiteInference):
 class Variational(_SiteInference):
     """For f, the Gaussian that maximises a lower bound on the evidence (Opper and Archambeau 2009).
 
-    The likelihood need not be log-concave, and its parameters may be latent functions too, which
-    the approximation takes as independent of f. The other parameters are averaged over, or with
-    `average=False` take their best values.
+    The likelihood need not be log-concave, and its parameters may be latent functions too. The
+    bound is then corrected for how they depend on f. The other parameters are averaged over, or
+    with `average=False` take their best values.
     """
 
     method = VariationalLatent

@@ -13,7 +13,7 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.inference.reading import read_data
 from gpframe.kernels import Kernel
-from gpframe.likelihoods import Gaussian, Likelihood, Softmax
+from gpframe.likelihoods import Gaussian, Likelihood
 from gpframe.likelihoods.base import CENSORED
 from gpframe.likelihoods.wrappers import observation
 from gpframe.means import Mean
@@ -60,19 +60,14 @@ class Problem:
         scales, layout = _scales(likelihood, schema, data, signal, level.size), Layout()
         scales = replace(scales, rough=rough, has_constant=mean.learns_constant())
         kernel, likelihood = kernel.resolve(layout, scales), likelihood.resolve(layout, scales)
-        if isinstance(likelihood, Softmax):
-            means = [
-                own.resolve(layout, level, reach, n) for n, own in likelihood.named_means(mean)
-            ]
-            mean, likelihood = means[0], likelihood.replace(kernel=kernel, means=tuple(means))
-        else:
-            first, mean = len(layout.entries), mean.resolve(layout, level, reach)
-            for place, estimate in estimates.items():
-                entry = layout.entries[first + place]
-                default = entry.default.but(typical=estimate, starts=(estimate, estimate))
-                layout.entries[first + place] = replace(entry, default=default)
-        likelihood = observation(likelihood, data.known)
-        return cls(kernel, likelihood, mean, solver, layout, schema, data, y_name)
+        first, named = len(layout.entries), likelihood.named_means(mean)
+        means = [own.resolve(layout, level, reach, name) for name, own in named]
+        for place, estimate in estimates.items() if len(means) == 1 else ():
+            entry = layout.entries[first + place]
+            default = entry.default.but(typical=estimate, starts=(estimate, estimate))
+            layout.entries[first + place] = replace(entry, default=default)
+        likelihood = observation(likelihood.with_priors(kernel, means), data.known)
+        return cls(kernel, likelihood, means[0], solver, layout, schema, data, y_name)
 
     def with_data(self, data: Data) -> Self:
         """The same parameters and priors, on other rows."""
