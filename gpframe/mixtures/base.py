@@ -19,12 +19,20 @@ class NormalInverseWishart(Immutable):
     `scale`, which then gives the diagonal; a fixed one may be a whole matrix. `dof` must exceed the
     number of columns less one, and a prior for it is cut off there.
 
+    The scale's correlations R, which the clusters share, have the prior |R|^(lkj_shape − 1). If
+    `scale` is given and `lkj_shape` is not, they are 0, or those of the given matrix.
+
     >>> NormalInverseWishart(mean=[0, 0], mean_count=0.1, dof=4, scale=np.eye(2))
     NormalInverseWishart(mean=[0, 0], mean_count=0.1, dof=4, scale=[[1, 0], [0, 1]])
     """
 
     def __init__(
-        self, mean: Any = None, mean_count: Any = None, dof: Any = None, scale: Any = None
+        self,
+        mean: Any = None,
+        mean_count: Any = None,
+        dof: Any = None,
+        scale: Any = None,
+        lkj_shape: Any = None,
     ) -> None:
         self.mean = _proper(as_setting(mean, "mean", positive=False), "mean")
         self.mean_count = one_setting(mean_count, "mean_count")
@@ -33,6 +41,12 @@ class NormalInverseWishart(Immutable):
             self.scale: Any = _as_matrix(scale)
         else:
             self.scale = _proper(as_setting(scale, "scale"), "scale")
+        self.lkj_shape = one_setting(lkj_shape, "lkj_shape")
+        if self.lkj_shape is not None and any(isinstance(x, float) for x in self.by_column(1)[1]):
+            raise ValueError(
+                "With lkj_shape the whole scale is sampled, so none of it can be fixed. "
+                "Give scale a prior, or leave one of the two out."
+            )
         if self.width:
             self.require_width(self.width, "the mean")
             self.require_dof(self.width)
@@ -54,13 +68,18 @@ class NormalInverseWishart(Immutable):
             raise ValueError(f"In {width} columns, dof must exceed {width - 1}: got {self.dof!r}.")
 
     def by_column(self, width: int) -> tuple[list[Setting], list[Setting], Array]:
-        """The settings of the mean and of the scale's diagonal, and the rest of the scale."""
+        """The settings of the mean and of the scale's diagonal, and its correlations."""
         mean = list(self.mean) if isinstance(self.mean, tuple) else [self.mean] * width
         scale = list(self.scale) if isinstance(self.scale, tuple) else [self.scale] * width
         if isinstance(scale[0], tuple):
             matrix = np.array(scale)
-            return mean, matrix.diagonal().tolist(), matrix - np.diag(matrix.diagonal())
-        return mean, scale, np.zeros((width, width))
+            return mean, matrix.diagonal().tolist(), correlation_of(matrix)
+        return mean, scale, np.eye(width)
+
+
+def correlation_of(covariance: Array) -> Array:
+    sd = np.sqrt(covariance.diagonal())
+    return covariance / np.outer(sd, sd)
 
 
 def one_setting(value: Any, name: str) -> Setting:
@@ -84,8 +103,7 @@ def _as_matrix(scale: Any) -> tuple[tuple[float, ...], ...]:
     rows = np.asarray(scale, dtype=object)
     matrix = np.array([as_setting(row, "scale", positive=False) for row in rows])
     if matrix.dtype == float and matrix.shape == matrix.T.shape and np.all(matrix.diagonal() > 0):
-        sd = np.sqrt(matrix.diagonal())
-        correlation = matrix / np.outer(sd, sd)
+        correlation = correlation_of(matrix)
         if np.allclose(correlation, correlation.T) and np.linalg.eigvalsh(correlation)[0] > 1e-14:
             return tuple(map(tuple, ((matrix + matrix.T) / 2).tolist()))
     raise ValueError(

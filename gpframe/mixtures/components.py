@@ -38,9 +38,9 @@ class Clusters:
 
     @classmethod
     def given(
-        cls, X: Array, partitions: Array, theta: Array, coupling: Array, levels: Levels
+        cls, X: Array, partitions: Array, theta: Array, correlations: Array, levels: Levels
     ) -> Self:
-        """The posterior under each partition and its theta. Clusters go by first appearance."""
+        """The posterior under each partition and its base. Clusters go by first appearance."""
         from gpframe.mixtures.loops.clusters import count_up
 
         d, empty = X.shape[1], empty_tally(X.shape[1], levels.counts)
@@ -51,13 +51,15 @@ class Clusters:
         count, lower = tally[:, at.NUMBERS, at.COUNT], tally[:, at.TRIANGLE :, :d]
         centre, kappa = theta[:, at.MEANS : at.MEANS + d], theta[:, at.MEAN_COUNT]
         offset, share = tally[:, at.MEAN, :d] - centre, count / (kappa + count)
-        scale = coupling + lower + np.tril(lower, -1).mT
-        scale += theta[:, at.MEANS + d :, None] * np.eye(d)
+        scale = scale_of(theta[:, at.MEANS + d :], correlations[draw])
+        scale += lower + np.tril(lower, -1).mT
         scale += (kappa * share)[:, None, None] * offset[:, :, None] * offset[:, None, :]
         seats = np.where(count > 0, count, theta[:, at.CONCENTRATION])
         excess = theta[:, at.DOF] + count - d + 1
         mean, counts = centre + share[:, None] * offset, tally[:, at.LEVELS, : len(levels.counts)]
-        return cls(draw, seats, kappa + count, excess, mean, scale, counts.copy(), levels.spans)
+        return cls(
+            draw, seats, kappa + count, excess, mean, scale, counts @ levels.shares, levels.spans
+        )
 
     def take(self, rows: Array) -> Self:
         names = self.__dataclass_fields__.keys() - {"spans"}
@@ -137,14 +139,11 @@ class Clusters:
     def gaussians(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """A draw from each, as (R, z): a row x is drawn when R (x − mean) − z is standard normal.
 
-        The precision RᵀR is Wishart, by Bartlett's decomposition.
+        The precision RᵀR is Wishart.
         """
-        count, d = self.mean.shape
-        bartlett = np.tril(rng.standard_normal((count, d, d)), -1)
-        squares = rng.chisquare(self.excess[:, None] + np.arange(d))
-        bartlett[:, range(d), range(d)] = np.sqrt(np.maximum(squares, 1e-200))
-        shift = rng.standard_normal((count, d)) / np.sqrt(self.mean_count)[:, None]
-        return bartlett @ self.whitener, shift
+        root = bartlett(self.excess, self.mean.shape[1], rng)
+        shift = rng.standard_normal(self.mean.shape) / np.sqrt(self.mean_count)[:, None]
+        return root @ self.whitener, shift
 
     def draw_rows(self, members: Array, rng: np.random.Generator) -> Array:
         """Draw a Gaussian from each, then a row from the Gaussian of each of the `members`."""
@@ -192,6 +191,21 @@ class Distances:
         """function(X), for as many rows at a time as have room for their distances."""
         count = 1 + len(X) // max(64, CHUNK // len(self.maps))
         return np.concatenate(in_threads(function, np.array_split(X, count)))
+
+
+def scale_of(diagonal: Array, correlation: Array) -> Array:
+    """Matrices with these diagonals and correlations, of which the lower triangles are read."""
+    sd = np.sqrt(diagonal)
+    lower = np.tril(correlation, -1) * sd[..., :, None] * sd[..., None, :]
+    return lower + lower.mT + diagonal[..., None] * np.eye(sd.shape[-1])
+
+
+def bartlett(excess: Array, d: int, rng: np.random.Generator) -> Array:
+    """A lower triangle B for each excess, where BᵀB is Wishart(excess + d − 1, I)."""
+    root = np.tril(rng.standard_normal((len(excess), d, d)), -1)
+    squares = rng.chisquare(excess[:, None] + np.arange(d))
+    root[:, range(d), range(d)] = np.sqrt(np.maximum(squares, 1e-200))
+    return root
 
 
 def scaled_exp(terms: Array) -> tuple[Array, Array]:

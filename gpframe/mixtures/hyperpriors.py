@@ -17,7 +17,7 @@ from gpframe.parameters import Default, Setting
 from gpframe.parameters.entry import Entry
 from gpframe.priors import Gamma, LogNormal, Prior
 
-NAMES = ("concentration", "mean_count", "dof")
+NAMES = ("concentration", "mean_count", "dof", "lkj_shape")
 TINY, HUGE = 1e-300, 1e300
 # Within three sds of a normal prior's centre, its log density is interpolated to within 0.001.
 KNOTS = np.sinh(np.linspace(-at.REACH, at.REACH, 4097))
@@ -44,12 +44,14 @@ def declare(settings: Sequence[Setting], X: Array) -> list[Entry]:
     def positive(typical: float, prior: Prior, lower: float = TINY, upper: float = HUGE) -> Default:
         return Default(typical, (typical, typical), (lower, upper), prior)
 
-    # Two centres are expected to lie √8 or more of a cluster's sd apart. Without that bound on
-    # mean_count, any number of identical clusters explain one blob, and chains get lost in them.
+    # Two centres lie √(2 d / mean_count) sds apart, and the distance at which a few rows can tell
+    # them apart grows as the fourth root of d. Without that bound on mean_count, any number of
+    # identical clusters explain one blob, and chains get lost in them.
     defaults = [
         positive(1.0, Gamma(1, 1)),
-        positive(0.1, Gamma(0.5, 0.5), upper=d / 4),
+        positive(0.1, Gamma(0.5, 0.5), upper=math.sqrt(d) / 4),
         positive(d + 1, Shifted(LogNormal(math.log(d + 3), 1), d - 1), lower=d - 1),
+        positive(d + 1, LogNormal(math.log(d + 1), 2)),
     ]
     for mean, sd in zip(X.mean(axis=0), sds, strict=True):
         defaults.append(Default.real(mean, sd / 2, 1e6 * sd))
@@ -67,15 +69,20 @@ class Hyperpriors:
     priors: Array
     empty: Array
 
+    @property
+    def width(self) -> int:
+        """The number of Gaussian columns."""
+        return self.empty.shape[1] - at.TRIANGLE
+
     @classmethod
     def of(
-        cls, settings: Sequence[Setting], coupling: Array, X: Array | None, levels: Any = ()
+        cls, settings: Sequence[Setting], correlation: Array, X: Array | None, levels: Any = ()
     ) -> Self:
-        """`settings` are in theta's order, and `coupling` is the scale without its diagonal.
+        """`settings` are in theta's order, and `correlation` is the scale's, or its start.
 
         X may be None if nothing is left out. `levels` are the categorical variables' prior counts.
         """
-        d = len(coupling)
+        d = len(correlation)
         entries = declare(settings, np.zeros((1, d)) if X is None else X[:, :d])
         theta = np.array([entry.start for entry in entries])
         priors = np.zeros((len(entries), at.TABLE + len(KNOTS)))
@@ -90,7 +97,7 @@ class Hyperpriors:
                 least = np.nextafter(row[at.ORIGIN], 1 + d) if entry.default.positive else lower
                 row[[at.LOWER, at.UPPER]] = max(lower, least), upper
                 _tabulate(entry, theta[index] / (theta[at.DOF] if per_dof else 1), row)
-        return cls(np.append(theta, coupling), priors, empty_tally(d, levels))
+        return cls(np.append(theta, correlation), priors, empty_tally(d, levels))
 
 
 def empty_tally(d: int, levels: Any) -> Array:

@@ -3,11 +3,12 @@
 # A row of `X` holds its d Gaussian columns, and then its level of each categorical variable. The
 # levels of all the variables are numbered in one sequence.
 
-# `theta` holds these three numbers, the base's mean (d), the diagonal of its scale (d), and then
-# the whole scale (d × d), of which only the entries below the diagonal are read.
-CONCENTRATION, MEAN_COUNT, DOF, MEANS = range(4)
+# `theta` holds these four numbers, the base's mean (d), the diagonal of its scale (d), and then
+# the scale's correlations (d × d), whose upper triangle is not read. Those are sampled under an LKJ
+# prior, unless its shape is inf.
+CONCENTRATION, MEAN_COUNT, DOF, LKJ, MEANS = range(5)
 
-# `priors` has a row for each of the first 3 + 2d, which lies between LOWER and UPPER. From TABLE on
+# `priors` has a row for each of the first 4 + 2d, which lies between LOWER and UPPER. From TABLE on
 # it holds log p(x) at u = CENTRE + WIDTH sinh(t), for t evenly spaced in ±REACH. Here u is
 # log(x − ORIGIN) if POSITIVE, and otherwise x. With PER_DOF it is the density of x / dof instead.
 SAMPLED, POSITIVE, PER_DOF, ORIGIN, LOWER, UPPER, CENTRE, WIDTH, TABLE = range(9)

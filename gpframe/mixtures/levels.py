@@ -1,45 +1,72 @@
-"""The levels of a table's categorical variables, numbered in one sequence."""
+"""The columns that are not Gaussian: categorical ones, and those in bins."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from gpframe.foundation.linalg import Array
+from gpframe.mixtures.bins import Bins
+from gpframe.mixtures.columns import MOST_LEVELS
 from gpframe.mixtures.layout import PRIOR_ROWS
 
 
 class Levels:
     """Within a cluster each variable is categorical, and independent of the other columns.
 
-    Its probabilities have a Dirichlet prior, whose `counts` are in proportion to the whole table's.
-    A variable's last level stands for any value that the table lacks, and is as likely as one row.
+    A variable's cells are its values or its bins, and last a cell for whatever the table lacks,
+    which is as likely as one row. Its levels are groups of cells, whose probabilities have a
+    Dirichlet prior with `counts` in proportion to the whole table's. `shares` divides each level
+    among its cells, again as the table does. Cells and levels are each numbered in one sequence.
+
     `variables` gives each column's variable, or −1, and `codes` gives each row's levels.
     """
 
     def __init__(self, X: Array, variables: Array) -> None:
         self.columns = [np.flatnonzero(variables == v) for v in range(variables.max() + 1)]
-        self.codes, self.counts = np.empty((len(X), len(self.columns))), np.empty(0)
-        self.values: list[Array] = []
+        self.codes = np.empty((len(X), len(self.columns)))
+        self.cells: list[Array | Bins] = []
         self.spans: list[slice] = []
+        level_of, rows_in = np.empty(0, int), np.empty(0)
         for v, columns in enumerate(self.columns):
-            values, codes, counts = np.unique(X[:, columns], False, True, True, axis=0)
-            self.codes[:, v] = (first := len(self.counts)) + codes.ravel()
-            self.counts = np.append(self.counts, np.append(counts, 1) * PRIOR_ROWS / (len(X) + 1))
-            self.values.append(values)
-            self.spans.append(slice(first, len(self.counts)))
+            values, codes, rows = np.unique(X[:, columns], False, True, True, axis=0)
+            if len(columns) == 1 and len(rows) > MOST_LEVELS:
+                self.cells.append(bins := Bins.of(X[:, columns[0]]))
+                rows = np.bincount(codes := bins.find(X[:, columns[0]]))
+                levels = bins.levels(rows)
+            else:
+                self.cells.append(values)
+                levels = np.arange(len(rows))
+            levels = level_of.max(initial=-1) + 1 + np.append(levels, levels.max() + 1)
+            self.codes[:, v] = levels[codes.ravel()]
+            self.spans.append(slice(len(level_of), len(level_of) + len(levels)))
+            level_of, rows_in = np.append(level_of, levels), np.r_[rows_in, rows, 1]
+        totals = np.bincount(level_of, rows_in)
+        self.counts = totals * PRIOR_ROWS / (len(X) + 1)
+        self.shares = (level_of == np.arange(len(totals))[:, None]) * rows_in / totals[:, None]
+
+    @property
+    def binned(self) -> list[int]:
+        pairs = zip(self.columns, self.cells, strict=True)
+        return [int(columns[0]) for columns, cells in pairs if isinstance(cells, Bins)]
 
     def matches(self, X: Array, places: Sequence[int]) -> Array:
-        """(m, levels): 1 for each level that agrees with a row of X, whose columns are `places`."""
-        found = np.ones((len(X), len(self.counts)))
-        for columns, values, span in zip(self.columns, self.values, self.spans, strict=True):
-            for column, seen in zip(columns.tolist(), values.T, strict=True):
-                if column in places:
-                    found[:, span][:, :-1] *= X[:, places.index(column), None] == seen
+        """(m, cells): the density given each cell of a row of X, whose columns are `places`."""
+        found = np.ones((len(X), self.shares.shape[1]))
+        for columns, cells, span in zip(self.columns, self.cells, self.spans, strict=True):
+            for index in np.flatnonzero(np.isin(columns, places)):
+                values = X[:, places.index(columns[index])]
+                if isinstance(cells, Bins):
+                    found[:, span] = cells.densities(values)
+                else:
+                    found[:, span][:, :-1] *= values[:, None] == cells[:, index]
                     found[:, span][:, -1] = ~found[:, span][:, :-1].any(axis=1)
         return found
 
     def fill(self, X: Array, counts: Array, members: Array, rng: np.random.Generator) -> None:
-        """Draw the categorical columns of X, each row from the `counts` of its one of `members`."""
-        for columns, values, span in zip(self.columns, self.values, self.spans, strict=True):
+        """Draw these columns of X, each row by the cells' `counts` in its one of `members`."""
+        for columns, cells, span in zip(self.columns, self.cells, self.spans, strict=True):
             totals = counts[:, span][:, :-1].cumsum(axis=1)[members]
-            X[:, columns] = values[(totals < rng.random((len(X), 1)) * totals[:, -1:]).sum(axis=1)]
+            drawn = (totals < rng.random((len(X), 1)) * totals[:, -1:]).sum(axis=1)
+            X[:, columns] = (
+                cells.draw(drawn, rng)[:, None] if isinstance(cells, Bins) else cells[drawn]
+            )

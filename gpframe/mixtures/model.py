@@ -11,6 +11,7 @@ from gpframe.foundation.linalg import Array, Seed
 from gpframe.foundation.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.base import NormalInverseWishart, one_setting
+from gpframe.mixtures.bins import hides_groups, needs_bins
 from gpframe.mixtures.chain import MixtureChain, Moves, Run
 from gpframe.mixtures.columns import categorical_variables, independent_columns, jitter, originals
 from gpframe.mixtures.hyperpriors import Hyperpriors
@@ -30,10 +31,11 @@ class DirichletProcessMixture(Immutable):
 
     The concentration is a number or a prior, by default Gamma(1, 1). Whatever is left out of the
     base adapts to the data, in any units. `columns` chooses some of the data's columns. One with
-    only a few values, such as 0 and 1, is categorical within each cluster.
+    only a few values, such as 0 and 1, is categorical within each cluster. So are the bins of one
+    that has a heap of equal values, or that is noise of a shape far from Gaussian.
 
     Each draw follows some rounds of split–merge proposals, a collapsed Gibbs sweep (Neal 2000,
-    algorithm 3) and slice updates of all that is not fixed.
+    algorithm 3) and updates of all that is not fixed.
 
     >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[9, 9]] * 40)
     >>> DirichletProcessMixture().fit(X, rng=0).sizes
@@ -75,34 +77,13 @@ class DirichletProcessMixture(Immutable):
         schedule = Schedule(draws, warmup, chains)
         if start not in STARTS:
             raise ValueError(f"start must be one of {list(STARTS)}: got {start!r}.")
-        schema, rows = self._read(X)
-        kept, variables = self._modelled(schema, rows)
-        source = originals(rows[:, np.union1d(kept, np.flatnonzero(variables >= 0))])
-        counted = rows[np.unique(source)]
-        n, d = len(counted), len(kept)
-        require_memory(
-            schedule.chains * (200 * d**2 + 4 * schedule.draws * d + n * (10 + 3 * d)),
-            f"A mixture of {n:,} rows in {d:,} columns",
-            "Use fewer columns or draws.",
-        )
-        settings, coupling = self._settings(rows.shape[1], kept)
         rounds = None if rounds is None else as_count(rounds, "rounds")
-        generator, offsets = np.random.default_rng(rng), np.zeros((n, d))
-        for j, scale in enumerate(settings[at.MEANS + d :]):
-            if not isinstance(scale, float):
-                offsets[:, j] = jitter(counted[:, kept[j]], generator)
-        levels = Levels(counted, variables)
-        hyperpriors = Hyperpriors.of(settings, coupling, counted[:, kept], levels.counts)
-        modelled = np.ascontiguousarray(np.hstack([counted[:, kept] + offsets, levels.codes]))
-        run = Run(modelled, hyperpriors, schedule, rounds, generator)
-        given = {"X": rows, "kept": kept, "variables": variables, "jitter": offsets}
-        given |= {"originals": source, "coupling": coupling, "thin": np.array(run.thin)}
-        given["sampled"] = np.array([not isinstance(setting, float) for setting in settings])
-        found = run.sample(STARTS[start])
-        posterior = MixturePosterior(self, schema, given | found)
-        while rounds is None and run.should_double(found, posterior.diagnostics):
-            found = run.double(found)
-            posterior = MixturePosterior(self, schema, given | found)
+        schema, rows = self._read(X)
+        options = (schedule, STARTS[start], rounds, np.random.default_rng(rng))
+        posterior = self._sample(schema, rows, [], *options)
+        binned = [j for j, column in enumerate(schema.columns) if column.label in posterior.binned]
+        if unbinned := [j for j in binned if hides_groups(rows[:, j], posterior.labels)]:
+            posterior = self._sample(schema, rows, unbinned, *options)
         if messages := troubles(posterior):
             warn_user(" ".join(messages), SamplingWarning)
         return posterior
@@ -123,14 +104,14 @@ class DirichletProcessMixture(Immutable):
 
     def step(self, state: MixtureState, X: Any, rng: Seed = None) -> MixtureState:
         """One round of the sampler's moves, as `gpframe.testing.geweke` needs it."""
-        coupling, rows = self._stated()[1], self._read(X)[1]
-        if rows.shape != (shape := (len(state.labels), len(coupling))):
+        rows, hyperpriors = self._read(X)[1], self._hyperpriors
+        if rows.shape != (shape := (len(state.labels), hyperpriors.width)):
             raise ValueError(f"For this state X must have the shape {shape}: got {rows.shape}.")
         labels = np.unique(state.labels, return_inverse=True)[1]
-        chain = MixtureChain(rows, labels, self._hyperpriors, Moves(), np.random.default_rng(rng))
-        chain.theta[: at.MEANS + 2 * len(coupling)] = state.theta
+        chain = MixtureChain(rows, labels, hyperpriors, Moves(), np.random.default_rng(rng))
+        chain.theta[:] = state.packed
         chain.step(warming=False)
-        return MixtureState.of(chain.labels - 1, chain.theta, coupling)
+        return MixtureState.of(chain.labels - 1, chain.theta, hyperpriors.width)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
@@ -139,6 +120,45 @@ class DirichletProcessMixture(Immutable):
     @lazy
     def _hyperpriors(self) -> Hyperpriors:
         return Hyperpriors.of(*self._stated(), None)
+
+    def _sample(
+        self,
+        schema: Schema,
+        rows: Array,
+        unbinned: list[int],
+        schedule: Schedule,
+        starts: list[str],
+        rounds: int | None,
+        generator: np.random.Generator,
+    ) -> MixturePosterior:
+        """One run, in which the `unbinned` columns are Gaussian whatever their shape."""
+        kept, variables = self._modelled(schema, rows, unbinned)
+        source = originals(rows[:, np.union1d(kept, np.flatnonzero(variables >= 0))])
+        counted = rows[np.unique(source)]
+        n, d = len(counted), len(kept)
+        require_memory(
+            schedule.chains * (300 * d**2 + 4 * schedule.draws * d + n * (10 + 3 * d)),
+            f"A mixture of {n:,} rows in {d:,} columns",
+            "Use fewer columns or draws.",
+        )
+        settings, correlation = self._settings(rows.shape[1], kept)
+        offsets = np.zeros((n, d))
+        for j, scale in enumerate(settings[at.MEANS + d :]):
+            if not isinstance(scale, float):
+                offsets[:, j] = jitter(counted[:, kept[j]], generator)
+        levels = Levels(counted, variables)
+        hyperpriors = Hyperpriors.of(settings, correlation, counted[:, kept], levels.counts)
+        modelled = np.ascontiguousarray(np.hstack([counted[:, kept] + offsets, levels.codes]))
+        run = Run(modelled, hyperpriors, schedule, rounds, generator)
+        given = {"X": rows, "kept": kept, "variables": variables, "jitter": offsets}
+        given |= {"originals": source, "thin": np.array(run.thin), "stride": np.array(run.stride)}
+        given["sampled"] = np.array([not isinstance(setting, float) for setting in settings])
+        found = run.sample(starts)
+        posterior = MixturePosterior(self, schema, given | found)
+        while rounds is None and run.should_double(found, posterior.diagnostics):
+            found = run.double(found)
+            posterior = MixturePosterior(self, schema, given | found)
+        return posterior
 
     def _read(self, X: Any) -> tuple[Schema, Array]:
         schema, rows = Schema.read(X, self.columns)
@@ -153,10 +173,10 @@ class DirichletProcessMixture(Immutable):
             )
         return schema, rows
 
-    def _modelled(self, schema: Schema, rows: Array) -> tuple[Array, Array]:
-        """The Gaussian columns, and each column's categorical variable or −1.
+    def _modelled(self, schema: Schema, rows: Array, unbinned: list[int]) -> tuple[Array, Array]:
+        """The Gaussian columns, and each other column's variable or −1.
 
-        A column whose scale is fixed is not categorical. If all are fixed, none is set aside.
+        A column whose scale is fixed is Gaussian. If all are fixed, none is set aside.
         """
         base, width = self.base or NormalInverseWishart(), rows.shape[1]
         base.require_width(width, "X")
@@ -175,19 +195,25 @@ class DirichletProcessMixture(Immutable):
                 "cluster's width cannot be learned. Fix it with NormalInverseWishart(scale=...)."
             )
         # One categorical variable alone says nothing of clusters, but its values' gaps may.
-        variables = categorical_variables(rows, [j for j in kept if free[j] and len(kept) > 1])
+        places = [j for j in kept if free[j] and len(kept) > 1]
+        variables, distinct = categorical_variables(rows, places), np.unique(rows[:, kept], axis=0)
+        for j in np.setdiff1d(places, unbinned):
+            if needs_bins(distinct, np.searchsorted(kept, j)):
+                variables[j] = variables.max() + 1
         return kept[variables[kept] < 0], variables
 
     def _settings(self, width: int, kept: Array) -> tuple[list[Setting], Array]:
-        """The settings in theta's order, and the scale without its diagonal."""
+        """The settings in theta's order, and the scale's correlations if they are fixed."""
         base = self.base or NormalInverseWishart()
         base.require_dof(len(kept))
-        mean, scale, coupling = base.by_column(width)
+        mean, scale, correlation = base.by_column(width)
+        shared = len(kept) > 1 and (base.scale is None or base.lkj_shape is not None)
         numbers = [self.concentration, *((base.mean_count, base.dof) if len(kept) else (1.0, 1.0))]
-        return numbers + [row[j] for row in (mean, scale) for j in kept], coupling[kept][:, kept]
+        numbers.append(base.lkj_shape if shared else np.inf)
+        return numbers + [row[j] for row in (mean, scale) for j in kept], correlation[kept][:, kept]
 
     def _stated(self) -> tuple[list[Setting], Array]:
         width = (self.base and self.base.width) or 1
-        settings, coupling = self._settings(width, np.arange(width))
+        settings, correlation = self._settings(width, np.arange(width))
         require_stated(settings, width)
-        return settings, coupling
+        return settings, correlation

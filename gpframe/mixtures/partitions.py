@@ -48,14 +48,15 @@ def coclustering(partitions: Array) -> Array:
     return together
 
 
-def expected_loss(partitions: Array, labels: Array) -> float:
-    """The mean variation of information between `labels` and the partitions, in nats.
+def losses(partitions: Array, labels: Array) -> Array:
+    """The variation of information between `labels` and each partition, in nats.
 
     With f(m) = m log m, n VI(a, b) = Σ f(sizes of a) + Σ f(sizes of b) − 2 Σ f(overlaps).
     """
     overlaps = overlaps_of(partitions, labels, int(labels.max()) + 1)
-    sampled = _f(overlaps.sum(axis=1)).sum() - 2 * _f(overlaps).sum()
-    return max(0.0, float(_f(np.bincount(labels)).sum() + sampled / len(partitions)) / len(labels))
+    cells = _f(overlaps.sum(axis=1)) - 2 * _f(overlaps).sum(axis=1)
+    draw = np.repeat(np.arange(len(partitions)), partitions.max(axis=1).astype(np.intp) + 1)
+    return np.maximum(_f(np.bincount(labels)).sum() + np.bincount(draw, cells), 0) / len(labels)
 
 
 def least_loss(partitions: Array) -> Array:
@@ -70,7 +71,7 @@ def least_loss(partitions: Array) -> Array:
     cells = np.ascontiguousarray(cells_of(partitions).T, np.int32)
     found = in_threads(lambda labels: _descend(partitions, cells, labels), starts)
     found.append(np.zeros(n, np.intp))
-    return by_size(min(found, key=lambda labels: expected_loss(partitions, labels)))
+    return by_size(min(found, key=lambda labels: losses(partitions, labels).sum()))
 
 
 def _descend(partitions: Array, cells: Array, labels: Array) -> Array:

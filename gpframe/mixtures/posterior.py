@@ -14,16 +14,18 @@ from gpframe.foundation.linalg import Array, Seed, read_only
 from gpframe.foundation.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures import partitions, summary
+from gpframe.mixtures.base import correlation_of
+from gpframe.mixtures.chain import PREDICTION_DRAWS
 from gpframe.mixtures.columns import embedding, only
-from gpframe.mixtures.components import Clusters
+from gpframe.mixtures.components import Clusters, scale_of
 from gpframe.mixtures.density import density_distribution
 from gpframe.mixtures.hyperpriors import NAMES
 from gpframe.mixtures.levels import Levels
 from gpframe.samplers.diagnostics import Diagnostics
 from gpframe.samplers.export import Variable, to_arviz
 
-PREDICTION_DRAWS = 1000  # partitions that predictions average over
-MOST_NUMBERS = 2**20  # in those partitions' covariance matrices
+DIAGNOSED_ROWS = 250
+MOST_NUMBERS = 2**20  # in the covariance matrices of the draws that predictions average over
 
 
 class MixturePosterior:
@@ -64,7 +66,7 @@ class MixturePosterior:
         labels = self.labels if labels is None else np.asarray(labels)
         if labels.shape != (len(self.X),):
             raise ValueError(f"labels must have the shape ({len(self.X)},): got {labels.shape}.")
-        return partitions.expected_loss(self.partitions, partitions.by_size(labels))
+        return float(partitions.losses(self.partitions, partitions.by_size(labels)).mean())
 
     @property
     def sizes(self) -> Array:
@@ -78,7 +80,7 @@ class MixturePosterior:
 
     @property
     def means(self) -> Array:
-        """(k, d): the posterior mean of each cluster's centre. Categorical columns are averaged."""
+        """(k, d): the posterior mean of each cluster's centre. Other columns are plain averages."""
         means = np.array([self.X[self.labels == k].mean(axis=0) for k in range(len(self.sizes))])
         means[:, self._kept] = self._reported.mean
         return self._embed(means)
@@ -87,7 +89,7 @@ class MixturePosterior:
     def covariances(self) -> Array:
         """(k, d, d): the inverse of the posterior mean of each cluster's precision.
 
-        A categorical variable has the covariance of the cluster's own rows.
+        A categorical or binned column has the covariance of the cluster's own rows.
         """
         dof, width = self._reported.excess + len(self._kept) - 1, self.X.shape[1]
         found = np.zeros((len(dof), width, width))
@@ -99,10 +101,15 @@ class MixturePosterior:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """The concentration and the base's numbers: posterior medians, or as they were fixed."""
+        """The concentration and the base's numbers: posterior medians, or as they were fixed.
+
+        The scale's correlations are posterior means.
+        """
         mean, diagonal = self._median[at.MEANS :].reshape(2, len(self._kept))
         named = dict(zip(NAMES, self._median.tolist(), strict=False))
-        return {**named, "mean": mean, "scale": self._arrays["coupling"] + np.diag(diagonal)}
+        if named["lkj_shape"] == np.inf:
+            del named["lkj_shape"]
+        return {**named, "mean": mean, "scale": scale_of(diagonal, self._correlation)}
 
     @property
     def set_aside(self) -> list[Key]:
@@ -112,7 +119,13 @@ class MixturePosterior:
     @property
     def categorical(self) -> list[Key]:
         """Columns that have so few values that they are modelled as categories."""
-        return [self.schema.columns[j].label for j in np.setdiff1d(self._modelled, self._kept)]
+        places = np.setdiff1d(self._modelled, [*self._kept, *self._levels.binned])
+        return [self.schema.columns[j].label for j in places]
+
+    @property
+    def binned(self) -> list[Key]:
+        """Columns that are modelled by a histogram: those with a heap of equal values, or noise."""
+        return [self.schema.columns[j].label for j in self._levels.binned]
 
     def cluster_counts(self, least: int = 1) -> dict[int, float]:
         """The posterior probability of each number of clusters that have at least `least` rows."""
@@ -200,9 +213,15 @@ class MixturePosterior:
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        """Effective sample sizes and R-hat, of label-free quantities."""
+        """Effective sample sizes and R-hat, of label-free quantities.
+
+        `partition` is each draw's variation of information from the last one, on some of the rows.
+        """
         arrays = self._arrays
-        quantities = {"n_clusters": arrays["n_clusters"].astype(float), "lp": arrays["lp"]}
+        some = self.partitions[:, partitions.evenly(len(self.X), DIAGNOSED_ROWS)]
+        distances = partitions.losses(some, some[-1]).round(9).reshape(len(arrays["lp"]), -1)
+        quantities = {"n_clusters": arrays["n_clusters"].astype(float), "partition": distances}
+        quantities["lp"] = arrays["lp"]
         for index, name in enumerate(NAMES):
             if arrays["sampled"][index]:
                 quantities[name] = arrays["theta"][..., index]
@@ -223,6 +242,10 @@ class MixturePosterior:
         return read_only(np.median(self._arrays["theta"], axis=(0, 1)))
 
     @cached_property
+    def _correlation(self) -> Array:
+        return self._arrays["correlations"].mean(axis=(0, 1))
+
+    @cached_property
     def _embedding(self) -> Array:
         return embedding(self.X, self._modelled)
 
@@ -231,24 +254,30 @@ class MixturePosterior:
         return Levels(self.X[self._counted], self._arrays["variables"])
 
     @cached_property
-    def _used(self) -> Array:
-        """The stored partitions that predictions average over."""
-        each = (self._arrays["n_clusters"].mean() + 1) * (
-            len(self._kept) ** 2 + len(self._levels.counts)
-        )
-        most = int(np.clip(MOST_NUMBERS / each, 20, PREDICTION_DRAWS))
-        return partitions.evenly(len(self.partitions), most)
+    def _used(self) -> dict[str, Array]:
+        """The partitions, theta and correlations of the draws that predictions average over."""
+        arrays, d = self._arrays, len(self._kept)
+        theta = arrays["theta"][:, :: int(arrays["stride"])]
+        stored = self.partitions.reshape(len(theta), -1, len(self.X))
+        each = (arrays["n_clusters"].mean() + 1) * (d**2 + self._levels.shares.shape[1])
+        most = int(np.clip(MOST_NUMBERS / each, *PREDICTION_DRAWS))
+        picked = np.divmod(partitions.evenly(theta[..., 0].size, most), theta.shape[1])
+        return {
+            "labels": stored[:, :: int(arrays["stride"] // arrays["thin"])][picked],
+            "theta": theta[picked],
+            "correlations": np.broadcast_to(arrays["correlations"], (*theta.shape[:2], d, d))[
+                picked
+            ],
+        }
 
     @cached_property
     def _clusters(self) -> Clusters:
-        theta = self._arrays["theta"][:, :: int(self._arrays["thin"])]
-        theta = theta.reshape(len(self.partitions), -1)[self._used]
-        return self._given(self.partitions[self._used], theta, self._arrays["jitter"])
+        return self._given(**self._used, jitter=self._arrays["jitter"])
 
     @cached_property
     def _shares(self) -> Array:
         """How each sampled cluster's rows are shared among the reported ones. A base has none."""
-        overlaps = partitions.overlaps_of(self.partitions[self._used], self.labels, len(self.sizes))
+        overlaps = partitions.overlaps_of(self._used["labels"], self.labels, len(self.sizes))
         shares = np.zeros((len(self._clusters.draw), len(self.sizes)))
         shares[~self._clusters.is_base] = overlaps / overlaps.sum(axis=1, keepdims=True)
         return shares
@@ -256,13 +285,13 @@ class MixturePosterior:
     @cached_property
     def _reported(self) -> Clusters:
         """The clusters of `labels`, under the base's posterior medians."""
-        clusters = self._given(self.labels[None], self._median[None], 0.0)
+        clusters = self._given(self.labels[None], self._median[None], self._correlation[None], 0.0)
         firsts = np.unique(self.labels, return_index=True)[1]
         return clusters.take(1 + np.argsort(np.argsort(firsts)))
 
-    def _given(self, labels: Array, theta: Array, jitter: Array | float) -> Clusters:
-        X, coupling = self.X[np.ix_(self._counted, self._kept)] + jitter, self._arrays["coupling"]
-        return Clusters.given(X, labels[:, self._counted], theta, coupling, self._levels)
+    def _given(self, labels: Array, theta: Array, correlations: Array, jitter: Any) -> Clusters:
+        X = self.X[np.ix_(self._counted, self._kept)] + jitter
+        return Clusters.given(X, labels[:, self._counted], theta, correlations, self._levels)
 
     def _encode(self, X: Any) -> Array:
         rows = self.schema.encode(X)
@@ -282,13 +311,17 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> MixturePosterio
     (n, width), d = arrays["X"].shape, len(arrays["kept"])
     plain = {"variables": np.full(width, -1), "jitter": np.zeros((n, d)), "originals": np.arange(n)}
     arrays = plain | arrays  # format 1 has none of those
+    if "coupling" in arrays:  # the scale off its diagonal, which such a fit did not sample
+        scale = arrays.pop("coupling") + np.diag(arrays["theta"][0, 0, at.LKJ + d :])
+        arrays |= {"correlations": correlation_of(scale)[None, None], "stride": arrays["thin"]}
+        arrays["theta"] = np.insert(arrays["theta"], at.LKJ, np.inf, axis=2)
+        arrays["sampled"] = np.insert(arrays["sampled"], at.LKJ, False)
     counted = len(np.unique(np.arange(n)[arrays["originals"]]))
     chains, draws = arrays["n_clusters"].shape
     stored, labels = len(range(0, draws, int(arrays["thin"]))), arrays["partitions"]
     shapes = {
         "theta": (chains, draws, at.MEANS + 2 * d),
         "sampled": (at.MEANS + 2 * d,),
-        "coupling": (d, d),
         "variables": (width,),
         "originals": (n,),
         "jitter": (counted, d),
@@ -297,6 +330,12 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> MixturePosterio
     }
     if width != len(header["schema"].columns) or any(arrays[k].shape != shapes[k] for k in shapes):
         raise IndexError("its arrays do not fit together")
+    used = len(range(0, draws, int(arrays["stride"])))
+    if arrays["stride"] % arrays["thin"] or arrays["correlations"].shape not in (
+        (1, 1, d, d),
+        (chains, used, d, d),
+    ):
+        raise IndexError("its correlations do not fit its draws")
     if not np.isin(arrays["variables"], range(-1, width)).all():
         raise IndexError("its categorical variables are not among its columns")
     counts = arrays["n_clusters"][:, :: int(arrays["thin"])]

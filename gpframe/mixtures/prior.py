@@ -7,7 +7,8 @@ import numpy as np
 
 from gpframe.foundation.linalg import Array, Seed
 from gpframe.mixtures import layout as at
-from gpframe.mixtures.components import Clusters
+from gpframe.mixtures.base import correlation_of
+from gpframe.mixtures.components import Clusters, bartlett, scale_of
 from gpframe.mixtures.hyperpriors import parameter_names
 from gpframe.mixtures.restaurant import chinese_restaurant
 from gpframe.parameters import Setting
@@ -24,30 +25,38 @@ class MixtureState:
     dof: float
     mean: Array
     scale: Array
+    lkj_shape: float = np.inf
 
     @classmethod
-    def of(cls, labels: Array, theta: Array, coupling: Array) -> Self:
-        mean, diagonal = theta[at.MEANS : at.MEANS + 2 * len(coupling)].reshape(2, -1)
-        concentration, mean_count, dof = theta[: at.MEANS].tolist()
-        return cls(labels, concentration, mean_count, dof, mean, coupling + np.diag(diagonal))
+    def of(cls, labels: Array, packed: Array, d: int) -> Self:
+        mean, diagonal = packed[at.MEANS : at.MEANS + 2 * d].reshape(2, d)
+        concentration, mean_count, dof, lkj_shape = packed[: at.MEANS].tolist()
+        scale = scale_of(diagonal, packed[at.MEANS + 2 * d :].reshape(d, d))
+        return cls(labels, concentration, mean_count, dof, mean, scale, lkj_shape)
 
     @classmethod
     def draw(
-        cls, settings: list[Setting], coupling: Array, rows: int, rng: np.random.Generator
+        cls, settings: list[Setting], correlation: Array, rows: int, rng: np.random.Generator
     ) -> Self:
-        d = len(coupling)
-        names, least = parameter_names(d), [0, 0, d - 1, *[-np.inf] * d, *[0] * d]
+        d = len(correlation)
+        names, least = parameter_names(d), [0, 0, d - 1, 0, *[-np.inf] * d, *[0] * d]
         theta = np.array([_draw(*each, rng) for each in zip(settings, names, least, strict=True)])
-        return cls.of(chinese_restaurant(rows, theta[at.CONCENTRATION], rng), theta, coupling)
+        if theta[at.LKJ] < np.inf:  # a Wishart matrix has such correlations
+            root = bartlett(2 * theta[at.LKJ, None], d, rng)[0]
+            correlation = correlation_of(root.T @ root)
+        labels = chinese_restaurant(rows, theta[at.CONCENTRATION], rng)
+        return cls.of(labels, np.append(theta, correlation), d)
 
     @property
     def n_clusters(self) -> int:
         return len(np.unique(self.labels))
 
     @property
-    def theta(self) -> Array:
-        numbers = [self.concentration, self.mean_count, self.dof]
-        return np.concatenate([numbers, self.mean, self.scale.diagonal()])
+    def packed(self) -> Array:
+        """All but the labels, as the sampler holds them."""
+        numbers = [self.concentration, self.mean_count, self.dof, self.lkj_shape]
+        correlation = correlation_of(self.scale).ravel()
+        return np.concatenate([numbers, self.mean, self.scale.diagonal(), correlation])
 
     def draw_data(self, rng: Seed = None) -> Array:
         """(n, d): a new Gaussian for each cluster, and each row from its cluster's."""

@@ -1,6 +1,5 @@
 """What a fitted mixture says of itself: its table, and its one warning."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,8 @@ from gpframe.parameters import show_duration
 from gpframe.samplers.diagnostics import Diagnostics
 
 MOST_CLUSTERS, MOST_COLUMNS = 12, 4  # in the table
-# With many rows, small clusters come and go slowly, and the log posterior leaps when they do, while
-# no summary moves much. So these two are held to looser limits than the hyperparameters are.
-MOST_PARTITION_RHAT, LEAST_COUNT_ESS = 1.1, 100
+# Small clusters come and go slowly while no summary moves much, so these are looser than for a GP.
+MOST_RHAT, LEAST_COUNT_ESS = 1.1, 100
 LEAST_TIED = 10  # rows of a cluster that share one value, before that is remarked on
 
 
@@ -33,11 +31,12 @@ def report(fit: Any) -> Report:
     notes.append(f"concentration: {fit.parameters['concentration']:.3g}")
     if fit.copied_rows:
         notes.append(f"not counted, as copies of others: {plural(fit.copied_rows, 'row')}")
-    if fit.categorical:
-        notes.append(f"categorical, having few values: {', '.join(map(repr, fit.categorical))}")
-    if fit.set_aside:
-        names_aside = ", ".join(map(repr, fit.set_aside))
-        notes.append(f"set aside, as constant or linear in earlier columns: {names_aside}")
+    treatments = {
+        "categorical, having few values": fit.categorical,
+        "binned, having a heap or being noise": fit.binned,
+        "set aside, as constant or linear in earlier columns": fit.set_aside,
+    }
+    notes += [f"{how}: {', '.join(map(repr, some))}" for how, some in treatments.items() if some]
     ess, rhat = fit.diagnostics.ess["n_clusters"], fit.diagnostics.rhat["n_clusters"]
     mixing = f"chains: {fit.diagnostics.chains}, stored partitions: {len(fit.partitions):,}"
     if not np.isnan(ess):
@@ -47,22 +46,22 @@ def report(fit: Any) -> Report:
 
 
 def poor_mixing(found: Diagnostics) -> list[str]:
-    if found.rhat["lp"] > MOST_PARTITION_RHAT or found.rhat["n_clusters"] > MOST_PARTITION_RHAT:
+    """It goes by the partition alone: the data may say little of the base, which then drifts."""
+    if found.rhat["partition"] > MOST_RHAT or found.rhat["n_clusters"] > MOST_RHAT:
         return [
             "The chains disagree about the partition, so its probabilities cannot be trusted. "
             "Raise draws, or use fewer columns."
         ]
     if (effective := found.ess["n_clusters"]) < LEAST_COUNT_ESS:
         return [f"The number of clusters has only {effective:.0f} effective draws. Raise draws."]
-    ess = {name: found.ess[name] for name in found.ess if name not in ("lp", "n_clusters")}
-    return replace(found, ess=ess, rhat={name: found.rhat[name] for name in ess}).problems()
+    return []
 
 
 def troubles(fit: Any) -> list[str]:
     """Poor mixing, and a Gaussian column in which a sizeable cluster has a single value."""
     messages, labels = poor_mixing(fit.diagnostics), fit.partitions[-1]
     sizes, firsts = np.bincount(labels), np.unique(labels, return_index=True)[1]
-    exempt = fit.categorical + fit.set_aside
+    exempt = fit.categorical + fit.binned + fit.set_aside
     for column, values in zip(fit.schema.columns, fit.X.T, strict=True):
         tied = np.bincount(labels, values != values[firsts][labels]) == 0
         if column.label not in exempt and np.ptp(values) and np.any(tied & (sizes >= LEAST_TIED)):

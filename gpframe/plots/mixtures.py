@@ -42,7 +42,7 @@ def clusters(
 ) -> Axes:
     """The rows in two `columns`, coloured by the partition of least loss.
 
-    By default they are the first two that are not categorical. Each ellipse holds `level` of its
+    By default they are the first two Gaussian ones. Each ellipse holds `level` of its
     cluster's Gaussian. Clusters of one or two rows are grey.
     """
     if not 0 < level < 1:
@@ -164,4 +164,4 @@ def _varying(fit: MixturePosterior) -> list[int]:
     """The places of the columns that were modelled, with the Gaussian ones first."""
     labels = [column.label for column in fit.schema.columns]
     places = [j for j, label in enumerate(labels) if label not in fit.set_aside]
-    return sorted(places, key=lambda j: labels[j] in fit.categorical)
+    return sorted(places, key=lambda j: labels[j] in fit.categorical + fit.binned)

@@ -8,6 +8,7 @@ import pytest
 from scipy import special, stats
 
 from gpframe.mixtures import DirichletProcessMixture, NormalInverseWishart
+from gpframe.mixtures.base import correlation_of
 from gpframe.mixtures.chain import MixtureChain, Moves, Run
 from gpframe.mixtures.hyperpriors import Hyperpriors
 from gpframe.priors import Gamma, LogNormal, Normal, Uniform
@@ -56,8 +57,16 @@ def problem(n, d):
     return X, base, partitions, special.softmax(log_joints(X, partitions, *base))
 
 
-def sampled(X, mean, dof, diagonal, coupling, moves, steps):
-    hyperpriors = Hyperpriors.of([ALPHA, MEAN_COUNT, dof, *mean, *diagonal], coupling, None)
+def stated(mean, dof, scale, levels=(), lkj_shape=np.inf):
+    """The scale is a matrix, or a list of its diagonal's priors."""
+    correlation = np.eye(len(mean))
+    if isinstance(scale, np.ndarray):
+        scale, correlation = scale.diagonal(), correlation_of(scale)
+    settings = [ALPHA, MEAN_COUNT, dof, lkj_shape, *mean, *scale]
+    return Hyperpriors.of(settings, correlation, None, levels)
+
+
+def sampled(X, hyperpriors, moves, steps):
     chain = MixtureChain(X, np.zeros(len(X)), hyperpriors, moves, np.random.default_rng(0))
     return chain.advance(steps, warming=False)
 
@@ -84,9 +93,8 @@ MOVES = {
 @pytest.mark.parametrize(("n", "d"), [(7, 1), (7, 2), (6, 3)])
 @pytest.mark.parametrize("moves", MOVES)
 def test_partition_frequencies_equal_the_enumerated_posterior(moves, n, d):
-    X, (mean, dof, scale), partitions, exact = problem(n, d)
-    coupling = scale - np.diag(scale.diagonal())
-    draws = sampled(X, mean, dof, scale.diagonal(), coupling, MOVES[moves], 10_000)["partitions"][0]
+    X, base, partitions, exact = problem(n, d)
+    draws = sampled(X, stated(*base), MOVES[moves], 10_000)["partitions"][0]
     assert chi_square_p(draws, partitions, exact) > 1e-3
     nearly = exact * 1.15 ** partitions.max(axis=1)  # as if the concentration were 15% more
     assert chi_square_p(draws, partitions, nearly / nearly.sum()) < 1e-3
@@ -103,17 +111,16 @@ def log_urn(codes, counts):
 
 @pytest.mark.parametrize("moves", MOVES)
 def test_categorical_columns_have_their_enumerated_posterior(moves):
-    X, (mean, dof, scale), partitions, gaussian = problem(6, 1)
+    X, base, partitions, gaussian = problem(6, 1)
     codes, counts = np.array([[0, 0, 0, 1, 1, 0], [0, 1, 2, 2, 2, 0]]), [[1.5, 0.5], [0.4, 0.6, 1]]
     urns = [
         sum(log_urn(c[p == k], each) for c, each in zip(codes, counts, strict=True) for k in set(p))
         for p in partitions
     ]
-    settings = [ALPHA, MEAN_COUNT, dof, *mean, *scale[0]]
-    hyperpriors = Hyperpriors.of(settings, np.zeros((1, 1)), None, np.concatenate(counts))
     rows = np.column_stack([X, codes[0], 2 + codes[1]])
-    chain = MixtureChain(rows, np.zeros(6), hyperpriors, MOVES[moves], np.random.default_rng(0))
-    draws = chain.advance(6000, warming=False)["partitions"][0]
+    draws = sampled(rows, stated(*base, np.concatenate(counts)), MOVES[moves], 6000)["partitions"][
+        0
+    ]
     assert chi_square_p(draws, partitions, special.softmax(np.log(gaussian) + urns)) > 1e-3
     assert chi_square_p(draws, partitions, gaussian) < 1e-3
 
@@ -142,18 +149,45 @@ def test_guided_moves_that_rescale_the_base_keep_the_posterior():
     joint = np.array([log_joints(X, partitions, mean, dof, np.array([[s]])) for s in scales])
     joint = special.softmax(joint - 0.5 * np.log(scales)[:, None] ** 2)
     moves = Moves(rounds=3, sweeps=0, splits=15.0, merges=30.0, guided_share=0.9)
-    found = sampled(X, mean, dof, [LogNormal(0, 1)], np.zeros((1, 1)), moves, 6000)
+    found = sampled(X, stated(mean, dof, [LogNormal(0, 1)]), moves, 6000)
     assert chi_square_p(found["partitions"][0], partitions, joint.sum(axis=0)) > 1e-3
     logs = np.log(found["theta"][0, :, -1])
     expected = joint.sum(axis=1) @ np.log(scales)
     assert logs.mean() == pytest.approx(expected, abs=4 * logs.std() / len(logs) ** 0.5)
 
 
+def test_moves_of_the_shared_correlations_keep_the_posterior():
+    """Against importance sampling from the prior, whose correlations SciPy's Wishart gives."""
+    rng, partitions, size = np.random.default_rng(0), every_partition(4), 20_000
+    X = rng.normal(size=(4, 3)) + np.array([[3], [-3], [2], [-2]]) * [1, 1, -1]
+    wisharts = stats.wishart(2 * 1.5 + 2, np.eye(3)).rvs(size, rng)
+    sds = np.sqrt(rng.lognormal(2.5, 1, (size, 3)) / np.einsum("sii->si", wisharts))
+    scales = wisharts * sds[:, :, None] * sds[:, None, :]
+
+    @cache
+    def cluster(members):
+        rows, n = X[list(members)], len(members)
+        after = scales + rows.T @ rows - np.outer(rows.sum(0), rows.sum(0)) / (MEAN_COUNT + n)
+        volumes = 8 * np.linalg.slogdet(scales)[1] - (8 + n) * np.linalg.slogdet(after)[1]
+        constant = special.multigammaln((8 + n) / 2, 3) - special.multigammaln(4, 3)
+        return np.log(ALPHA * math.gamma(n) / (1 + n / MEAN_COUNT) ** 1.5) + constant + volumes / 2
+
+    joint = special.softmax(
+        [sum(cluster(tuple(np.flatnonzero(p == k))) for k in set(p)) for p in partitions]
+    )
+    moves = Moves(rounds=2, sweeps=0, splits=10.0, merges=20.0, guided_share=1.0)
+    hyperpriors = stated(np.zeros(3), 8.0, [LogNormal(2.5, 1)] * 3, lkj_shape=1.5)
+    found = sampled(X, hyperpriors, moves, 3000)
+    assert chi_square_p(found["partitions"][0], partitions, joint.sum(axis=1)) > 1e-3
+    drawn, weights = found["correlations"][0, :, 2, 0], joint.sum(axis=0)
+    expected = weights @ (scales[:, 2, 0] / np.sqrt(scales[:, 0, 0] * scales[:, 2, 2]))
+    error = drawn.std() * np.sqrt(2 / len(drawn) + weights @ weights)
+    assert expected < -0.1 and drawn.mean() == pytest.approx(expected, abs=4 * error)
+
+
 def test_a_doubled_run_keeps_the_posterior():
-    X, (mean, dof, scale), partitions, exact = problem(6, 3)
-    settings = [ALPHA, MEAN_COUNT, dof, *mean, *scale.diagonal()]
-    hyperpriors = Hyperpriors.of(settings, scale - np.diag(scale.diagonal()), None)
-    run = Run(X, hyperpriors, Schedule(2000, 20, 2), 4, np.random.default_rng(0))
+    X, base, partitions, exact = problem(6, 3)
+    run = Run(X, stated(*base), Schedule(2000, 20, 2), 4, np.random.default_rng(0))
     first = run.sample(["one", "many"])
     draws = run.double(run.double(first))["partitions"]
     np.testing.assert_array_equal(draws[:, :500], first["partitions"][:, ::4])
@@ -161,8 +195,8 @@ def test_a_doubled_run_keeps_the_posterior():
 
 
 def test_the_log_posterior_is_the_enumerated_one():
-    X, (mean, dof, scale), partitions, exact = problem(6, 3)
-    found = sampled(X, mean, dof, scale.diagonal(), scale - np.diag(scale.diagonal()), Moves(), 50)
+    X, base, partitions, exact = problem(6, 3)
+    found = sampled(X, stated(*base), Moves(), 50)
     places = [np.flatnonzero((partitions == p).all(axis=1))[0] for p in found["partitions"][0]]
     assert np.ptp(found["lp"][0] - np.log(exact[places])) < 1e-9
 
@@ -186,9 +220,7 @@ def test_the_concentration_has_its_posterior_by_quadrature():
 def test_the_fast_sweep_makes_the_draws_of_the_textbook_one(d):
     X = np.random.default_rng(d).normal(2.5 * (np.arange(75) % 3)[:, None], size=(75, d))
     mean, dof, labels = np.full(d, 2.0), d + 2.0, np.arange(75) % 3
-    hyperpriors = Hyperpriors.of(
-        [ALPHA, MEAN_COUNT, dof, *mean, *[2.0] * d], np.zeros((d, d)), None
-    )
+    hyperpriors = stated(mean, dof, 2 * np.eye(d))
     chain = MixtureChain(X, labels, hyperpriors, Moves(splits=0.0), np.random.default_rng(0))
     found = chain.step(warming=False)["partitions"][0]
 
@@ -217,7 +249,7 @@ def test_splitting_clusters_of_hundreds_agrees_with_gibbs():
     ]
     means, errors = [], []
     for moves in runs:
-        found = sampled(X, [1.0], 4.0, [3.0], np.zeros((1, 1)), moves, 3000)
+        found = sampled(X, stated([1.0], 4.0, [3.0]), moves, 3000)
         largest = np.array([np.bincount(p).max() for p in found["partitions"][0]])
         batches = (
             np.column_stack([found["n_clusters"][0], largest])[120:].reshape(24, -1, 2).mean(axis=1)

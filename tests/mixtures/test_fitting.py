@@ -13,9 +13,10 @@ from scipy import integrate, stats
 
 from gpframe import Learned, load
 from gpframe.mixtures import DirichletProcessMixture, MixturePosterior, NormalInverseWishart
+from gpframe.mixtures.base import correlation_of
 from gpframe.mixtures.chain import MixtureChain, Moves
 from gpframe.mixtures.hyperpriors import Hyperpriors
-from gpframe.mixtures.partitions import by_size, expected_loss, least_loss
+from gpframe.mixtures.partitions import by_size, least_loss, losses
 from gpframe.priors import Gamma, Jeffreys, LogNormal, Prior, Uniform
 from gpframe.samplers import SamplingWarning
 
@@ -81,10 +82,26 @@ def test_two_blobs_in_many_dimensions_are_found_from_one_cluster(n, apart, mixed
     np.testing.assert_array_equal(quick(X, start="one", chains=1, warmup=500).labels, truth)
 
 
+@pytest.mark.parametrize(("n", "d", "groups"), [(150, 20, 3), (120, 30, 2), (100, 20, 1)])
+def test_small_groups_in_many_correlated_columns_are_found(n, d, groups):
+    rng, truth = np.random.default_rng(d), np.arange(n) % groups
+    correlation = 0.9 ** np.abs(np.arange(d)[:, None] - np.arange(d))
+    X = rng.multivariate_normal(np.zeros(d), correlation, n) + rng.normal(size=(groups, d))[truth]
+    found = quick(X, draws=50, warmup=200)
+    np.testing.assert_array_equal(found.labels, truth)
+
+
+def test_a_stated_scale_is_diagonal_unless_its_correlations_have_a_prior():
+    X = TWO @ [[1, 1], [0, 0.3]]
+    assert quick(X, NormalInverseWishart(scale=Gamma(2, 1))).parameters["scale"][0, 1] == 0
+    found = quick(X, NormalInverseWishart(dof=30, scale=Gamma(2, 0.1), lkj_shape=1))
+    assert correlation_of(found.parameters["scale"])[0, 1] == pytest.approx(0.96, abs=0.03)
+
+
 def test_it_is_the_splits_that_find_them():
     X, _ = blobs(200, [[0] * 10, [3] * 10])
     hyperpriors = Hyperpriors.of(
-        [1.0, 0.1, 12.0, *[1.5] * 10, *[12.0] * 10], np.zeros((10, 10)), None
+        [1.0, 0.1, 12.0, np.inf, *[1.5] * 10, *[12.0] * 10], np.eye(10), None
     )
     for splits, largest in ((0.0, 200), (1.0, 100)):
         chain = MixtureChain(
@@ -98,7 +115,7 @@ def test_many_clusters_are_found_from_either_start():
     X, truth = blobs(900, [[10 * i, 10 * j] for i in range(6) for j in range(5)])
     for start in ("one", "many"):
         found = quick(X, start=start, chains=1, warmup=500)
-        assert expected_loss(truth[None], found.labels) < 0.02  # which allows a stray row
+        assert losses(truth[None], found.labels) < 0.02  # which allows a stray row
 
 
 def test_summaries_ignore_how_draws_number_their_clusters():
@@ -108,7 +125,7 @@ def test_summaries_ignore_how_draws_number_their_clusters():
     renumbered = np.array([rng.permutation(4)[draw] for draw in draws])
     assert not (draws == truth).all(axis=1).any()  # so the answer is none of the draws
     np.testing.assert_array_equal(least_loss(renumbered), truth)
-    assert expected_loss(renumbered, truth) == pytest.approx(expected_loss(draws, truth))
+    assert losses(renumbered, truth) == pytest.approx(losses(draws, truth))
 
 
 def test_the_density_integrates_to_one_and_new_rows_follow_it():
@@ -346,6 +363,7 @@ def test_dates_are_days_and_other_columns_are_ignored():
         (lambda: NormalInverseWishart(scale=[[1, 2], [2, 1]]), "positive definite"),
         (lambda: NormalInverseWishart(scale=[[1, 0.5], [0, 1]]), "symmetric"),
         (lambda: NormalInverseWishart(mean=[0], scale=np.eye(2)), "scale is for 2 columns"),
+        (lambda: NormalInverseWishart(scale=[1, None], lkj_shape=2), "none of it can be fixed"),
         (lambda: NormalInverseWishart(mean_count=0), "mean_count must be finite and positive"),
         (lambda: DirichletProcessMixture(concentration=-1), "concentration must be"),
         (lambda: DirichletProcessMixture(concentration=[1, 2]), "one number or one prior"),

@@ -28,6 +28,7 @@ BASE = NormalInverseWishart(
     mean_count=HalfNormal(2),
     dof=Gamma(20, 3),
     scale=[Gamma(4, 1), LogNormal(0.5, 0.5), LogNormal(1, 0.5)],
+    lkj_shape=Gamma(4, 2),
 )
 MIXTURE = DirichletProcessMixture(BASE, Gamma(2, 1))
 
@@ -35,7 +36,9 @@ MIXTURE = DirichletProcessMixture(BASE, Gamma(2, 1))
 def check(mixture, step, draws):
     def statistics(state, X):
         return {
-            "theta": state.theta,
+            "concentration": state.concentration,
+            "numbers": [state.mean_count, state.dof, 1 / (1 + state.lkj_shape), *state.mean],
+            "scale": state.scale[np.tril_indices(len(state.mean))],
             "n_clusters": state.n_clusters,
             "largest": np.bincount(state.labels).max(),
             "fit": np.abs(X - state.mean).mean(axis=0) / state.scale.diagonal() ** 0.5,
@@ -62,8 +65,8 @@ def test_priors_of_your_own_do_too():
 @pytest.mark.parametrize(
     ("wrong", "statistic"),
     [
-        (DirichletProcessMixture(BASE, Gamma(1, 1)), "theta[0]"),
-        (DirichletProcessMixture(BASE.replace(scale=Gamma(3, 1)), Gamma(2, 1)), "theta[6]"),
+        (DirichletProcessMixture(BASE, Gamma(1, 1)), "concentration"),
+        (DirichletProcessMixture(BASE.replace(scale=Gamma(3, 1)), Gamma(2, 1)), "scale[0]"),
     ],
     ids=["concentration", "scale"],
 )
@@ -77,7 +80,9 @@ def test_a_step_leaves_its_state_alone():
     state = MIXTURE.prior_state(5, rng=0)
     before = replace(state, labels=state.labels.copy(), mean=state.mean.copy())
     MIXTURE.step(state, state.draw_data(0), 0)
-    assert np.array_equal(state.labels, before.labels) and np.array_equal(state.theta, before.theta)
+    assert np.array_equal(state.labels, before.labels) and np.array_equal(
+        state.packed, before.packed
+    )
     with pytest.raises(ValueError, match=r"shape \(5, 3\)"):
         MIXTURE.step(state, np.zeros((4, 3)))
 

@@ -25,6 +25,8 @@ _LEAF = {**_INNER, "_nrt": False}
 
 inner: Any = numba.njit(**_INNER)
 leaf: Any = numba.njit(**_LEAF)
+# The body of one that has a single caller is pasted into it, which saves compiling it twice.
+pasted: Any = numba.njit(inline="always", **_INNER)
 inlined: Any = numba.njit(forceinline=True, **_LEAF)
 
 # The layout counts as it was imported, since an upgrade may have changed its file since then.

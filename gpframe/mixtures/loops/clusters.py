@@ -94,53 +94,68 @@ def _sum_up(tally: Array, k: int, X: Array, rows: Array, columns: Array) -> None
 
 
 @leaf
-def decompose(table: Array, k: int) -> None:
+def decompose(block: Array) -> None:
     """Replace the matrix in a block's triangle by L and D, and note its log determinant."""
-    d, log_det = table.shape[1] - TRIANGLE, 0.0
+    d, log_det, pivots = len(block) - TRIANGLE, 0.0, block[PIVOTS]
     for j in range(d):  # the rows from j on hold L D
-        pivot = diagonal = table[k, TRIANGLE + j, j]
+        row = block[TRIANGLE + j]
+        pivot = row[j]
         for p in range(j):
-            value = table[k, TRIANGLE + j, p]
-            table[k, TRIANGLE + j, p] = value * table[k, PIVOTS, p]
-            pivot -= value * table[k, TRIANGLE + j, p]
-        pivot = max(pivot, 1e-15 * diagonal)  # anything less is rounding error
-        table[k, PIVOTS, j] = 1 / pivot
+            value = row[p]
+            row[p] = value * pivots[p]
+            pivot -= value * row[p]
+        pivot = max(pivot, 1e-15 * row[j])  # anything less is rounding error
+        pivots[j] = 1 / pivot
         log_det += math.log(pivot)
         for r in range(j + 1, d):
-            value = table[k, TRIANGLE + r, j]
+            below = block[TRIANGLE + r]
+            value = below[j]
             for p in range(j):
-                value -= table[k, TRIANGLE + r, p] * table[k, TRIANGLE + j, p]
-            table[k, TRIANGLE + r, j] = value
-    table[k, NUMBERS, at.LOG_DET] = log_det
+                value -= below[p] * row[p]
+            below[j] = value
+    block[NUMBERS, at.LOG_DET] = log_det
 
 
 @leaf
-def factor(table: Array, k: int, tally: Array, c: int, theta: Array, pull: float) -> None:
-    """Put the Gaussian posterior of cluster c in place k. With `pull` 0, S lacks its last term."""
-    d, count = tally.shape[1] - TRIANGLE, tally[c, NUMBERS, COUNT]
-    share = count / (theta[MEAN_COUNT] + count)
+def solve(block: Array, vector: Array) -> None:
+    """Replace the start of a vector by (L D Lᵀ)⁻¹ times it."""
+    d = len(block) - TRIANGLE
     for r in range(d):
-        offset = tally[c, MEAN, r] - theta[MEANS + r]
-        table[k, MEAN, r] = theta[MEANS + r] + share * offset
-        pulled = pull * theta[MEAN_COUNT] * share * offset
         for j in range(r):
-            value = theta[MEANS + (2 + r) * d + j] + tally[c, TRIANGLE + r, j]
-            table[k, TRIANGLE + r, j] = value + pulled * (tally[c, MEAN, j] - theta[MEANS + j])
-        diagonal = theta[MEANS + d + r] + tally[c, TRIANGLE + r, r]
-        table[k, TRIANGLE + r, r] = diagonal + pulled * offset
-    decompose(table, k)
+            vector[r] -= block[TRIANGLE + r, j] * vector[j]
+    for r in range(d - 1, -1, -1):
+        vector[r] *= block[PIVOTS, r]
+        for j in range(r + 1, d):
+            vector[r] -= block[TRIANGLE + j, r] * vector[j]
+
+
+@leaf
+def factor(block: Array, tallied: Array, theta: Array) -> None:
+    """Put in a block the Gaussian posterior of one cluster of a tally."""
+    d, count = len(block) - TRIANGLE, tallied[NUMBERS, COUNT]
+    share, sds = count / (theta[MEAN_COUNT] + count), block[PIVOTS]
+    for r in range(d):
+        offset, sds[r] = tallied[MEAN, r] - theta[MEANS + r], math.sqrt(theta[MEANS + d + r])
+        block[MEAN, r] = theta[MEANS + r] + share * offset
+        pulled, correlations = theta[MEAN_COUNT] * share * offset, theta[MEANS + (2 + r) * d :]
+        row, scatter = block[TRIANGLE + r], tallied[TRIANGLE + r]
+        for j in range(r + 1):
+            value = correlations[j] * sds[r] * sds[j] + scatter[j]
+            row[j] = value + pulled * (tallied[MEAN, j] - theta[MEANS + j])
+    decompose(block)
 
 
 @leaf
 def log_evidence(tally: Array, theta: Array, spare: Array) -> float:
     """The sum over clusters of log(α Γ(n) p(its rows)), each of which is noted in the tally.
 
-    With `log_seating`, that is log p(X, partition | theta). `spare` is a block to work in.
+    With log Γ(α) − log Γ(α + rows), that is log p(X, partition | theta).
+    `spare` is a block to work in.
     """
     d, total, opening = tally.shape[1] - TRIANGLE, 0.0, 0.0
     for c in range(len(tally)):
         count = tally[c, NUMBERS, COUNT]
-        factor(spare, np.intp(0), tally, c, theta, 1.0)
+        factor(spare[0], tally[c], theta)
         normaliser = -0.5 * (theta[DOF] + count) * spare[0, NUMBERS, at.LOG_DET]
         normaliser -= 0.5 * d * (math.log(theta[MEAN_COUNT] + count) + count * LOG_PI)
         for j in range(d):
@@ -155,14 +170,6 @@ def log_evidence(tally: Array, theta: Array, spare: Array) -> float:
             tally[c, NUMBERS, at.EVIDENCE] = opening + normaliser + math.lgamma(count)
             total += tally[c, NUMBERS, at.EVIDENCE]
     return total
-
-
-@leaf
-def log_seating(tally: Array, concentration: float) -> float:
-    rows = 0.0
-    for k in range(len(tally)):
-        rows += tally[k, NUMBERS, COUNT]
-    return math.lgamma(concentration) - math.lgamma(concentration + rows)
 
 
 @inlined
@@ -194,7 +201,7 @@ def lay_table(tally: Array, size: int, theta: Array, known: Array) -> Array:
     for k in range(size):
         if k < len(tally):
             copy_block(table, k, tally, k)
-            factor(table, k, tally, k, theta, 1.0)
+            factor(table[k], tally[k], theta)
             weigh(table, k, theta, known)
         else:
             copy_block(table, k, table, np.intp(0))

@@ -18,7 +18,7 @@ from numpy.random import Generator
 from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.layout import COUNT, EXPONENT, JOIN, MEAN, NUMBERS, PIVOTS, TRIANGLE
-from gpframe.mixtures.loops import inlined, inner, leaf
+from gpframe.mixtures.loops import inlined, leaf, pasted
 from gpframe.mixtures.loops.clusters import copy_block, count_up, lay_table, seat
 
 ROOM = 8  # places for new clusters, before the table is laid again
@@ -27,7 +27,7 @@ LABEL, UNIFORM, OWN, FIRST, SECOND, MARGIN = range(6)  # the rows of `lanes`
 Z, LOG_CHANCE, BOUND = range(3)  # of `scores`, for each cluster; the chance is of a row's levels
 
 
-@inner
+@pasted
 def sweep(
     X: Array, labels: Array, tally: Array, theta: Array, known: Array, rng: Generator
 ) -> Array:

@@ -1,8 +1,11 @@
-"""Updates of the concentration and the base, with the clusters' parameters integrated out.
+"""Updates of the concentration and the base, given the partition.
 
-With A = S₀ + scatter, r = x̄ − m₀ and c = κ₀ n / κ, S = A + c r rᵀ and |S| = |A| (1 + c rᵀA⁻¹r).
-Adding δ to entry j of S₀'s diagonal multiplies |S| by 1 + δ (S⁻¹)ⱼⱼ. So given the inverses, a trial
-value of κ₀ or of that entry costs one logarithm for each cluster, in any dimension.
+dof is updated with the clusters' parameters integrated out. For the rest, each of the K clusters
+first draws its precision Λ. With r = x̄ − m₀ and c = κ₀ n / κ, the likelihood is then
+
+    |S₀|^(K ν₀ / 2) exp(−tr(S₀ Σ Λ) / 2)   Π (κ₀ / κ)^(d / 2) exp(−c rᵀ Λ r / 2),
+
+which is Wishart in S₀ and normal in m₀ (Görür and Rasmussen 2010).
 """
 
 import math
@@ -12,65 +15,124 @@ from numpy.random import Generator
 
 from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
-from gpframe.mixtures.layout import CONCENTRATION, DOF, MEAN, MEAN_COUNT, MEANS, NUMBERS, TRIANGLE
-from gpframe.mixtures.loops import inner, leaf
-from gpframe.mixtures.loops.clusters import decompose, empties, factor, log_evidence, log_seating
+from gpframe.mixtures.layout import COUNT, DOF, LKJ, MEAN, MEAN_COUNT, MEANS, NUMBERS, TRIANGLE
+from gpframe.mixtures.loops import leaf, pasted
+from gpframe.mixtures.loops.clusters import decompose, empties, factor, log_evidence, solve
+from gpframe.mixtures.loops.scale import adopt, log_det_correlation, log_prior, stretch
 
 SLICE_WIDTH = 4.0  # in logarithms
-Work = tuple[Array, Array, Array]  # a trial theta, each cluster's rᵀA⁻¹r or (S⁻¹)ⱼⱼ, a spare block
+Work = tuple[Array, Array, Array]  # a trial theta, a conditional's constants, and two spare blocks
 
 
-@leaf
-def log_prior(priors: Array, index: int, x: float, dof: float) -> float:
-    """Interpolated in the prior's table."""
-    row = priors[index]
-    if not row[at.LOWER] <= x <= row[at.UPPER]:
-        return -np.inf
-    per = math.log(dof) if row[at.PER_DOF] else 0.0
-    u = math.log(x - row[at.ORIGIN]) - per if row[at.POSITIVE] else x
-    t = math.asinh((u - row[at.CENTRE]) / row[at.WIDTH]) / at.REACH
-    if not -1 < t < 1 - 1e-9:
-        return -np.inf
-    place = at.TABLE + (t + 1) / 2 * (len(row) - at.TABLE - 1)
-    below, beyond = int(place), place - int(place)
-    return (1 - beyond) * row[below] + beyond * row[below + 1] - per
-
-
-@leaf
-def stretch(trial: Array, theta: Array, priors: Array, index: int, ratio: float) -> float:
-    """Multiply a sampled scale by `ratio`. Returns the change in log prior, with the Jacobian."""
-    if not priors[index, at.SAMPLED]:
-        return 0.0
-    trial[index] = theta[index] * ratio
-    before = log_prior(priors, index, theta[index], theta[DOF])
-    return log_prior(priors, index, trial[index], trial[DOF]) - before + math.log(ratio)
-
-
-@inner
+@pasted
 def update(theta: Array, priors: Array, tally: Array, rng: Generator) -> None:
-    """Update each sampled entry of theta in place, given the partition."""
-    d, spare, terms = tally.shape[1] - TRIANGLE, empties(np.intp(1), tally), np.zeros(len(tally))
-    work = (theta.copy(), terms, spare)
+    """Update each sampled entry of theta in place."""
+    d, spare = tally.shape[1] - TRIANGLE, empties(np.intp(2), tally)
+    precisions = empties(len(tally), tally)  # the first holds the sum of the others
+    trial, terms = theta.copy(), np.zeros(len(tally) + 4)
+    work = (trial, terms, spare)
     _slide(np.intp(DOF), theta, priors, tally, work, rng)
-    _slide(np.intp(CONCENTRATION), theta, priors, tally, work, rng)
-    inverses = empties(len(tally), tally)
+    _slide(np.intp(at.CONCENTRATION), theta, priors, tally, work, rng)
     for k in range(1, len(tally)):
-        factor(spare, np.intp(0), tally, k, theta, 0.0)
-        _invert(inverses, k, spare)
-        terms[k] = _solve(inverses, k, tally, theta)
+        factor(spare[0], tally[k], theta)
+        _draw_wishart(precisions[k], spare[0], theta[DOF] + tally[k, NUMBERS, COUNT], rng)
+        terms[k] = 0.0
+        for r in range(d):
+            offset = tally[k, MEAN, r] - theta[MEANS + r]
+            for j in range(r + 1):
+                value = precisions[k, TRIANGLE + r, j]
+                precisions[0, TRIANGLE + r, j] += value
+                value *= offset * (tally[k, MEAN, j] - theta[MEANS + j])
+                terms[k] += 2 * value if j < r else value
     _slide(np.intp(MEAN_COUNT), theta, priors, tally, work, rng)
-    _move_mean(theta, priors, tally, inverses, terms, rng)
-    for k in range(1, len(tally)):  # from A⁻¹ to S⁻¹, by Sherman and Morrison's formula
-        weight = -1 / (1 / _pull(theta, tally, k) + _solve(inverses, k, tally, theta))
-        _add_outer(inverses[k], inverses[k, MEAN], d, weight)
-    for j in range(d - 1, -1, -1):  # backwards, so that only the rows above j are needed again
-        before = theta[MEANS + d + j]
+    _move_mean(theta, priors, tally, precisions, empties(np.intp(1), tally), rng)
+    if theta[LKJ] < np.inf:
+        _move_correlations(theta, priors, tally, precisions, work, rng)
+    _move_diagonal(theta, priors, tally, precisions, work, rng)
+
+
+@leaf
+def _draw_wishart(drawn: Array, factored: Array, dof: float, rng: Generator) -> None:
+    """Put in a block's triangle a Wishart draw of scale (L D Lᵀ)⁻¹, by Bartlett's decomposition."""
+    d, column = len(factored) - TRIANGLE, drawn[MEAN]
+    for last in range(d):
+        for r in range(last):
+            column[r] = rng.standard_normal() * math.sqrt(factored[at.PIVOTS, r])
+        square = 2 * rng.standard_gamma(0.5 * (dof - d + 1 + last))
+        column[last] = math.sqrt(square * factored[at.PIVOTS, last])
+        for back in range(last + 1):
+            r = last - back
+            value, slopes = column[r], factored[TRIANGLE + r]
+            for j in range(r):
+                column[j] -= slopes[j] * value
+        for r in range(last + 1):
+            value, row = column[r], drawn[TRIANGLE + r]
+            for j in range(r + 1):
+                row[j] = value * column[j] + (row[j] if r < last else 0.0)
+
+
+@leaf
+def _move_correlations(
+    theta: Array, priors: Array, tally: Array, precisions: Array, work: Work, rng: Generator
+) -> None:
+    """Propose a whole scale from its conjugate posterior, and then update the LKJ shape η.
+
+    LKJ(η) is the law of the correlations of a Wishart(2η + d − 1, T) matrix, for any diagonal T.
+    With T drawn as an auxiliary variable, only the priors of the diagonal are left to correct for
+    (Liu and Daniels 2006).
+    """
+    trial, terms, spare = work
+    d = tally.shape[1] - TRIANGLE
+    dof = 2 * theta[LKJ] + d - 1
+    for r in range(d):
+        for j in range(r + 1):
+            spare[0, TRIANGLE + r, j] = precisions[0, TRIANGLE + r, j]
+        spare[0, TRIANGLE + r, r] += 2 * rng.standard_gamma(0.5 * dof) / theta[MEANS + d + r]
+    decompose(spare[0])
+    _draw_wishart(spare[1], spare[0], dof + (len(tally) - 1) * theta[DOF], rng)
+    trial[DOF] = theta[DOF]
+    change = adopt(trial, theta, priors, spare[1])
+    if change > math.log(1 - rng.random()) and log_det_correlation(trial, spare) > -np.inf:
+        for index in range(MEANS + d, len(theta)):
+            theta[index] = trial[index]
+    terms[0] = log_det_correlation(theta, spare)
+    _slide(np.intp(LKJ), theta, priors, tally, work, rng)
+
+
+@leaf
+def _move_diagonal(
+    theta: Array, priors: Array, tally: Array, precisions: Array, work: Work, rng: Generator
+) -> None:
+    """Rescale each column of S₀: first alone, and then with that column of every covariance.
+
+    The first mixes well if dof is small beside the clusters' sizes, and the second if it is large
+    (Yu and Meng 2011). Either way the columns' factors u have the likelihood
+    Π uⱼ^p exp(−uᵀQu / 2).
+    """
+    _, terms, spare = work
+    d = tally.shape[1] - TRIANGLE
+    Q, u = spare[0, TRIANGLE:], spare[0, MEAN]
+    for together in range(2):
+        for r in range(d):
+            u[r] = 1.0
+            for j in range(r + 1):
+                sds = math.sqrt(theta[MEANS + d + r]) * math.sqrt(theta[MEANS + d + j])
+                scale = theta[MEANS + (2 + r) * d + j] * sds
+                Q[r, j] = 0.0 if together else scale * precisions[0, TRIANGLE + r, j]
+        terms[0], terms[1] = 0.5 - together, 0.0
         for k in range(1, len(tally)):
-            terms[k] = inverses[k, TRIANGLE + j, j]
-        _slide(MEANS + d + j, theta, priors, tally, work, rng)
-        change = theta[MEANS + d + j] - before
-        for k in range(1, len(tally)):
-            _add_outer(inverses[k], inverses[k, TRIANGLE + j], j, -change / (1 + change * terms[k]))
+            terms[1] += tally[k, NUMBERS, COUNT] if together else theta[DOF]
+            for r in range(d * together):
+                pulled = _pull(theta, tally, k) * (tally[k, MEAN, r] - theta[MEANS + r])
+                for j in range(r + 1):
+                    value = pulled * (tally[k, MEAN, j] - theta[MEANS + j])
+                    Q[r, j] += (value + tally[k, TRIANGLE + r, j]) * precisions[k, TRIANGLE + r, j]
+        for r in range(d):
+            terms[2], terms[3], before = Q[r, r], -Q[r, r], theta[MEANS + d + r]
+            for j in range(d):
+                terms[3] += Q[max(r, j), min(r, j)] * u[j]
+            _slide(MEANS + d + r, theta, priors, tally, work, rng)
+            u[r] = (theta[MEANS + d + r] / before) ** terms[0]
 
 
 @leaf
@@ -82,23 +144,28 @@ def _log_conditional(
     d, value = tally.shape[1] - TRIANGLE, log_prior(priors, index, x, theta[DOF])
     if value == -np.inf:
         return value
-    if index == CONCENTRATION:
-        return value + (len(tally) - 1) * math.log(x) + log_seating(tally, x)
-    if index == DOF:  # the scale moves with it, since the data pin down their ratio
+    if index == at.CONCENTRATION:
+        rows = 0.0
+        for k in range(len(tally)):
+            rows += tally[k, NUMBERS, COUNT]
+        value += (len(tally) - 1) * math.log(x) + math.lgamma(x) - math.lgamma(x + rows)
+    elif index == MEAN_COUNT:  # the terms are rᵀ Λ r
+        for k in range(1, len(tally)):
+            share = x / (x + tally[k, NUMBERS, COUNT])
+            value += 0.5 * (d * math.log(share) - share * tally[k, NUMBERS, COUNT] * terms[k])
+    elif index == DOF:  # the scale moves with it, since the data pin down their ratio
         trial[DOF] = x
         for j in range(MEANS + d, MEANS + 2 * d):
             value += stretch(trial, theta, priors, j, x / theta[DOF])
-        return value + log_evidence(tally, trial, spare)
-    for k in range(1, len(tally)):
-        count = tally[k, NUMBERS, at.COUNT]
-        if index == MEAN_COUNT:
-            value += 0.5 * d * math.log(x / (x + count))
-            growth = 1 + x * count / (x + count) * terms[k]
-        else:
-            growth = 1 + (x - theta[index]) * terms[k]
-        value -= 0.5 * (theta[DOF] + count) * math.log(growth) if growth > 0 else np.inf
-    if index != MEAN_COUNT:
-        value += 0.5 * (len(tally) - 1) * theta[DOF] * math.log(x)
+        value += log_evidence(tally, trial, spare)
+    elif index == LKJ:  # the term is the log determinant of the correlations
+        value += x * terms[0] + d * math.lgamma(x + 0.5 * (d - 1))
+        for j in range(d):
+            value -= math.lgamma(x + 0.5 * j)
+    else:  # the terms are the power of the scale's change that gives u, p, Qⱼⱼ and the rest of Q u
+        log_u = terms[0] * math.log(x / theta[index])
+        u = math.exp(log_u)
+        value += terms[1] * log_u - u * (0.5 * u * terms[2] + terms[3])
     return value
 
 
@@ -126,49 +193,45 @@ def _slide(
         left, right = (offset, right) if offset < 0 else (left, offset)
 
 
-@inner
+@leaf
 def _move_mean(
-    theta: Array, priors: Array, tally: Array, inverses: Array, distances: Array, rng: Generator
+    theta: Array, priors: Array, tally: Array, precisions: Array, normal: Array, rng: Generator
 ) -> None:
     """Update the whole of m₀ at once: entry by entry it would crawl where columns are correlated.
 
-    Each cluster's likelihood for it is a Student-t, which is normal given a gamma-distributed
-    weight. Those, times normal approximations of the priors, give the ellipse of an elliptical
-    slice update (Murray, Adams and MacKay 2010), which corrects for the true priors.
+    Its likelihood, times normal approximations of its priors, gives the ellipse of an elliptical
+    slice update (Murray, Adams and MacKay 2010), which corrects for the true priors. `normal` is an
+    empty block, in which to sum the precision.
     """
-    d, normal = tally.shape[1] - TRIANGLE, empties(np.intp(1), tally)
-    shift, noise, start = np.zeros(d), np.zeros(d), theta.copy()
-    for k in range(1, len(tally)):
-        pull, shape = _pull(theta, tally, k), 0.5 * (theta[DOF] + tally[k, NUMBERS, at.COUNT])
-        weight = 2 * rng.standard_gamma(shape) / (1 / pull + distances[k])
-        for r in range(d):
-            shift[r] += weight * inverses[k, MEAN, r]
-            for j in range(r + 1):
-                normal[0, TRIANGLE + r, j] += weight * inverses[k, TRIANGLE + r, j]
+    d = tally.shape[1] - TRIANGLE
+    shift, noise, start = normal[0, MEAN], normal[0, at.LOG_JOINING], normal[0, at.LOG_STAYING]
     for r in range(d):
-        prior = priors[MEANS + r]
-        for j in range(r):
+        prior, start[r] = priors[MEANS + r], theta[MEANS + r]
+        for j in range(r + 1):
+            for k in range(1, len(tally)):
+                value = _pull(theta, tally, k) * precisions[k, TRIANGLE + r, j]
+                shift[r] += value * (tally[k, MEAN, j] - start[j])
+                shift[j] += value * (tally[k, MEAN, r] - start[r]) * (j < r)
+                normal[0, TRIANGLE + r, j] += value
             normal[0, TRIANGLE + r, j] *= prior[at.SAMPLED] * priors[MEANS + j, at.SAMPLED]
         normal[0, TRIANGLE + r, r] += 1 / prior[at.WIDTH] ** 2
-        shift[r] += (prior[at.CENTRE] - theta[MEANS + r]) / prior[at.WIDTH] ** 2
-    decompose(normal, np.intp(0))
-    for r in range(d):
-        for j in range(r):
-            shift[r] -= normal[0, TRIANGLE + r, j] * shift[j]
-    for r in range(d):
-        variance = priors[MEANS + r, at.SAMPLED] * normal[0, at.PIVOTS, r]
-        shift[r], noise[r] = shift[r] * variance, rng.standard_normal() * math.sqrt(variance)
-    for r in range(d - 1, -1, -1):
-        for j in range(r):
-            shift[j] -= normal[0, TRIANGLE + r, j] * shift[r]
-            noise[j] -= normal[0, TRIANGLE + r, j] * noise[r]
+        shift[r] += (prior[at.CENTRE] - start[r]) / prior[at.WIDTH] ** 2
+    decompose(normal[0])
+    for j in range(d):  # the noise is L D^½ z, until it is solved for
+        sampled = priors[MEANS + j, at.SAMPLED]
+        shift[j] *= sampled
+        z = sampled * rng.standard_normal() / math.sqrt(normal[0, at.PIVOTS, j])
+        for r in range(j, d):
+            noise[r] += z * (normal[0, TRIANGLE + r, j] if r > j else 1.0)
+    solve(normal[0], shift)
+    solve(normal[0], noise)
     level = _log_correction(theta, priors) + math.log(1 - rng.random())
     angle = right = 2 * math.pi * rng.random()
     left = right - 2 * math.pi
     while right - left > 1e-14:
         along, across = 1 - math.cos(angle), math.sin(angle)
         for r in range(d):
-            theta[MEANS + r] = start[MEANS + r] + along * shift[r] + across * noise[r]
+            theta[MEANS + r] = start[r] + along * shift[r] + across * noise[r]
         if _log_correction(theta, priors) >= level:
             return
         left, right = (angle, right) if angle < 0 else (left, angle)
@@ -189,40 +252,4 @@ def _log_correction(theta: Array, priors: Array) -> float:
 @leaf
 def _pull(theta: Array, tally: Array, k: int) -> float:
     """c = κ₀ n / κ."""
-    return 1 / (1 / theta[MEAN_COUNT] + 1 / tally[k, NUMBERS, at.COUNT])
-
-
-@leaf
-def _invert(inverses: Array, k: int, factored: Array) -> None:
-    """Add A⁻¹ to triangle k: the outer products of L⁻¹'s rows, over D. L becomes L⁻¹."""
-    for r in range(factored.shape[1] - TRIANGLE):
-        for j in range(r):
-            weight = factored[0, TRIANGLE + r, j]
-            for p in range(j):
-                factored[0, TRIANGLE + r, p] -= weight * factored[0, TRIANGLE + j, p]
-            factored[0, TRIANGLE + r, j] = -weight
-        factored[0, TRIANGLE + r, r] = 1.0
-        _add_outer(inverses[k], factored[0, TRIANGLE + r], r + 1, factored[0, at.PIVOTS, r])
-
-
-@leaf
-def _solve(inverses: Array, k: int, tally: Array, theta: Array) -> float:
-    """Put A⁻¹r in the place of cluster k's mean, and return rᵀA⁻¹r."""
-    d, distance = tally.shape[1] - TRIANGLE, 0.0
-    for r in range(d):
-        solved = 0.0
-        for j in range(d):
-            entry = inverses[k, TRIANGLE + max(r, j), min(r, j)]
-            solved += entry * (tally[k, MEAN, j] - theta[MEANS + j])
-        inverses[k, MEAN, r] = solved
-        distance += solved * (tally[k, MEAN, r] - theta[MEANS + r])
-    return distance
-
-
-@leaf
-def _add_outer(block: Array, vector: Array, size: int, weight: float) -> None:
-    """Add weight × vector vectorᵀ to the first `size` rows of the block's triangle."""
-    for r in range(size):
-        scaled = weight * vector[r]
-        for j in range(r + 1):
-            block[TRIANGLE + r, j] += scaled * vector[j]
+    return 1 / (1 / theta[MEAN_COUNT] + 1 / tally[k, NUMBERS, COUNT])

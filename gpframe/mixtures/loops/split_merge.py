@@ -5,10 +5,8 @@ in random order, by their predictive densities so far (Dahl 2003). To merge, any
 the same dealing gives the chance of the way back. Most merges can be refused without it, so many
 more of them are proposed than splits, and the acceptance ratio allows for that.
 
-Any rule for dealing keeps the posterior, provided that both directions use it. In many dimensions
-the first rows dealt say little, and a sampled scale that has grown to suit one wide cluster resists
-any split. So a `guided` move deals its rows by a two-means fit to the merged cluster, and may
-also rescale the base by the change in pooled variance, which the reverse move undoes.
+Any rule for dealing keeps the posterior, provided that both directions use it. A guided move has
+another, and may change the base's scale too: see `guide`.
 """
 
 import math
@@ -18,16 +16,15 @@ from numpy.random import Generator
 
 from gpframe.foundation.linalg import Array
 from gpframe.mixtures import layout as at
-from gpframe.mixtures.layout import COUNT, EVIDENCE, MEAN, MEANS, NUMBERS, TRIANGLE
-from gpframe.mixtures.loops import inlined, inner, leaf
+from gpframe.mixtures.layout import COUNT, EVIDENCE, LKJ, MEAN, NUMBERS, TRIANGLE
+from gpframe.mixtures.loops import inlined, inner, pasted
 from gpframe.mixtures.loops.clusters import count_up, empties, lay_table, log_evidence, seat
-from gpframe.mixtures.loops.hyperparameters import stretch
+from gpframe.mixtures.loops.guide import Guide, pool, rescale, two_means
 
-GUIDE_ROUNDS = 12
 SHAPE_ROWS = 30  # for each column; a side that has this many learns from only one in eight more
 
 
-@inner
+@pasted
 def split_and_merge(
     X: Array,
     labels: Array,
@@ -35,14 +32,13 @@ def split_and_merge(
     theta: Array,
     priors: Array,
     known: Array,
-    splits: float,
-    merges: float,
-    guided_share: float,
+    moves: tuple[int, int, float, float, float],
     rng: Generator,
 ) -> tuple[Array, int]:
     """Propose about this many `splits` and `merges`. Returns the tally, and how many were made."""
-    n, accepted, spare = len(X), 0, empties(np.intp(1), tally)
-    current = log_evidence(tally, theta, spare)
+    splits, merges, guided_share = moves[2:]
+    n, accepted, spare = len(X), 0, empties(np.intp(2), tally)
+    current, pooled = log_evidence(tally, theta, spare), empties(np.intp(1), tally)[0]
     for _ in range(int(splits + merges + rng.random())):
         splitting, guided = rng.random() * (splits + merges) < splits, rng.random() < guided_share
         i, j = int(n * rng.random()), int(n * rng.random())
@@ -52,20 +48,25 @@ def split_and_merge(
         while j == i or (splitting and labels[j] != labels[i]):
             j = int(n * rng.random())
         a, b, needed = labels[i], labels[j], math.log(1 - rng.random())
+        if not splitting and a == b:
+            continue
+        correlated = guided and theta[LKJ] < np.inf and rng.random() < 0.5
+        if guided:
+            pool(pooled, tally, a, b, correlated)
+        guide = (guided, correlated, pooled)
         if splitting:
             rows, part, sides = _shuffled(X, labels, i, j, rng)
-            needed += _deal(part, sides, tally, theta, known, guided, np.nan, rng)
+            needed += _deal(part, sides, tally, theta, known, guide, np.nan, rng)
             needed += math.log(splits * (n - 1) / (merges * (size - 1)))  # of picking this pair
             candidate = count_up(part, sides, tally)
-        elif a == b:
-            continue
+            one, other = candidate[1], candidate[2]
         else:
-            candidate = _merged(tally, a, b)
+            candidate, one, other = _merged(tally, a, b), tally[a], tally[b]
             needed -= math.log(splits * (n - 1) / (merges * (candidate[1, NUMBERS, COUNT] - 1)))
         trial, old = theta, tally
         if guided and rng.random() < 0.5:
             trial, old = theta.copy(), tally.copy()
-            needed -= _rescale(trial, theta, priors, tally, a, b, candidate)
+            needed -= rescale(trial, theta, priors, one, other, guide, splitting, spare)
             needed -= log_evidence(old, trial, spare) - current
         needed += old[a, NUMBERS, EVIDENCE] + (0.0 if splitting else old[b, NUMBERS, EVIDENCE])
         needed -= log_evidence(candidate, trial, spare)
@@ -73,33 +74,15 @@ def split_and_merge(
             continue
         if not splitting:
             rows, part, sides = _shuffled(X, labels, i, j, rng)
-            if not _deal(part, sides, tally, trial, known, guided, needed, rng) > needed:
+            if not _deal(part, sides, tally, trial, known, guide, needed, rng) > needed:
                 continue
         for place in range(len(rows)):
             labels[rows[place]] = len(tally) if splitting and sides[place] == 2 else a
-        for index in range(len(priors)):
+        for index in range(len(theta)):
             theta[index] = trial[index]
         tally, accepted = count_up(X, labels, tally), accepted + 1
         current = log_evidence(tally, theta, spare)
     return tally, accepted
-
-
-@leaf
-def _rescale(
-    trial: Array, theta: Array, priors: Array, tally: Array, a: int, b: int, candidate: Array
-) -> float:
-    """Scale each column's entry as its pooled variance changes. Returns the change in log prior."""
-    d, change = tally.shape[1] - TRIANGLE, 0.0
-    for r in range(d):
-        before = after = 1e-300
-        for k in range(len(tally)):
-            before += tally[k, TRIANGLE + r, r]
-            if k != a and k != b:
-                after += tally[k, TRIANGLE + r, r]
-        for k in range(len(candidate)):
-            after += candidate[k, TRIANGLE + r, r]
-        change += stretch(trial, theta, priors, MEANS + d + r, after / before)
-    return change
 
 
 @inner
@@ -149,7 +132,7 @@ def _deal(
     tally: Array,
     theta: Array,
     known: Array,
-    guided: bool,
+    guide: Guide,
     needed: float,
     rng: Generator,
 ) -> float:
@@ -159,12 +142,13 @@ def _deal(
     once it falls below `needed`.
     """
     d, chance, log_chance = tally.shape[1] - TRIANGLE, 1.0, 0.0
-    guide = _two_means(X if guided else X[:0], d)
+    guided, correlated, pooled = guide
+    guess = two_means(X if guided else X[:0], correlated, pooled)
     table, work = lay_table(tally[:1], np.intp(3), theta, known), np.zeros((2, d))
     dealt = np.zeros(3)
     for place in range(len(X)):
         if place >= 2:
-            log_odds = guide[place] if guided else _log_odds(table, dealt, X, place, work)
+            log_odds = guess[place] if guided else _log_odds(table, dealt, X, place, work)
             odds = math.exp(max(-500.0, min(log_odds, 500.0)))  # of side 2
             if math.isnan(needed):
                 sides[place] = 2 if rng.random() * (1 + odds) < odds else 1
@@ -199,37 +183,3 @@ def _log_odds(table: Array, dealt: Array, X: Array, i: int, work: Array) -> floa
     for r in range(d, X.shape[1]):
         value += table[2, at.LOG_JOINING, int(X[i, r])] - table[1, at.LOG_JOINING, int(X[i, r])]
     return value
-
-
-@inner
-def _two_means(X: Array, d: int) -> Array:
-    """Log odds that each row goes with the second, not the first, by the first d columns.
-
-    They come from hard EM for two Gaussians that share one diagonal covariance.
-    """
-    size = len(X)
-    log_odds, second, columns = np.zeros(size), np.zeros(size), np.empty((d, size))
-    for i in range(size):
-        for r in range(d):
-            columns[r, i] = X[i, r] - X[0, r]
-    for turn in range(GUIDE_ROUNDS if size else 0):
-        count = 0.0
-        for i in range(size):
-            second[i] = i == 1 or (i > 1 and log_odds[i] > 0)
-            count += second[i]
-        prior = math.log(count / (size - count)) if turn > GUIDE_ROUNDS // 2 else 0.0
-        for i in range(size):
-            log_odds[i] = prior
-        for r in range(d):
-            one = other = squares = 0.0
-            for i in range(size):
-                one += columns[r, i] * (1 - second[i])
-                other += columns[r, i] * second[i]
-                squares += columns[r, i] ** 2
-            one, other = one / (size - count), other / count
-            scatter = squares - (size - count) * one * one - count * other * other
-            one = one if turn else 0.0  # the two rows themselves are the first means
-            slope = (other - one) * size / (scatter + 1e-9 * squares + 1e-300)
-            for i in range(size):
-                log_odds[i] += slope * (columns[r, i] - (one + other) / 2)
-    return log_odds

@@ -1,0 +1,61 @@
+"""Columns with a heap of equal values, and noise that is far from Gaussian."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import adjusted_rand_score as agreement
+
+from gpframe import load
+from gpframe.mixtures import DirichletProcessMixture
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")  # short runs
+
+rng = np.random.default_rng(0)
+TRUTH = np.arange(400) % 2
+NOISE, UNIFORM = rng.normal(size=(400, 3)), rng.random(400)
+BLOBS = NOISE[:, :2] + 7 * TRUTH[:, None]
+EXTRA = {
+    "uniform": UNIFORM,
+    "row number": np.arange(400),
+    "exponential": -np.log(UNIFORM),
+    "zeros and amounts": (UNIFORM > 0.4) * np.exp(NOISE[:, 2]),
+    "zeros that differ by group": (UNIFORM > 0.7 - 0.6 * TRUTH) * (5 + 8 * TRUTH + NOISE[:, 2]),
+    "clipped at both ends": np.clip(NOISE[:, 2], -1, 1),
+}
+
+
+def quick(*columns):
+    options = {"draws": 100, "warmup": 150, "chains": 2, "rounds": 1, "rng": 0}
+    return DirichletProcessMixture().fit(np.column_stack(columns), **options)
+
+
+@pytest.mark.parametrize("extra", EXTRA)
+def test_such_a_column_leaves_the_clusters_of_the_others(extra):
+    found = quick(BLOBS, EXTRA[extra])
+    assert agreement(found.labels, TRUTH) > 0.97
+    assert found.binned == [2] and not found.categorical and "binned" in repr(found)
+
+
+def test_groups_that_differ_in_such_a_column_alone_are_still_found():
+    three, ten = np.arange(400) % 3, np.arange(400) % 10
+    assert (
+        agreement(quick(NOISE[:, 0], (three > 0) * (7 * three + NOISE[:, 1])).labels, three) > 0.9
+    )
+    assert not quick(NOISE[:, 0], 8 * ten + NOISE[:, 1]).binned
+    assert not quick(UNIFORM, np.sin(6 * UNIFORM) + 0.1 * NOISE[:, 0]).binned
+
+
+def test_the_density_is_a_probability_at_the_heap_and_new_rows_follow_it(tmp_path):
+    amounts = EXTRA["zeros that differ by group"]
+    quick(BLOBS, amounts).save(tmp_path / "fit")
+    found, share = load(tmp_path / "fit"), np.mean(amounts == 0)
+    at_zero = found.density([0.0], columns=2)
+    assert at_zero.mean == pytest.approx(share, abs=0.005)
+    assert at_zero.sd == pytest.approx(np.sqrt(share * (1 - share) / 400), rel=0.2)
+    x = 9 + np.sinh(np.linspace(-8, 8, 8000))
+    assert np.trapezoid(found.density(x, columns=2).mean, x) == pytest.approx(1 - share, abs=0.005)
+    new = found.sample(4000, rng=0)
+    assert stats.ks_2samp(new[:, 2], amounts).statistic < 0.05
+    assert np.mean(new[new[:, 0] > 3.5, 2] == 0) == pytest.approx(0.1, abs=0.05)
+    usual, far = found.log_density([[7, 7, 13], [7, 7, 1e6]])
+    assert -np.inf < far < usual - 20
