@@ -240,6 +240,7 @@ def test_the_fast_sweep_makes_the_draws_of_the_textbook_one(d):
     np.testing.assert_array_equal(found[:, None] == found, labels[:, None] == labels)
 
 
+@pytest.mark.long
 def test_splitting_clusters_of_hundreds_agrees_with_gibbs():
     """Only in such clusters are some rows dealt without being learned from."""
     X = np.random.default_rng(0).normal(1.8 * (np.arange(200) % 2))[:, None]

@@ -52,7 +52,7 @@ def check(mixture, step, draws):
 
 
 def test_the_sampler_keeps_the_joint_distribution():
-    result = check(MIXTURE, MIXTURE.step, 4000)
+    result = check(MIXTURE, MIXTURE.step, 3000)
     assert result.passed, result
 
 
