@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.path import Path
-from test_examples import run  # noqa: F401
 
 from gpframe import datasets, plots
 from gpframe.mixtures import DirichletProcessMixture
@@ -54,7 +53,7 @@ def test_table_sizes():
 
 
 @pytest.mark.long
-def test_restaurant(run):  # noqa: F811
+def test_restaurant(run):
     example = run("restaurant", figures=2)
     mean, sd, expected = example.table.to_numpy().T
     assert np.all(np.abs(mean - expected) < 4 * sd / 1000**0.5)
@@ -64,7 +63,7 @@ def test_restaurant(run):  # noqa: F811
     assert right.chain["concentration"].mean() == pytest.approx(2, abs=4 * error)
 
 
-def test_clustering(run):  # noqa: F811
+def test_clustering(run):
     example = run("clustering", figures=2)
     pinwheel, faithful = example.fits.values()
     shared = pd.crosstab(pinwheel.labels, example.arm).to_numpy()
@@ -75,7 +74,7 @@ def test_clustering(run):  # noqa: F811
     assert example.novelty[-1] > 0.9 > 0.05 > example.novelty[:-1].max()
 
 
-def test_galaxies(run):  # noqa: F811
+def test_galaxies(run):
     fit = run("galaxies", figures=1).fit
     velocity = datasets.galaxies()["velocity"].to_numpy()
     for group in (velocity < 11_000, velocity > 31_000):  # far from all the others
