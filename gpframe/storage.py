@@ -87,7 +87,12 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array], device: str) -> P
         raise IndexError("its arrays do not fit together")
     copies = Repeats.numbered(arrays["copies"]) if "copies" in arrays else None
     problem = model.tie(header["schema"], data, header["y_name"], copies)
-    names = [entry.name.partition("[")[0] for entry in problem.layout.entries]
+    entries, integrated = problem.layout.entries, problem.layout.integrating().integrated
+    if "coefficient_sd" in records and records["coefficient_sd"].shape[1] > len(integrated):
+        # This file integrated a varying parameter's level out too. An update must fit again.
+        entries[:] = [replace(e, default=e.default.but(may_integrate=True)) for e in entries]
+        records["searched"] = np.array(0)
+    names = [entry.name.partition("[")[0] for entry in entries]
     if [name.partition("[")[0] for name in header["parameters"]] == names:
         if "planned" in arrays:
             problem = problem.planned_at(arrays["planned"])

@@ -53,7 +53,13 @@ class Varying(Immutable):
         with layout.prefixed(f"{name}."):
             kernel = self.kernel.resolve(layout, replace(own, has_constant=True))
             own = replace(own, signal=level, size=DISTANCE, spread=DISTANCE)
-            return varying.replace(kernel=kernel, mean=self.mean.resolve(layout, own, 20.0))
+            mean = self.mean.resolve(layout, own, 20.0)
+        # Where f could pass through the rows, they bound the level of the noise from above alone.
+        # Its posterior is then far from normal, so it is weighted as a constant noise's would be.
+        for place in mean.places()[: self.mean.learns_constant()]:
+            entry = layout.entries[place]
+            layout.entries[place] = replace(entry, default=entry.default.but(may_integrate=False))
+        return varying.replace(kernel=kernel, mean=mean)
 
     def fixed(self, layout: Layout, values: Array) -> "Varying":
         return Varying(self.kernel.fixed(layout, values), self.mean.fixed(layout, values))

@@ -49,6 +49,7 @@ class Default:
     in_days: bool = False
     pooled: bool = False
     is_probability: bool = False
+    may_integrate: bool = True  # for a coefficient: in closed form, if its prior is normal
     floor: float = 0.0  # below which the prior all but rules it out
     role: Role = Role.SHAPE
 

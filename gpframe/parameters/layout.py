@@ -137,6 +137,7 @@ class Layout:
         for entry in self.entries:
             is_normal = type(entry.prior) is Normal and entry.limits == (-math.inf, math.inf)
             closed = entry.is_free and entry.role is Role.COEFFICIENT and is_normal
+            closed = closed and entry.default.may_integrate
             layout.entries.append(replace(entry, is_integrated=closed and coefficients))
         return layout
 

@@ -223,6 +223,17 @@ def test_the_motorcycle_is_quiet_before_the_impact():
     assert upper[1] - lower[1] > 80
 
 
+def test_noise_that_f_could_pass_through_is_bounded_from_above_alone():
+    rng = np.random.default_rng([0, 30])
+    X = rng.random((30, 3))
+    y = rng.normal(np.sin(2.3 * X.sum(axis=1)), 0.005)
+    kernel, slow = Matern52(1.2, 1.0), Matern52(0.3, 3.0)
+    constant = Model(kernel).fit(X, y).summary().loc["noise_sd"]
+    band = Model(kernel, Gaussian(noise_sd=slow)).fit(X, y).latent(X[:1], "noise_sd").interval()
+    lower, upper = np.exp(band).ravel()
+    assert lower < 3 * constant.lower and 0.005 < upper < 2 * constant.upper
+
+
 def test_the_share_of_zeros_may_vary():
     x, rng = np.linspace(0, 1, 200), np.random.default_rng(3)
     y = rng.poisson(8, 200) * (rng.random(200) > special.expit(6 * x - 3))

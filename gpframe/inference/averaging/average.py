@@ -78,7 +78,7 @@ def _weighted_points(target: PosteriorTarget, evaluator: Evaluator) -> tuple[Sam
         wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
     if size <= MOST_WEIGHTED:
         coordinates = funnel or coordinates_for(evaluator, space, target.modes)
-        sample = importance_sample(coordinates, wanted, thorough=rows <= FEW_ROWS)
+        sample = importance_sample(coordinates, wanted, thorough=is_exact and rows <= FEW_ROWS)
         if sample.effective >= wanted:
             return sample, {}
     count = 16 if size > MANY else max(16, round(0.6 * wanted))
