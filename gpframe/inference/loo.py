@@ -7,11 +7,11 @@ from scipy import special
 
 from gpframe.data import take_known
 from gpframe.distributions import Distribution
+from gpframe.distributions.held_out import JoinedMarginals
 from gpframe.distributions.marginals import Marginals
 from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.progress import tracked
 from gpframe.inference.weighted import WeightedGPs
-from gpframe.kernels.functional import VALUE
 
 LEAST_SHARE = 0.2  # of the effective number of points that a row's weights must keep
 ENOUGH = 100  # effective points, which serve whatever their share
@@ -21,10 +21,10 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs]) -> Dist
     """Given the parameters it is a closed form. They are reweighted by 1 / p(yᵢ | the other rows).
 
     That is importance sampling (Gelfand, Dey and Chang, 1992). A row whose weights are too uneven
-    is predicted from `refit(row)`, the posterior without it, whose components join the list.
+    is predicted from `refit(row)`, the posterior without it.
     """
     data, likelihood = gps.problem.data, gps.likelihood(gps.values)
-    values, (mean, variance) = gps.values, gps.left_out()
+    mean, variance = gps.left_out()
 
     copies = gps.problem.copies  # a row is left out along with its copies
     own = np.arange(len(data)) if copies is None else copies.group
@@ -32,7 +32,7 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs]) -> Dist
     def given(rows: Array | slice, *moments: Array) -> Marginals:
         return likelihood.on(data.X[rows]).predict(*moments, **take_known(data.known, rows))
 
-    if len(values) == 1:
+    if len(gps.values) == 1:
         return likelihood.distribution(
             len(own),
             lambda rows: gps.mixed(
@@ -49,23 +49,21 @@ def leave_one_out(gps: WeightedGPs, refit: Callable[[int], WeightedGPs]) -> Dist
         weights[:, rows] = special.softmax(log_weights, axis=0)
     effective = 1 / np.einsum("sn,sn->n", weights, weights)
     uneven = np.flatnonzero(effective < min(LEAST_SHARE / (gps.weights @ gps.weights), ENOUGH))
-    pieces = [(values, weights, mean, variance)]
+    refits: dict[int, Marginals] = {}
     for row in tracked(uneven.tolist(), "refitting", "rows", len(uneven)) if len(data) > 1 else ():
-        other = refit(row)
-        shape, there = (len(other.weights), len(data)), other.joint_moments(data.X[[row]], VALUE)
-        shares, weights[:, row] = np.zeros(shape), 0.0
-        shares[:, row] = other.weights
-        means, variances = (np.broadcast_to(one, (*one.shape[:-1], len(data))) for one in there)
-        pieces.append((other.values, shares, means, variances))
-    if len(pieces) > 1:
-        values, weights, mean, variance = (
-            np.concatenate(each, axis=-2) for each in zip(*pieces, strict=True)
-        )
-        likelihood = gps.likelihood(values)
-    return likelihood.distribution(
-        len(own),
-        lambda rows: given(own[rows], mean[..., own[rows]], variance[..., own[rows]]).mix(
-            weights[:, own[rows]]
-        ),
-        most_rows=max(1, (gps.most_rows or 1) * len(gps.values) // len(values)),
-    )
+        held = data.take(np.array([row]))
+        ((_, refits[row]),) = refit(row).of_y(held.X, held.known).pieces()
+
+    def reweighted(rows: Array) -> Marginals:
+        return given(rows, mean[..., rows], variance[..., rows]).mix(weights[:, rows])
+
+    def marginals(some: slice) -> Marginals:
+        is_refitted = np.isin(rows := own[some], list(refits))
+        if not is_refitted.any():
+            return reweighted(rows)
+        pieces = [(np.array([place]), refits[rows[place]]) for place in np.flatnonzero(is_refitted)]
+        if len(rest := np.flatnonzero(~is_refitted)):
+            pieces.append((rest, reweighted(rows[rest])))
+        return JoinedMarginals(pieces)
+
+    return likelihood.distribution(len(own), marginals, most_rows=gps.most_rows)
