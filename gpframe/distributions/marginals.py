@@ -79,7 +79,7 @@ class Marginals(ABC):
         return self.axis.inverse(x)
 
     def _unless(self, done: Array, values: Array) -> Any:
-        """`cdf_and_density`, which may be anything at the points that are done."""
+        """`cdf_and_density`, which may skip the points whose search has converged."""
         return self.cdf_and_density(values)
 
     def _secant(self, q: Any) -> Array:

@@ -128,7 +128,7 @@ class Objective:
         """
         plan = self.problem.plan
         threaded = plan.seconds >= THREADS_FROM and not configured_workers()  # solvers use those
-        most = how_many_fit(4 * plan.footprint) if threaded else 1
+        most = how_many_fit(5 * plan.footprint) if threaded else 1
         return in_threads(lambda item: compute(copy.copy(self), item), items, most)
 
     def _read(self, vector: Any) -> Array:

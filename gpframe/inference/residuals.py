@@ -20,7 +20,7 @@ FEWEST_ROWS, MOST_ROWS = 30, 2000
 MOST_SECONDS = 2.0  # for a factorisation: a printout should not take much longer than that
 FALSE_ALARM = 1e-4  # of each test
 REFITTED_ROWS = 200  # on which another likelihood is tried
-DECISIVE = 6.0  # the nats that it must gain
+DECISIVE = 6.0  # nats by which that likelihood must win to be suggested
 FAR = 4.5  # robust sds, beyond which a residual is an outlier
 
 Tie = Callable[[Likelihood, Data], Problem]  # the model under another likelihood, on other rows

@@ -60,7 +60,11 @@ class PriorTarget(Target):
                 return -np.inf
         if lp < np.inf:
             return Noted.of(lp, note)
-        return self.checked(lp, self.space.position(self.space.layout.vector(row[1:])))
+        return self.checked_at(lp, row[1:])
+
+    def checked_at(self, lp: float, values: Array) -> float:
+        """`checked`, given the model's values in place of the position."""
+        return self.checked(lp, self.space.position(self.space.layout.vector(values), 1e-12))
 
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         vector, jacobian = self.space.vector(x)
@@ -81,7 +85,13 @@ class PosteriorTarget(PriorTarget):
         super().__init__(Space(objective.layout))
         self.objective = objective
         found = [self._normal_approximation(peak.vector) for peak in peaks]
-        self.modes = sorted(found, key=lambda mode: -mode.log_mass)
+        self.modes = sorted((m for m in found if m.log_mass > -np.inf), key=lambda m: -m.log_mass)
+        if not self.modes:
+            raise NotPositiveDefinite(
+                f"The evidence cannot be found accurately at its mode, near "
+                f"{objective.layout.describe(peaks[0].vector)}. Fix or bound the noise, or give "
+                "the most extreme of those values a prior."
+            )
 
     def evidence(self, values: Array) -> tuple[float, Any]:
         if (found := self.objective.given(values)) is None:

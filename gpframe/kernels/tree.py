@@ -62,7 +62,7 @@ class Tree(Covariance):
         yield self, group
 
     def with_own_values(self, values: Array) -> Array:
-        """A copy of the model's values, with its unknown parameters as it is bound to them."""
+        """A copy of the model's `values`, with this kernel's learned parameters written in."""
         values = values.copy()
         for leaf, _ in self.leaves():
             for name, slot in leaf.free.items():

@@ -81,7 +81,7 @@ class NegativeBinomial(_Counts):
     def log_density(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> Array:
         size, odds = 1 / self.dispersion, self._log_odds(f, exposure)
         ways = -special.betaln(y + 1, size) - np.log(y + size)
-        return ways + y * odds + (y + size) * Logit.log_probability(-odds)
+        return ways + y * Logit.log_probability(odds) + size * Logit.log_probability(-odds)
 
     def derivatives(self, y: Array, f: Array, exposure: Any = 1.0, **_: Any) -> tuple[Array, ...]:
         first, second, third = Logit.derivatives(-self._log_odds(f, exposure))

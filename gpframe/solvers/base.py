@@ -58,7 +58,7 @@ class Fitted(NamedTuple):
     """What a plan may judge itself by, after a fit. Each of the two functions costs a solve."""
 
     named: Solver | None  # the solver that the user asked for
-    solution: Callable[[], "Solution"]  # at the heaviest values of the parameters
+    solution: Callable[[], "Solution"]  # at the parameters' point of greatest weight
     subset_loss: Callable[[], float]  # in nats a row, beside an exact fit to some of the rows
     notes: list[str]  # for the printed posterior
 

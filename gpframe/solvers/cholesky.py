@@ -21,7 +21,9 @@ class Cholesky:
 
     def __init__(self, plan: Any, kernel: Kernel, noise: Array, for_gradient: bool) -> None:
         self.plan, self.kernel, self.noise = plan, kernel, noise
-        if for_gradient and len(noise) ** 2 <= plan.device.packed:
+        # A kernel of many terms would keep several arrays for each of them.
+        terms = 1 if plan.triangle else len(list(kernel.leaves()))
+        if for_gradient and terms * len(noise) ** 2 <= plan.device.packed:
             self.kept = {}
 
     @lazy

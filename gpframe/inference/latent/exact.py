@@ -77,7 +77,7 @@ class ExactLatent(Marginalised):
         return Sites(noise, merged.y)
 
     def stacked_noise(self, values: Array, variances: Array) -> Array:
-        """That of `_sites`, for stacked values with one noise level and these prior variances."""
+        """Each row's noise variance for stacked values, floored as in `_sites` by `variances`."""
         units = 1.0 if self.noise_slot is None else values[:, self.noise_slot, None] ** 2
         noise = units * self.merged.noise
         is_faint = noise.min(axis=-1, keepdims=True) < self.faint

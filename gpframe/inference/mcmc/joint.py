@@ -62,7 +62,7 @@ class GivenZ(PriorTarget):
             return -np.inf
         if (lp := there.log_scale + float(there.remainder(self.z))) < np.inf:
             return Noted.of(lp, there)
-        return self.checked(lp, self.space.position(self.space.layout.vector(there.values)))
+        return self.checked_at(lp, there.values)
 
 
 def _whitened(whitening: Whitening, rows: Array) -> list[Whitened]:

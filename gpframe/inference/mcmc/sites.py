@@ -1,4 +1,4 @@
-"""The Gaussian sites that choose the coordinates of f. Rough ones cannot bias a draw."""
+"""Gaussian sites by which f is whitened. Poor ones slow the chains, but cause no bias."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,8 +20,8 @@ from gpframe.samplers.target import Mode
 
 TOLERANCE = 0.003  # in sds of f
 LONGEST_STEP = 0.5  # of a central difference, which is otherwise one posterior sd
-REACH = 3.0  # steps, beyond which the sites drift no further
-SEPARABLE = -0.85  # the power of f's size, if precisions fall as they do under separable classes
+REACH = 3.0  # of those steps from the mode, beyond which the shifts are not extrapolated
+SEPARABLE = -0.85  # classes count as separable if precisions fall faster than this power of |f|
 
 
 def guide_for(problem: Problem) -> Marginalised:
@@ -39,7 +39,7 @@ class MovingSites:
     """
 
     base: Array  # (2, entries of f)
-    origin: Array  # (features,)
+    origin: Array  # the features at the mode: the log size of f, and the likelihood's parameters
     steps: Array
     growth: Array  # (features, 2, entries of f)
     drift: Array  # likewise, and 0 for the precisions

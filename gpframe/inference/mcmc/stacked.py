@@ -23,7 +23,10 @@ class StackedTarget(PosteriorTarget):
         latent, rows = self._solver.latent, self.space.prepare(points)
         log_priors, values, prepared = rows[:, 0], rows[:, 1:], list[Any](rows)
         for places, log_dets, grams, _ in self._solver(values, np.isfinite(log_priors)):
-            found = Coefficients.given(grams, latent.problem.trend)
+            try:
+                found = Coefficients.given(grams, latent.problem.trend)
+            except np.linalg.LinAlgError:
+                continue
             terms = found.quadratic, log_dets + found.log_det
             densities = (log_priors[places] + latent.log_evidences(values[places], *terms)).tolist()
             for place, density, *note in zip(places, densities, *found[:2], strict=True):

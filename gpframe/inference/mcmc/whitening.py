@@ -36,7 +36,7 @@ class Whitening:
 
     def at(self, values: Array, log_priors: Any = 0.0) -> list["Whitened"]:
         """For stacked values. Where a matrix cannot be factored, `log_scale` is −inf."""
-        roots, log_priors = self.roots, np.full(len(values), log_priors)
+        roots, log_priors = self.roots, np.full(len(values), log_priors, dtype=float)
         if len(values) > 1 and not roots.stacks:
             return [self.at(v[None], p)[0] for v, p in zip(values, log_priors, strict=True)]
         problem, Lt, trends = roots.problem, roots.at(values), roots.trend(values)
@@ -44,6 +44,7 @@ class Whitening:
         seen = _differences(Lt, precision, problem) if problem.likelihood.is_relative else Lt
         # The last entries of v hardly reach the data, so they are left as they are.
         reach = (np.square(seen) @ precision[..., None])[..., 0]
+        log_priors[np.isnan(reach).any(axis=1)] = -np.inf
         reached = np.cumsum(reach[:, ::-1], axis=1)[:, ::-1] > UNREACHED
         rank = max(1, reached.sum(axis=1).max())
         pulls = (seen[:, :rank] @ (shift - precision * trends)[..., None])[..., 0]

@@ -120,7 +120,8 @@ class _Ascent:
         gap, step = optimum.value - point.value, optimum.vector - point.vector
         if gap <= 0 or near(self.objective, point, optimum):
             return gap > 0
-        if gap > BULK or not gap < point.gradient @ step < 3 * gap:  # a parabola gives 2 gap
+        # On a parabola, gradient · step is twice the gap.
+        if gap > BULK or not gap < point.gradient @ step < 3 * gap:
             return False
         halfway = self.objective.evaluate(point.vector + step / 2, solved=self.solved)
         return halfway.value > point.value + gap / 2

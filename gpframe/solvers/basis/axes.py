@@ -78,7 +78,7 @@ class Lattice(Axis):
 
     @classmethod
     def over(cls, X: Array, column: int, cells: int, period: float | None, most: float) -> Self:
-        """An arc is at `most` that share of the circle."""
+        """With a period, it is the whole circle if the rows cover over the share `most` of it."""
         x = X[:, column]
         if period is None:
             return cls((column,), x.min(), np.ptp(x), cells, None)

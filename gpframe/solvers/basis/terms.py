@@ -32,7 +32,7 @@ RING_SIDE = 20  # nodes to each side, which stand for a whole ring when its dept
 # The least share of a node's variance that is its own. It bounds the prior's precision, so that
 # adding the data's to it loses nothing that matters.
 NUGGET = 1e-10
-DENSE_NODES = 400  # up to which a prior is exact; thrice that, beside the deepest stencil
+DENSE_NODES = 400  # up to which a lattice has a dense prior; it triples at the greatest depth
 
 
 class Roles:

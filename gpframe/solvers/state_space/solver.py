@@ -236,7 +236,7 @@ class StateSpaceSolution(Solution):
         return type(old)(self.chain, series, known).end._replace(row=0)
 
     def outline(self, X: Array) -> tuple[float, Array, Array, Array, float]:
-        """Its points only compare values of the parameters, so fixed-lag smoothing serves."""
+        """These predictions only compare values of the parameters, so they skip far later rows."""
         order = np.argsort(rows := np.searchsorted(self.plan.times, X[:, self.plan.column]))
         means, variance = np.empty((len(self.targets), len(X))), np.empty(len(X))
         for run in np.split(order, np.flatnonzero(np.diff(rows[order]) > 2 * LAG) + 1):
@@ -247,7 +247,7 @@ class StateSpaceSolution(Solution):
         return self.moments(X, of)[0] if of.averages else self._smooth(X, of, False)[0]
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
-        """The averages that L adds are one variable. Its covariance with the rows is a target."""
+        """To centre a part, its average's covariance with the rows is smoothed as a target too."""
         if not of.averages:
             return self._smooth(X, of, True)
         with_rows, added = np.zeros(len(self.noise)), np.zeros(len(X))
@@ -299,7 +299,7 @@ class StateSpaceSolution(Solution):
     def _joint(self, X: Array, of: Functional) -> tuple[Kalman, Array, Array]:
         """A filter that predicts at X, and each averaged term at the points of its average.
 
-        Lf is the predictions at some places, plus a weighted sum of them all. Those two follow.
+        With it come `places` and `weights`: Lf = predictions[places] + weights · predictions.
         """
         distinct, places = np.unique(X[:, self.plan.column], return_inverse=True)
         each = [(distinct, np.zeros(len(distinct)))]

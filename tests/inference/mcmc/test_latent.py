@@ -3,6 +3,7 @@
 import functools
 import warnings
 from dataclasses import replace
+from typing import ClassVar
 
 import joblib
 import numpy as np
@@ -18,7 +19,7 @@ from gpframe.inference.mcmc.roots import Roots
 from gpframe.inference.mcmc.sites import MovingSites
 from gpframe.inference.mcmc.whitening import Whitening
 from gpframe.inference.space import Space
-from gpframe.kernels import Matern32, Matern52, SquaredExponential
+from gpframe.kernels import Matern32, Matern52, SquaredExponential, Stationary
 from gpframe.likelihoods import (
     BernoulliLogit,
     BernoulliProbit,
@@ -27,7 +28,7 @@ from gpframe.likelihoods import (
     Poisson,
     StudentT,
 )
-from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal
+from gpframe.priors import Gamma, HalfNormal, LogNormal, Normal, Uniform
 from gpframe.samplers import NUTS, EllipticalSlice, FittedProposal, SamplingWarning
 from gpframe.samplers.split import SplitWalker
 from gpframe.samplers.step_size import StepSize
@@ -137,6 +138,26 @@ def test_the_sites_follow_the_thresholds_of_ordered_classes():
     y = np.digitize(rng.logistic(3 * np.sin(x)), [-2, 0, 2])
     posterior = Model(Matern52(3, 2), Ordinal(), MCMC(50, 100, 2)).fit(x, y, rng=0)
     assert posterior.inference_data["sample_stats"]["proposal_acceptance"].mean() > 0.5
+
+
+class Powered(Stationary):
+    """It is a covariance only up to a power of 2."""
+
+    shapes: ClassVar = {"power": 1.5}
+
+    def profile(self, r2):
+        return np.exp(-(r2 ** (self.power / 2)))
+
+    def profile_slope(self, r2):
+        return -self.power / 2 * r2 ** (self.power / 2 - 1) * self.profile(r2)
+
+
+@pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")
+def test_a_proposal_whose_kernel_cannot_be_factored_is_rejected():
+    x = np.linspace(0, 6, 15)
+    counts = np.random.default_rng(0).poisson(np.exp(1 + np.sin(x)))
+    model = Model(Powered(power=Uniform(1, 2.1)), Poisson(), MCMC(30, 40, 2))
+    assert np.median(model.fit(x, counts, rng=0).draws["power"]) < 2
 
 
 def test_joint_draws_do_not_depend_on_the_workers(monkeypatch):
