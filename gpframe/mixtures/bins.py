@@ -19,7 +19,10 @@ LEAST_NOISE_ROWS = 200  # fewer do not show a column's shape, to these tests or 
 
 @dataclass(frozen=True)
 class Bins:
-    """The intervals between `edges`, and after them a bin for each of the `heaps`."""
+    """The intervals between `edges`, and after them a bin for each of the `heaps`.
+
+    Two tails follow the bins, for new values below the edges and above them.
+    """
 
     edges: Array
     heaps: Array
@@ -30,36 +33,40 @@ class Bins:
         rest, counts = np.unique(values[~np.isin(values, heaps)], return_counts=True)
         margins = spacing(rest) / 2 * (counts[[0, -1]] > 1)  # for rounded values
         cuts = np.r_[rest[0] - margins[0], (rest[:-1] + rest[1:]) / 2, rest[-1] + margins[1]]
-        # The outer bins get fewer rows, or a long tail would be one wide step.
+        # The outer bins hold fewer rows, so that the histogram can follow a long tail.
         shares = np.sin(np.linspace(0, np.pi / 2, int(2 * counts.sum() ** (1 / 3)))) ** 2
         below = np.append(0, counts.cumsum()) / counts.sum()
         return cls(np.unique(cuts[np.searchsorted(below, shares)]), heaps)
 
+    def __len__(self) -> int:
+        return len(self.edges) - 1 + len(self.heaps)
+
     def find(self, values: Array) -> Array:
-        """Each value's bin, or one past the last if it is in none."""
-        count = len(self.edges) - 1
+        """Each value's bin or tail."""
         found = np.searchsorted(self.edges[1:-1], values)
-        found[(values < self.edges[0]) | (values > self.edges[-1])] = count + len(self.heaps)
+        found[values < self.edges[0]], found[values > self.edges[-1]] = len(self), len(self) + 1
         for place, heap in enumerate(self.heaps):
-            found[values == heap] = count + place
+            found[values == heap] = len(self.edges) - 1 + place
         return found
 
     def levels(self, counts: Array) -> Array:
         """The groups of bins whose chances may differ between clusters, numbered from 0.
 
-        They are each heap and each third of the other rows. Noise is one group.
+        They are each heap and each third of the other rows. Noise is one group. A tail is in the
+        group of the interval beside it.
         """
         rest = counts[: len(self.edges) - 1]
         thirds = 3 * (rest.cumsum() - rest / 2) // rest.sum() * bool(len(self.heaps))
-        return np.unique(np.r_[thirds, 3 + np.arange(len(self.heaps))], return_inverse=True)[1]
+        groups = np.r_[thirds, 3 + np.arange(len(self.heaps)), thirds[[0, -1]]]
+        return np.unique(groups, return_inverse=True)[1]
 
     def densities(self, values: Array) -> Array:
-        """(m, bins + 1): each value's density given each bin, and given that it is in none."""
+        """(m, bins + 2): the density of each value within each bin and each tail."""
         widths, found = np.diff(self.edges), self.find(values)
-        heights = np.r_[1 / widths, np.ones(len(self.heaps)), 0.5 / widths.mean()]
+        heights = np.r_[1 / widths, np.ones(len(self.heaps)), np.full(2, 1 / widths.mean())]
         densities = (found[:, None] == np.arange(len(heights))) * heights
         beyond = np.abs(values - np.clip(values, self.edges[0], self.edges[-1]))
-        densities[:, -1] *= (1 + beyond / widths.mean()) ** -2.0
+        densities[:, -2:] *= (1 + beyond[:, None] / widths.mean()) ** -2.0
         return densities
 
     def draw(self, bins: Array, rng: np.random.Generator) -> Array:

@@ -13,10 +13,12 @@ from gpframe.mixtures.layout import PRIOR_ROWS
 class Levels:
     """Within a cluster each variable is categorical, and independent of the other columns.
 
-    A variable's cells are its values or its bins, and last a cell for whatever the table lacks,
-    which is as likely as one row. Its levels are groups of cells, whose probabilities have a
-    Dirichlet prior with `counts` in proportion to the whole table's. `shares` divides each level
-    among its cells, again as the table does. Cells and levels are each numbered in one sequence.
+    A cell is a value or a bin. A level groups cells. Clusters differ only in their levels'
+    probabilities. Those have a Dirichlet prior, with `counts` in proportion to the whole table's.
+    `shares` divides each level among its cells, again as the table does.
+
+    What the table lacks is as likely as one row. It has a variable's last cell, or the two tails
+    of its bins. Cells and levels are each numbered in one sequence.
 
     `variables` gives each column's variable, or −1, and `codes` gives each row's levels.
     """
@@ -32,14 +34,14 @@ class Levels:
             if len(columns) == 1 and len(rows) > MOST_LEVELS:
                 self.cells.append(bins := Bins.of(X[:, columns[0]]))
                 rows = np.bincount(codes := bins.find(X[:, columns[0]]))
-                levels = bins.levels(rows)
+                levels, rows = bins.levels(rows), np.r_[rows, 0.5, 0.5]
             else:
                 self.cells.append(values)
-                levels = np.arange(len(rows))
-            levels = level_of.max(initial=-1) + 1 + np.append(levels, levels.max() + 1)
+                levels, rows = np.arange(len(rows) + 1), np.r_[rows, 1]
+            levels += level_of.max(initial=-1) + 1
             self.codes[:, v] = levels[codes.ravel()]
             self.spans.append(slice(len(level_of), len(level_of) + len(levels)))
-            level_of, rows_in = np.append(level_of, levels), np.r_[rows_in, rows, 1]
+            level_of, rows_in = np.append(level_of, levels), np.append(rows_in, rows)
         totals = np.bincount(level_of, rows_in)
         self.counts = totals * PRIOR_ROWS / (len(X) + 1)
         self.shares = (level_of == np.arange(len(totals))[:, None]) * rows_in / totals[:, None]
@@ -65,7 +67,7 @@ class Levels:
     def fill(self, X: Array, counts: Array, members: Array, rng: np.random.Generator) -> None:
         """Draw these columns of X, each row by the cells' `counts` in its one of `members`."""
         for columns, cells, span in zip(self.columns, self.cells, self.spans, strict=True):
-            totals = counts[:, span][:, :-1].cumsum(axis=1)[members]
+            totals = counts[:, span][:, : len(cells)].cumsum(axis=1)[members]
             drawn = (totals < rng.random((len(X), 1)) * totals[:, -1:]).sum(axis=1)
             X[:, columns] = (
                 cells.draw(drawn, rng)[:, None] if isinstance(cells, Bins) else cells[drawn]

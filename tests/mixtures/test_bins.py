@@ -59,3 +59,11 @@ def test_the_density_is_a_probability_at_the_heap_and_new_rows_follow_it(tmp_pat
     assert np.mean(new[new[:, 0] > 3.5, 2] == 0) == pytest.approx(0.1, abs=0.05)
     usual, far = found.log_density([[7, 7, 13], [7, 7, 1e6]])
     assert -np.inf < far < usual - 20
+
+
+def test_a_row_just_outside_the_histogram_belongs_as_one_just_inside():
+    small = np.arange(400) % 4 == 0
+    for extra in (small * rng.gamma(3, 10, 400), UNIFORM):
+        found = quick(NOISE[:, 0] + 5 * small, extra)
+        inside, outside = found.membership([[2.5, extra.max()], [2.5, 1.01 * extra.max()]])
+        assert found.binned == [1] and outside == pytest.approx(inside)
