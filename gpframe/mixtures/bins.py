@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from gpframe.foundation.linalg import Array
-from gpframe.mixtures.columns import MOST_LEVELS, jitter, spacing
+from gpframe.mixtures.columns import MOST_LEVELS, jitter
 
 LEAST_HEAP, HEAP_SHARE = 10, 0.05  # a heap has this many rows, and this share of them
 LEAST_NOISE_ROWS = 200  # fewer do not show a column's shape, to these tests or to the mixture
@@ -26,17 +26,18 @@ class Bins:
 
     edges: Array
     heaps: Array
+    limits: Array  # the least and the greatest value in the intervals
 
     @classmethod
     def of(cls, values: Array) -> Self:
         heaps = heaps_in(values)
         rest, counts = np.unique(values[~np.isin(values, heaps)], return_counts=True)
-        margins = spacing(rest) / 2 * (counts[[0, -1]] > 1)  # for rounded values
+        margins = np.diff(np.unique(values)).min() / 2 * (counts[[0, -1]] > 1)  # for rounded values
         cuts = np.r_[rest[0] - margins[0], (rest[:-1] + rest[1:]) / 2, rest[-1] + margins[1]]
         # The outer bins hold fewer rows, so that the histogram can follow a long tail.
         shares = np.sin(np.linspace(0, np.pi / 2, int(2 * counts.sum() ** (1 / 3)))) ** 2
         below = np.append(0, counts.cumsum()) / counts.sum()
-        return cls(np.unique(cuts[np.searchsorted(below, shares)]), heaps)
+        return cls(np.unique(cuts[np.searchsorted(below, shares)]), heaps, rest[[0, -1]])
 
     def __len__(self) -> int:
         return len(self.edges) - 1 + len(self.heaps)
@@ -71,7 +72,8 @@ class Bins:
 
     def draw(self, bins: Array, rng: np.random.Generator) -> Array:
         lower, upper = (np.append(ends, self.heaps) for ends in (self.edges[:-1], self.edges[1:]))
-        return rng.uniform(lower[bins], upper[bins])
+        drawn = rng.uniform(lower[bins], upper[bins])
+        return np.where(bins < len(self.edges) - 1, drawn.clip(*self.limits), drawn)
 
 
 def heaps_in(values: Array) -> Array:

@@ -67,3 +67,10 @@ def test_a_row_just_outside_the_histogram_belongs_as_one_just_inside():
         found = quick(NOISE[:, 0] + 5 * small, extra)
         inside, outside = found.membership([[2.5, extra.max()], [2.5, 1.01 * extra.max()]])
         assert found.binned == [1] and outside == pytest.approx(inside)
+
+
+def test_new_counts_are_not_negative():
+    heavy = (UNIFORM > 0.5) * np.ceil(np.exp(4 + 3 * NOISE[:, 2]))
+    for counts in (heavy, np.floor(30 * UNIFORM)):
+        found = quick(BLOBS, counts)
+        assert found.binned == [2] and found.sample(2000, rng=0)[:, 2].min() == 0
