@@ -93,10 +93,11 @@ def originals(X: Array) -> Array:
     """For each row, the first that it is a copy of, or else itself.
 
     Each row's copies would be a cluster. Equal rows are taken for copies if they cannot be put down
-    to rounding: most rows repeat, yet the distinct ones have no ties in some column of several.
+    to rounding or to a heap: many distinct rows repeat, yet have no ties in some column of several.
+    In a bootstrap sample, 42% of the distinct rows repeat.
     """
     rows, first, members, copies = np.unique(X, True, True, True, axis=0)
-    if X.shape[1] > 1 and len(rows) > MOST_LEVELS and copies[copies > 1].sum() > len(X) / 2:
+    if X.shape[1] > 1 and len(rows) > MOST_LEVELS and np.mean(copies > 1) > 1 / 3:
         untied = (len(np.unique(column)) == len(rows) for column in rows.T)
         if any(untied):
             return first[members.ravel()]

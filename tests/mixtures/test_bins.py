@@ -74,3 +74,11 @@ def test_new_counts_are_not_negative():
     for counts in (heavy, np.floor(30 * UNIFORM)):
         found = quick(BLOBS, counts)
         assert found.binned == [2] and found.sample(2000, rng=0)[:, 2].min() == 0
+
+
+def test_zeros_that_columns_share_are_not_copies_but_resampled_rows_are():
+    found = quick((UNIFORM[:, None] < 0.4) * np.exp(NOISE[:, :2] / 2))
+    assert not found.copied_rows
+    assert np.mean(~found.sample(2000, rng=0).any(axis=1)) == pytest.approx(0.6, abs=0.08)
+    picks = np.random.default_rng(1).integers(400, size=400)
+    assert quick(BLOBS[picks]).copied_rows == 400 - len(set(picks))
