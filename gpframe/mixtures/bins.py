@@ -84,7 +84,7 @@ def heaps_in(values: Array) -> Array:
 
 
 def needs_bins(X: Array, j: int) -> bool:
-    """Whether column j has a heap, or is noise that stops abruptly. The rows must be distinct.
+    """Whether column j has a heap, or is noise that stops abruptly. X must hold no copies.
 
     The tests' levels fall as the rows grow in number, since their power then rises.
     """
@@ -94,7 +94,8 @@ def needs_bins(X: Array, j: int) -> bool:
     if len(heaps_in(values)):
         return True
     # The outermost rows of a Gaussian, or of a mixture, lie several times as sparsely as is usual.
-    gaps = np.diff(np.quantile(values, np.linspace(0, 1, 26)))
+    spread = values + jitter(values, np.random.default_rng(0))
+    gaps = np.diff(np.quantile(spread, np.linspace(0, 1, 26)))
     abrupt = len(X) >= LEAST_NOISE_ROWS and min(gaps[0], gaps[-1]) < 2 * np.median(gaps)
     others = (X[:, other] for other in range(X.shape[1]) if other != j)
     unrelated = (_independence(values, other) > 1 / X.size for other in others)

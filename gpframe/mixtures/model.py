@@ -4,14 +4,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from gpframe.data import Schema, as_count, as_keys
+from gpframe.data import Encoded, Schema, as_count, as_keys
 from gpframe.foundation.alerts import warn_user
 from gpframe.foundation.immutable import Immutable, lazy
 from gpframe.foundation.linalg import Array, Seed
 from gpframe.foundation.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.base import NormalInverseWishart, one_setting
-from gpframe.mixtures.bins import hides_groups, needs_bins
+from gpframe.mixtures.bins import heaps_in, hides_groups, needs_bins
 from gpframe.mixtures.chain import MixtureChain, Moves, Run
 from gpframe.mixtures.columns import categorical_variables, independent_columns, jitter, originals
 from gpframe.mixtures.hyperpriors import Hyperpriors
@@ -84,6 +84,11 @@ class DirichletProcessMixture(Immutable):
         binned = [j for j, column in enumerate(schema.columns) if column.label in posterior.binned]
         if unbinned := [j for j in binned if hides_groups(rows[:, j], posterior.labels)]:
             posterior = self._sample(schema, rows, unbinned, *options)
+        noise = [j for j in binned if j not in unbinned and not len(heaps_in(rows[:, j]))]
+        if noise and not len(posterior.parameters["mean"]):
+            # No column is Gaussian, and the tests for noise see only one or two columns at a time.
+            fits = posterior, self._sample(schema, rows, unbinned + noise, *options)
+            posterior = max(fits, key=lambda fit: fit.log_density(Encoded(rows)).sum())
         if messages := troubles(posterior):
             warn_user(" ".join(messages), SamplingWarning)
         return posterior
@@ -196,9 +201,10 @@ class DirichletProcessMixture(Immutable):
             )
         # One categorical variable alone says nothing of clusters, but its values' gaps may.
         places = [j for j in kept if free[j] and len(kept) > 1]
-        variables, distinct = categorical_variables(rows, places), np.unique(rows[:, kept], axis=0)
+        variables = categorical_variables(rows, places)
+        counted = rows[np.ix_(np.unique(originals(rows[:, kept])), kept)]
         for j in np.setdiff1d(places, unbinned):
-            if needs_bins(distinct, np.searchsorted(kept, j)):
+            if needs_bins(counted, np.searchsorted(kept, j)):
                 variables[j] = variables.max() + 1
         return kept[variables[kept] < 0], variables
 

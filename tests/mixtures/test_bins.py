@@ -82,3 +82,17 @@ def test_zeros_that_columns_share_are_not_copies_but_resampled_rows_are():
     assert np.mean(~found.sample(2000, rng=0).any(axis=1)) == pytest.approx(0.6, abs=0.08)
     picks = np.random.default_rng(1).integers(400, size=400)
     assert quick(BLOBS[picks]).copied_rows == 400 - len(set(picks))
+
+
+def test_rows_that_are_equal_by_chance_all_count_in_the_choice_of_bins():
+    assert quick(EXTRA["zeros and amounts"], TRUTH).binned == [0]
+    groups = np.arange(3000) % 2
+    found = quick(np.round(rng.normal(0, 2, (3000, 2)) + np.outer(groups, [7, 0])))
+    assert not found.binned and agreement(found.labels, groups) > 0.7
+
+
+def test_columns_that_each_look_like_noise_keep_their_joint_clusters():
+    square = np.random.default_rng(1).random((400, 2))
+    assert len(quick(square).sizes) == 1
+    stripes = quick(square, (square.sum(axis=1) + 0.02 * NOISE[:, 0]) % 1)
+    assert not stripes.binned and len(stripes.sizes) > 1
