@@ -1,6 +1,6 @@
 """Mixtures given a partition: the clusters' posteriors, their densities, and draws from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,8 +23,8 @@ class Clusters:
 
     A draw's first row is its base, which stands for all the clusters yet to be seen. `seats` is
     the concentration there and the number of rows elsewhere. `excess` is dof − d + 1.
-    `counts` are those of the Dirichlet distributions of the categorical variables, each in
-    one of the `spans`. A point is its Gaussian columns, followed by `Levels.matches`.
+    `counts` are those of the Dirichlet distributions over the cells of `levels`.
+    A point is its Gaussian columns, followed by the whole row as `Levels.matches` takes it.
     """
 
     draw: Array
@@ -34,7 +34,7 @@ class Clusters:
     mean: Array
     scale: Array
     counts: Array
-    spans: Sequence[slice]
+    levels: Levels
 
     @classmethod
     def given(
@@ -57,12 +57,10 @@ class Clusters:
         seats = np.where(count > 0, count, theta[:, at.CONCENTRATION])
         excess = theta[:, at.DOF] + count - d + 1
         mean, counts = centre + share[:, None] * offset, tally[:, at.LEVELS, : len(levels.counts)]
-        return cls(
-            draw, seats, kappa + count, excess, mean, scale, counts @ levels.shares, levels.spans
-        )
+        return cls(draw, seats, kappa + count, excess, mean, scale, counts @ levels.shares, levels)
 
     def take(self, rows: Array) -> Self:
-        names = self.__dataclass_fields__.keys() - {"spans"}
+        names = self.__dataclass_fields__.keys() - {"levels"}
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def marginal(self, columns: Array) -> Self:
@@ -108,8 +106,8 @@ class Clusters:
 
     def add_levels(self, terms: Array, X: Array) -> None:
         """Add to (clusters, rows) terms the log chance of each row's levels."""
-        matches = X[:, self.mean.shape[1] :]
-        for span in self.spans:
+        matches = self.levels.matches(X[:, self.mean.shape[1] :])
+        for span in self.levels.spans:
             chances = self.counts[:, span] / self.counts[:, span].sum(axis=1, keepdims=True)
             terms += np.log(chances @ matches[:, span].T + 1e-300)
 

@@ -1,7 +1,5 @@
 """The columns that are not Gaussian: categorical ones, and those in bins."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from gpframe.foundation.linalg import Array
@@ -51,12 +49,12 @@ class Levels:
         pairs = zip(self.columns, self.cells, strict=True)
         return [int(columns[0]) for columns, cells in pairs if isinstance(cells, Bins)]
 
-    def matches(self, X: Array, places: Sequence[int]) -> Array:
-        """(m, cells): the density given each cell of a row of X, whose columns are `places`."""
+    def matches(self, X: Array) -> Array:
+        """(m, cells): the density of each row within each cell. Columns of NaN are left out."""
         found = np.ones((len(X), self.shares.shape[1]))
         for columns, cells, span in zip(self.columns, self.cells, self.spans, strict=True):
-            for index in np.flatnonzero(np.isin(columns, places)):
-                values = X[:, places.index(columns[index])]
+            for index in np.flatnonzero(~np.isnan(X[:, columns]).all(axis=0)):
+                values = X[:, columns[index]]
                 if isinstance(cells, Bins):
                     found[:, span] = cells.densities(values)
                 else:
@@ -67,8 +65,10 @@ class Levels:
     def fill(self, X: Array, counts: Array, members: Array, rng: np.random.Generator) -> None:
         """Draw these columns of X, each row by the cells' `counts` in its one of `members`."""
         for columns, cells, span in zip(self.columns, self.cells, self.spans, strict=True):
-            totals = counts[:, span][:, : len(cells)].cumsum(axis=1)[members]
-            drawn = (totals < rng.random((len(X), 1)) * totals[:, -1:]).sum(axis=1)
+            totals = counts[:, span][:, : len(cells)].cumsum(axis=1)
+            # Cluster k's distribution function runs from k to k + 1, so one search serves all.
+            steps = np.arange(len(totals))[:, None] + totals / totals[:, -1:]
+            drawn = np.searchsorted(steps.ravel(), members + rng.random(len(X))) % len(cells)
             X[:, columns] = (
                 cells.draw(drawn, rng)[:, None] if isinstance(cells, Bins) else cells[drawn]
             )

@@ -183,14 +183,18 @@ class MixturePosterior:
                 )
             rows = only(self.schema, places).encode(X)
             gaussian = np.isin(places, self._kept)
-            points = np.hstack([rows[:, gaussian], self._levels.matches(rows, places)])
+            whole = np.full((len(rows), self.X.shape[1]), np.nan)
+            whole[:, places] = rows
+            points = np.hstack([rows[:, gaussian], whole])
             clusters = clusters.marginal(np.searchsorted(self._kept, np.compress(gaussian, places)))
         return density_distribution(clusters, points, np.random.default_rng(rng))
 
     def sample(self, count: int = 1, rng: Seed = None) -> Array:
         """(count, d): independent new rows from the posterior predictive distribution."""
         count = as_count(count, "count", 0)
-        require_memory(4 * count * self.X.shape[1], f"{count:,} rows", "Ask for fewer at a time.")
+        require_memory(
+            4 * count * (self.X.shape[1] + 1), f"{count:,} rows", "Ask for fewer at a time."
+        )
         generator, rows = np.random.default_rng(rng), np.empty((count, self.X.shape[1]))
         rows[:, self._kept], members = self._clusters.draw_predictive(count, generator)
         self._levels.fill(rows, self._clusters.counts, members, generator)
@@ -295,7 +299,7 @@ class MixturePosterior:
 
     def _encode(self, X: Any) -> Array:
         rows = self.schema.encode(X)
-        return np.hstack([rows[:, self._kept], self._levels.matches(rows, range(rows.shape[1]))])
+        return np.hstack([rows[:, self._kept], rows])
 
     def _embed(self, rows: Array) -> Array:
         """These rows, with the columns that were set aside filled in from the others."""

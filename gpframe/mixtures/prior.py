@@ -10,6 +10,7 @@ from gpframe.mixtures import layout as at
 from gpframe.mixtures.base import correlation_of
 from gpframe.mixtures.components import Clusters, bartlett, scale_of
 from gpframe.mixtures.hyperpriors import parameter_names
+from gpframe.mixtures.levels import Levels
 from gpframe.mixtures.restaurant import chinese_restaurant
 from gpframe.parameters import Setting
 from gpframe.priors import Prior
@@ -63,7 +64,8 @@ class MixtureState:
         excess = self.dof - len(self.mean) + 1
         draw, seats, count, excesses = np.array([[0], [1], [self.mean_count], [excess]])
         base = (draw, seats, count, excesses, self.mean[None], self.scale[None])
-        clusters = Clusters(*base, counts=np.zeros((1, 0)), spans=())
+        none = Levels(np.empty((0, 1)), np.array([-1]))
+        clusters = Clusters(*base, counts=np.zeros((1, 0)), levels=none)
         each = clusters.take(np.zeros(self.labels.max() + 1, int))
         return each.draw_rows(self.labels, np.random.default_rng(rng))
 

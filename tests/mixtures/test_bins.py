@@ -1,5 +1,7 @@
 """Columns with a heap of equal values, and noise that is far from Gaussian."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -96,3 +98,15 @@ def test_columns_that_each_look_like_noise_keep_their_joint_clusters():
     assert len(quick(square).sizes) == 1
     stripes = quick(square, (square.sum(axis=1) + 0.02 * NOISE[:, 0]) % 1)
     assert not stripes.binned and len(stripes.sizes) > 1
+
+
+def test_many_rows_need_no_room_for_each_bin():
+    found = DirichletProcessMixture().fit(
+        np.column_stack([NOISE[:, 0], UNIFORM]), draws=10, warmup=10, chains=1, rng=0
+    )
+    found.log_density(found.sample(rng=0))
+    tracemalloc.start()
+    found.log_density(rows := found.sample(200_000, rng=0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.binned == [1] and peak < 7 * rows.nbytes
