@@ -45,9 +45,9 @@ class Levels:
         self.shares = (level_of == np.arange(len(totals))[:, None]) * rows_in / totals[:, None]
 
     @property
-    def binned(self) -> list[int]:
+    def binned(self) -> dict[int, Bins]:
         pairs = zip(self.columns, self.cells, strict=True)
-        return [int(columns[0]) for columns, cells in pairs if isinstance(cells, Bins)]
+        return {int(columns[0]): cells for columns, cells in pairs if isinstance(cells, Bins)}
 
     def matches(self, X: Array) -> Array:
         """(m, cells): the density of each row within each cell. Columns of NaN are left out."""

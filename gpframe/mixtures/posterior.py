@@ -127,6 +127,11 @@ class MixturePosterior:
         """Columns that are modelled by a histogram: those with a heap of equal values, or noise."""
         return [self.schema.columns[j].label for j in self._levels.binned]
 
+    @property
+    def heaps(self) -> dict[Key, Array]:
+        """For each binned column, the values that have a probability of their own."""
+        return {self.schema.columns[j].label: bins.heaps for j, bins in self._levels.binned.items()}
+
     def cluster_counts(self, least: int = 1) -> dict[int, float]:
         """The posterior probability of each number of clusters that have at least `least` rows."""
         counts = self._arrays["n_clusters"]

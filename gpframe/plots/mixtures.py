@@ -7,7 +7,7 @@ import numpy as np
 from gpframe.data import Encoded, Key, as_count, as_keys
 from gpframe.foundation.linalg import Array
 from gpframe.mixtures import MixturePosterior
-from gpframe.mixtures.columns import only
+from gpframe.mixtures.columns import jitter, only
 from gpframe.mixtures.partitions import evenly
 from gpframe.plots import style
 from gpframe.plots.style import Axes
@@ -87,7 +87,8 @@ def density(
     """The predictive density and its pointwise credible band, over a histogram of the data.
 
     With several columns it is the marginal density `along` one of them, by default the first.
-    A categorical column gets the probability of each of its values.
+    A categorical column gets the probability of each of its values. A heap of equal values is
+    left out of the histogram, and marked with its probability.
     """
     place = (_varying(fit) or [0])[0] if along is None else fit.schema.locate([along])[0]
     column, values = fit.schema.columns[place], fit.X[:, place]
@@ -99,6 +100,8 @@ def density(
     else:
         margin = 0.1 * np.ptp(values) + 2 * np.sqrt(fit.covariances[:, place, place].min())
         x = np.linspace(values.min() - margin, values.max() + margin, 400)
+    heaps = fit.heaps.get(column.label, np.empty(0))
+    x, rest = x[~np.isin(x, heaps)], values[~np.isin(values, heaps)]
     found = fit.density(Encoded(x[:, None]), columns=column.label)
     band, x = found.interval(level), style.shown(column, x)
     ax = style.axes_or_new(ax)
@@ -107,11 +110,18 @@ def density(
         ax.vlines(x, *band, color=style.BLUE, alpha=0.25, linewidth=8, label=text)
         ax.set(xticks=x, ylim=(0, 1.25 * band[1].max()))  # with room for the legend
     else:
-        bins = int(np.clip(3 * len(values) ** 0.5, 10, 80))
-        heights, edges = np.histogram(values, bins, density=True)
+        bins = int(np.clip(3 * len(rest) ** 0.5, 10, 80))
+        heights, edges = np.histogram(
+            rest + jitter(rest, np.random.default_rng(0)), bins, density=True
+        )
+        heights *= len(rest) / len(values)
         ax.stairs(heights, style.shown(column, edges), color="0.55", linewidth=0.8, label="data")
         ax.plot(x, found.mean, color=style.BLUE, label="posterior mean")
         ax.fill_between(x, *band, color=style.BLUE, alpha=0.25, linewidth=0, label=text)
+    for heap, shown in zip(heaps, style.shown(column, heaps), strict=True):
+        chance = fit.density(Encoded(np.array([[heap]])), columns=column.label).mean[0]
+        name, dashes = f"heap, of probability {chance:.2f}", "--" if heap == heaps[0] else ":"
+        ax.axvline(shown, color=style.ORANGE, linestyle=dashes, label=name)
     ax.set_ylim(bottom=0)
     style.label_column(ax.xaxis, column, fit.schema.width)
     unit = "density per day" if column.in_days else "density"

@@ -2,12 +2,13 @@
 
 import tracemalloc
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score as agreement
 
-from gpframe import load
+from gpframe import load, plots
 from gpframe.mixtures import DirichletProcessMixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpframe.samplers.SamplingWarning")  # short runs
@@ -56,6 +57,12 @@ def test_the_density_is_a_probability_at_the_heap_and_new_rows_follow_it(tmp_pat
     assert at_zero.sd == pytest.approx(np.sqrt(share * (1 - share) / 400), rel=0.2)
     x = 9 + np.sinh(np.linspace(-8, 8, 8000))
     assert np.trapezoid(found.density(x, columns=2).mean, x) == pytest.approx(1 - share, abs=0.005)
+    ax = plots.density(found, np.arange(20), along=2)
+    heights, edges, _ = ax.patches[0].get_data()
+    assert heights @ np.diff(edges) == pytest.approx(1 - share)
+    curve, heap = ax.lines
+    assert 0 not in curve.get_xdata() and f"{at_zero.mean[0]:.2f}" in heap.get_label()
+    plt.close("all")
     new = found.sample(4000, rng=0)
     assert stats.ks_2samp(new[:, 2], amounts).statistic < 0.05
     assert np.mean(new[new[:, 0] > 3.5, 2] == 0) == pytest.approx(0.1, abs=0.05)
