@@ -38,11 +38,12 @@ class Moves(NamedTuple):
 
 
 class MixtureChain(Chain):
-    """Its whole state is `labels` and `theta`. After warm-up, partitions are kept at a stride.
+    """Its whole state is `labels` and `theta`.
 
-    The scale's correlations are kept at the second of the `strides`. For the next `held` steps dof
-    stays at its low start. A high one makes clusters alike, and if all of them are then pairs of
-    groups, no single split is accepted.
+    `strides` are the thinning intervals of partitions and correlations.
+
+    For the next `held` steps dof stays at its low start. A high one makes clusters alike, and if
+    all of them are then pairs of groups, no single split is accepted.
     """
 
     threaded = True
