@@ -82,9 +82,10 @@ class DirichletProcessMixture(Immutable):
         options = (schedule, STARTS[start], rounds, np.random.default_rng(rng))
         posterior = self._sample(schema, rows, [], *options)
         binned = [j for j, column in enumerate(schema.columns) if column.label in posterior.binned]
-        if unbinned := [j for j in binned if hides_groups(rows[:, j], posterior.labels)]:
+        once = np.unique(originals(rows)) if binned else []
+        if unbinned := [j for j in binned if hides_groups(rows[once, j], posterior.labels[once])]:
             posterior = self._sample(schema, rows, unbinned, *options)
-        noise = [j for j in binned if j not in unbinned and not len(heaps_in(rows[:, j]))]
+        noise = [j for j in binned if j not in unbinned and not len(heaps_in(rows[once, j]))]
         if noise and not len(posterior.parameters["mean"]):
             # No column is Gaussian, and the tests for noise see only one or two columns at a time.
             fits = posterior, self._sample(schema, rows, unbinned + noise, *options)

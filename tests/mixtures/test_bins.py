@@ -117,3 +117,8 @@ def test_many_rows_need_no_room_for_each_bin():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.binned == [1] and peak < 7 * rows.nbytes
+
+
+def test_copies_do_not_make_noise_look_like_groups():
+    found = quick(np.tile(np.column_stack([BLOBS, UNIFORM]), (3, 1)))
+    assert found.binned == [2] and agreement(found.labels[:400], TRUTH) > 0.97
