@@ -11,7 +11,7 @@ from gpframe.foundation.linalg import Array, Seed
 from gpframe.foundation.memory import require_memory
 from gpframe.mixtures import layout as at
 from gpframe.mixtures.base import NormalInverseWishart, one_setting
-from gpframe.mixtures.bins import heaps_in, hides_groups, needs_bins
+from gpframe.mixtures.bins import hides_groups, needs_bins
 from gpframe.mixtures.chain import MixtureChain, Moves, Run
 from gpframe.mixtures.columns import categorical_variables, independent_columns, jitter, originals
 from gpframe.mixtures.hyperpriors import Hyperpriors
@@ -24,6 +24,7 @@ from gpframe.samplers.diagnostics import SamplingWarning
 from gpframe.samplers.driver import Schedule
 
 STARTS = {"both": ["many", "one"], "one": ["one"], "many": ["many"]}
+LEAST_GAIN = 0.1  # nats a row, to give up bins; their steps alone lose a few hundredths a column
 
 
 class DirichletProcessMixture(Immutable):
@@ -82,14 +83,13 @@ class DirichletProcessMixture(Immutable):
         options = (schedule, STARTS[start], rounds, np.random.default_rng(rng))
         posterior = self._sample(schema, rows, [], *options)
         binned = [j for j, column in enumerate(schema.columns) if column.label in posterior.binned]
-        once = np.unique(originals(rows)) if binned else []
+        once = np.unique(originals(rows)) if binned else np.empty(0, int)
         if unbinned := [j for j in binned if hides_groups(rows[once, j], posterior.labels[once])]:
             posterior = self._sample(schema, rows, unbinned, *options)
-        noise = [j for j in binned if j not in unbinned and not len(heaps_in(rows[once, j]))]
-        if noise and not len(posterior.parameters["mean"]):
-            # No column is Gaussian, and the tests for noise see only one or two columns at a time.
-            fits = posterior, self._sample(schema, rows, unbinned + noise, *options)
-            posterior = max(fits, key=lambda fit: fit.log_density(Encoded(rows)).sum())
+        if len(judged := _comparable_rows(posterior)):
+            gaussian = self._sample(schema, rows, binned, *options)
+            gains = gaussian.log_density(Encoded(judged)) - posterior.log_density(Encoded(judged))
+            posterior = gaussian if gains.mean() > LEAST_GAIN else posterior
         if messages := troubles(posterior):
             warn_user(" ".join(messages), SamplingWarning)
         return posterior
@@ -224,3 +224,18 @@ class DirichletProcessMixture(Immutable):
         settings, correlation = self._settings(width, np.arange(width))
         require_stated(settings, width)
         return settings, correlation
+
+
+def _comparable_rows(fit: MixturePosterior) -> Array:
+    """The rows on which to compare a fit that has bins and no Gaussian column with a Gaussian one.
+
+    Such a fit may have missed clusters. Rows at heaps are left out, since a Gaussian's density is
+    unbounded there. If the heaps do not coincide, Gaussian clusters would follow their patterns.
+    """
+    if not fit.binned or len(fit.parameters["mean"]):
+        return fit.X[:0]
+    places = fit.schema.locate(fit.binned)
+    heaped = np.array(
+        [np.isin(fit.X[:, j], h) for j, h in zip(places, fit.heaps.values(), strict=True)]
+    )
+    return fit.X[~heaped[0] & np.all(heaped == heaped[0])]

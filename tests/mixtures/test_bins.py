@@ -122,3 +122,8 @@ def test_many_rows_need_no_room_for_each_bin():
 def test_copies_do_not_make_noise_look_like_groups():
     found = quick(np.tile(np.column_stack([BLOBS, UNIFORM]), (3, 1)))
     assert found.binned == [2] and agreement(found.labels[:400], TRUTH) > 0.97
+
+
+def test_a_heap_in_every_column_leaves_a_correlated_group_whole():
+    X = NOISE[:, :2] @ [[1, 0.9], [0, 0.4]]
+    assert list(quick(np.vstack([X, np.full((100, 2), -9)])).sizes) == [400, 100]

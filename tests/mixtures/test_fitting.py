@@ -301,7 +301,7 @@ def test_copied_rows_count_once(tmp_path):
 
 
 def test_clusters_that_are_one_repeated_value_are_finite_and_remarked_on():
-    with pytest.warns(SamplingWarning, match="one repeated value of column 0"):
+    with pytest.warns(SamplingWarning, match="one repeated value of column"):
         found = quick(np.vstack([TWO, np.full((30, 2), -9)]))
     assert list(found.sizes) == [50, 50, 30] and np.isfinite(found.log_density([[-9, -9]]))
 
