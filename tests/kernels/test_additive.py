@@ -85,7 +85,7 @@ def test_an_interaction_leaves_the_effect_of_temperature_on_ozone_alone():
         for kernel in (heat + wind, heat + wind + Interaction(heat, wind))
     )
     assert np.all(np.abs(after.mean - before.mean) < 2 * before.sd)
-    assert np.all(after.sd < 1.6 * before.sd) and np.ptp(after.mean) > 8 * after.sd.max()
+    assert np.all(after.sd < 1.6 * before.sd) and np.ptp(after.mean) > 8 * after.sd.mean()
 
 
 def test_rotation_turns_the_axes_anticlockwise():

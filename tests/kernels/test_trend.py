@@ -26,7 +26,8 @@ def test_forecasts_carry_on_and_fan_out_wherever_time_is_counted_from():
     y = 3 * t + np.random.default_rng(0).normal(0, 2, 60)
     f, moved = (Model(Trend()).fit(t + zero, y).latent(ahead + zero) for zero in (0, 2_459_000))
     assert np.all(np.abs(f.mean - 3 * ahead) < 3 * f.sd)
-    assert np.all(f.sd < 0.2 * ahead)
+    lower, upper = f.interval(0.95)
+    np.testing.assert_allclose(upper - lower, [4.43, 28.4, 433], rtol=0.1)  # by 160,000 MCMC draws
     assert f.sd[2] > 5 * f.sd[1] > 10 * f.sd[0]
     np.testing.assert_allclose([moved.mean, moved.sd], [f.mean, f.sd], rtol=1e-3)
 

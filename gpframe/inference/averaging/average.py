@@ -65,7 +65,8 @@ def _weighted_points(target: PosteriorTarget, evaluator: Evaluator) -> tuple[Sam
     latent, space = target.objective.latent, target.space
     rows, size = len(latent.problem.plan.X), len(space.layout.learned)
     is_exact, plain = isinstance(latent, ExactLatent), Coordinates(evaluator, space, target.modes)
-    wanted = EFFECTIVE * (3 if is_exact and size > 6 and rows <= FEW_ROWS else 1)
+    thorough = is_exact and rows <= FEW_ROWS
+    wanted = EFFECTIVE * (3 if thorough else 1)
     if funnel := through_funnel(plain):  # the ends of the curve's intervals lie far up it
         wanted = 4 * EFFECTIVE if rows <= CHEAP_ROWS else EFFECTIVE // 2
     elif rows > (CHEAP_ROWS if is_exact else CHEAP_ITERATED):
@@ -78,7 +79,7 @@ def _weighted_points(target: PosteriorTarget, evaluator: Evaluator) -> tuple[Sam
         wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
     if size <= MOST_WEIGHTED:
         coordinates = funnel or coordinates_for(evaluator, space, target.modes)
-        sample = importance_sample(coordinates, wanted, thorough=is_exact and rows <= FEW_ROWS)
+        sample = importance_sample(coordinates, wanted, thorough)
         if sample.effective >= wanted:
             return sample, {}
     count = 16 if size > MANY else max(16, round(0.6 * wanted))

@@ -13,6 +13,7 @@ from gpframe.inference.averaging.reduction import features
 from gpframe.samplers.proposal import StudentMixture
 
 MOST_ROUNDS = 5
+DEFENSIVE_SHARE = 0.2  # of the first proposal in each later one, which bounds the weights
 ERROR = 0.1  # the squared error of the predictions, in their sds, that each wanted point may bring
 
 
@@ -42,32 +43,46 @@ def importance_sample(coordinates: Coordinates, wanted: float, thorough: bool) -
     """Rounds of quasi-random points, until they are worth `wanted` independent ones.
 
     The first proposal includes the prior. Each later one is fitted to the points so far, favouring
-    those that change the predictions most. Every point is weighed against all the proposals
-    (Cornuet, Marin, Mira and Robert, 2012). It gives up when that cannot be enough. It also goes on
-    while the predictions' Monte Carlo error is large: for one more round, or if `thorough` for all.
+    those that change the predictions most. For that fit, every point is weighed against all the
+    proposals (Cornuet, Marin, Mira and Robert, 2012). It gives up when that cannot be enough. It
+    also goes on while the predictions' Monte Carlo error is large: for one more round, or if
+    `thorough` for all.
     """
-    proposals = [StudentMixture.around(coordinates.modes, coordinates.prior)]
-    size, count = proposals[0].size, 2 * math.ceil(wanted)
+    fitted = StudentMixture.around(coordinates.modes, coordinates.prior)
+    proposals, size, count = [fitted], fitted.size, 2 * math.ceil(wanted)
     uniform = halton(MOST_ROUNDS * count, size + 2).reshape(MOST_ROUNDS, count, -1)
-    positions = proposals[0].transform(uniform[0])
+    positions = fitted.transform(uniform[0])
     found, jacobian = coordinates(positions)
     for done in range(1, MOST_ROUNDS + 1):
-        log_proposal = np.logaddexp.reduce(
-            [q.log_density(positions) for q in proposals]
-        ) - math.log(done)
-        sample = weighed(found, log_proposal - jacobian)
-        if done == MOST_ROUNDS or sample.effective < max(wanted * (done / MOST_ROUNDS) ** 2, size):
+        by_proposal = np.array([q.log_density(positions) for q in proposals])
+        log_mixture = np.logaddexp.reduce(by_proposal) - math.log(done)
+        pooled = weighed(found, log_mixture - jacobian)
+        sample = _by_round(found, by_proposal - jacobian)
+        if done == MOST_ROUNDS or pooled.effective < max(wanted * (done / MOST_ROUNDS) ** 2, size):
             break
-        influence = np.square(features(found.means, found.variances, sample.weights)).mean(axis=1)
-        is_precise = sample.weights**2 @ influence < ERROR / wanted
+        influence = np.square(features(found.means, found.variances, pooled.weights)).mean(axis=1)
+        is_precise = pooled.weights**2 @ influence < ERROR / wanted
         if sample.effective >= wanted and (is_precise or (done > 1 and not thorough)):
             break
         log_target = found.log_density + jacobian + np.log1p(4 * influence) / 2
-        usable = sample.weights > 0
-        given = positions[usable], log_target[usable], log_proposal[usable]
-        proposals.append(proposals[-1].refit(*given))
+        usable = pooled.weights > 0
+        fitted = fitted.refit(positions[usable], log_target[usable], log_mixture[usable])
+        proposals.append(fitted.joined(proposals[0], DEFENSIVE_SHARE))
         more = proposals[-1].transform(uniform[done])
         more_found, more_jacobian = coordinates(more)
         positions, found = np.vstack([positions, more]), found.join(more_found)
         jacobian = np.append(jacobian, more_jacobian)
     return sample
+
+
+def _by_round(found: Findings, by_proposal: Array) -> Sample:
+    """Each point weighed against its own proposal, and each round counted by its effective size.
+
+    A later proposal was fitted to the points that matter most. Weighed against that too, they
+    would count for too little, which narrows the bands by a few per cent.
+    """
+    rounds = len(by_proposal)
+    own = by_proposal.reshape(rounds, rounds, -1).diagonal().T
+    weights = weighed(found, own.ravel()).weights.reshape(own.shape) + 1e-100
+    sizes = weights.sum(axis=1) ** 2 / np.square(weights).sum(axis=1)
+    return weighed(found, (own - np.log(sizes / sizes.mean())[:, None]).ravel())
