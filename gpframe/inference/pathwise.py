@@ -16,7 +16,7 @@ from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.memory import require_memory
 from gpframe.foundation.parallel import in_threads, one_thread
 from gpframe.inference.weighted import WeightedGPs
-from gpframe.kernels.features import Features, Sampler
+from gpframe.kernels.features import Features, FeatureSampler
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.means.at_rows import MeanAtRows
 from gpframe.solvers.conditioned import Conditioned
@@ -124,7 +124,7 @@ def _draw(
     for some in chunks(len(places), MOST_SHARING):
         count = max(FEWEST_FEATURES, ALL_FEATURES * (some.stop - some.start) // len(scales))
         weights = rng.standard_normal((some.stop - some.start, 2 * count)) * scale[some]
-        features = Sampler(count, plan.X[0], rng)(solution.kernel)
+        features = FeatureSampler(count, plan.X[0], rng)(solution.kernel)
         priors.append(PriorDraws(features, weights / np.sqrt(count)))
     coefficients = mean[members] + scale * rng.standard_normal((len(places), len(root))) @ root
     targets = solution.targets[members] - coefficients @ gp.trend.regressors

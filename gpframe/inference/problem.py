@@ -75,7 +75,7 @@ class Problem:
 
     def integrating(self, coefficients: bool = True) -> Self:
         """This problem, with the mean's coefficients integrated out wherever their priors allow."""
-        return self._with_plans(self.plans, layout=self.layout.integrating(coefficients))
+        return self.with_plans(self.plans, layout=self.layout.integrating(coefficients))
 
     def planned_at(self, values: Array, draft: bool = False, sites: Array | None = None) -> Self:
         """This problem, with an approximate solver's choices made for these values.
@@ -97,7 +97,7 @@ class Problem:
         plans = self._for_each_kernel(revised, values)
         if self.solver is None and all(map(operator.is_, plans, self.plans)):
             return self
-        return self._with_plans(plans, planned=values)
+        return self.with_plans(plans, planned=values)
 
     def _precisions(self, values: Array, sites: Array | None = None) -> list[Array]:
         """Roughly, the likelihood's curvature in each function at each distinct input."""
@@ -111,7 +111,7 @@ class Problem:
         shared = each.max(axis=0, keepdims=True) if likelihood.is_relative else each
         return [self.repeats.total(one) for one in shared]
 
-    def _with_plans(self, plans: list[Plan], **changes: Any) -> Self:
+    def with_plans(self, plans: list[Plan], **changes: Any) -> Self:
         other = replace(self, **changes)
         vars(other).update(plans=plans, repeats=self.repeats, distinct=self.distinct)
         return other
@@ -127,7 +127,7 @@ class Problem:
             return []
         priors = [(self.kernel, self.mean), *((one.kernel, one.mean) for one in others)]
         return [
-            self._with_plans([plan], kernel=kernel, mean=mean, likelihood=Gaussian())
+            self.with_plans([plan], kernel=kernel, mean=mean, likelihood=Gaussian())
             for plan, (kernel, mean) in zip(self.plans, priors, strict=True)
         ]
 

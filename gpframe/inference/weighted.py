@@ -100,12 +100,12 @@ class WeightedGPs:
         if (gp := self.kept.get(run.start)) is None:
             which = run.start if run.stop == run.start + 1 else run
             gp = self.latent.condition(self.values[which], self.states[which])
-            if self._keeps:
+            if self.keeps_factors:
                 self.kept[run.start] = gp
         return gp
 
     @lazy
-    def _keeps(self) -> bool:
+    def keeps_factors(self) -> bool:
         size = self.problem.plan.footprint + 2000  # with the objects around a factor
         return len(self.runs) == 1 or (len(self.runs) <= 64 and len(self.runs) * size <= MOST_KEPT)
 

@@ -19,7 +19,7 @@ from gpframe.kernels.elementary import Constant, Linear, White
 from gpframe.kernels.geographic import Geographic
 from gpframe.kernels.groups import RandomEffect
 from gpframe.kernels.oscillator import Oscillator
-from gpframe.kernels.periodic import Periodic
+from gpframe.kernels.periodic import Periodic, harmonic_shares
 from gpframe.kernels.rotation import turned
 from gpframe.kernels.stationary import Stationary
 from gpframe.kernels.trend import Trend
@@ -33,7 +33,7 @@ RADII = np.geomspace(1e-4, 1e6, 321)  # the cells of a spectrum, in radians per 
 FAR = 1e14  # steps around the circle, beyond which a point has no phase to speak of
 
 
-class Sampler:
+class FeatureSampler:
     """Draws `count` features of any resolved kernel. Phases count from the encoded row `origin`."""
 
     def __init__(self, count: int, origin: Array, rng: np.random.Generator) -> None:
@@ -80,11 +80,9 @@ class Sampler:
         return self.waves(partial(_coordinates, kernel), frequencies, sizes)
 
     def periodic(self, kernel: Periodic) -> Features:
-        """exp(z (cos θ − 1)) = Σⱼ exp(−z) Iⱼ(z) exp(ijθ), over all integers j."""
         shape, sizes, harmonics = len(kernel.active), kernel.amplitude, []
         for lengthscale in np.full(shape, kernel.lengthscale):
-            each = np.arange(int(9 / lengthscale) + 16)
-            chosen, size = self.choose(special.ive(each, lengthscale**-2.0) * np.where(each, 2, 1))
+            chosen, size = self.choose(harmonic_shares(lengthscale))
             harmonics.append(chosen * self.rng.choice([-1, 1], self.count))
             sizes = sizes * size
         frequencies = np.array(harmonics) * (2 * np.pi / np.full(shape, kernel.period))[:, None]
@@ -138,9 +136,8 @@ class Sampler:
 
     def from_cells(self, edges: Array, masses: Array) -> tuple[Array, Array]:
         cells, sizes = self.choose(masses)
-        return edges[cells] * (edges[cells + 1] / edges[cells]) ** self.rng.random(
-            len(cells)
-        ), sizes
+        lower, upper = edges[cells], edges[cells + 1]
+        return lower * (upper / lower) ** self.rng.random(len(cells)), sizes
 
     def choose(self, masses: Array) -> tuple[Array, Array]:
         """Places by stratified importance sampling, and the roots of their weights.

@@ -85,16 +85,12 @@ class Periodic(Elementary):
         )
 
     def state_space(self, start: float) -> Markov:
-        """An undamped oscillator for each harmonic, until the rest are lost in rounding.
-
-        exp(z (cos θ − 1)) = Σⱼ exp(−z) Iⱼ(z) cos jθ over all integers, with z = 1 / lengthscale².
-        """
+        """An undamped oscillator for each harmonic, until the rest are lost in rounding."""
         require_few_states(15.5 / self.lengthscale, self)
-        harmonics = np.arange(int(9 / self.lengthscale) + 16)[:, None, None]
-        shares = special.ive(harmonics, self.lengthscale**-2.0) * np.where(harmonics, 2, 1)
-        count = max(FEWEST_HARMONICS, np.count_nonzero(np.cumsum(shares[::-1]) > ROUNDING))
-        drift = 2 * np.pi / self.period * harmonics[:count] * [[0, 1], [-1, 0]]
-        return Markov(drift, 0 * drift, self.amplitude**2 * shares[:count] * np.eye(2))
+        shares = harmonic_shares(self.lengthscale)
+        count = max(FEWEST_HARMONICS, int(np.sum(np.cumsum(shares[::-1]) > ROUNDING)))
+        drift = 2 * np.pi / self.period * np.arange(count)[:, None, None] * [[0, 1], [-1, 0]]
+        return Markov(drift, 0 * drift, self.amplitude**2 * shares[:count, None, None] * np.eye(2))
 
     def _exponent_slopes(self, pairs: Pairs, index: int) -> tuple[Any, Any]:
         """The first two derivatives of the exponent in z[index]."""
@@ -128,6 +124,15 @@ class Periodic(Elementary):
             require_same_units(self.own_columns(scales))
             return {"lengthscale": lengthscales[0], "period": periods[0]}
         return {"lengthscale": lengthscales, "period": periods}
+
+
+def harmonic_shares(lengthscale: float) -> Array:
+    """Each harmonic's share of the variance, from the constant until the rest are negligible.
+
+    exp(z (cos θ − 1)) = Σⱼ exp(−z) Iⱼ(z) cos jθ over all integers, with z = 1 / lengthscale².
+    """
+    harmonics = np.arange(int(9 / lengthscale) + 16)
+    return special.ive(harmonics, lengthscale**-2.0) * np.where(harmonics, 2, 1)
 
 
 def _phase(points: Array, index: int, period: float) -> Array:

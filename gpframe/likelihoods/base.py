@@ -141,9 +141,8 @@ class Likelihood(Density):
         with np.errstate(all="ignore"):
             centre, square = self.moments(np.clip(mean, -300, 300), **known)
             scatter = np.fmin(np.sqrt(square) * np.exp(axis.log_slope(centre)), 3.0)
-            return np.nan_to_num(axis.forward(centre)).clip(-300, 300), np.sqrt(
-                variance + scatter**2
-            )
+            centre = np.nan_to_num(axis.forward(centre)).clip(-300, 300)
+            return centre, np.sqrt(variance + scatter**2)
 
     def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
         """log ∫ p(y | f) N(f | mean, variance) df, and the mean and variance of f under it."""
@@ -302,10 +301,8 @@ class Likelihood(Density):
         for name, one in self.varying.items():
             default = defaults.pop(name)
             assert isinstance(default, Default)
-            varying[name], typical[name] = (
-                one.resolve(layout, scales, name, default),
-                default.typical,
-            )
+            varying[name] = one.resolve(layout, scales, name, default)
+            typical[name] = default.typical
         resolved = self.replace(varying=varying, varied=tuple(varying), **typical)
         return resolved.register(layout, defaults)
 

@@ -94,10 +94,8 @@ class Gaussian(AdditiveNoise):
 
     def tilted(self, y: Array, mean: Array, variance: Array, **known: Any) -> tuple[Array, ...]:
         noise = self.variance(**known)
-        gain, log_mass = (
-            variance / (variance + noise),
-            self.predict(mean, variance, **known).log_density(y),
-        )
+        gain = variance / (variance + noise)
+        log_mass = self.predict(mean, variance, **known).log_density(y)
         return log_mass, mean + gain * (self.scale.forward(y) - mean), gain * noise
 
     def tilted_beyond(

@@ -134,10 +134,8 @@ class _Race:
         first = -self.hazard * ~chosen[..., None]
         second = -first * self.decay
         # Raising the chosen class is the same as lowering all the others.
-        first, second = (
-            first - chosen[..., None] * first.sum(axis=0),
-            second + chosen[..., None] * second.sum(axis=0),
-        )
+        first = first - chosen[..., None] * first.sum(axis=0)
+        second = second + chosen[..., None] * second.sum(axis=0)
         slope = np.vecdot(first, weights)
         curvature = np.vecdot(second + first**2, weights) - slope**2
         return np.log(mass / self.masses.sum(axis=0)), slope, curvature

@@ -271,12 +271,11 @@ class MixturePosterior:
         each = (arrays["n_clusters"].mean() + 1) * (d**2 + self._levels.shares.shape[1])
         most = int(np.clip(MOST_NUMBERS / each, *PREDICTION_DRAWS))
         picked = np.divmod(partitions.evenly(theta[..., 0].size, most), theta.shape[1])
+        correlations = np.broadcast_to(arrays["correlations"], (*theta.shape[:2], d, d))
         return {
             "labels": stored[:, :: int(arrays["stride"] // arrays["thin"])][picked],
             "theta": theta[picked],
-            "correlations": np.broadcast_to(arrays["correlations"], (*theta.shape[:2], d, d))[
-                picked
-            ],
+            "correlations": correlations[picked],
         }
 
     @cached_property

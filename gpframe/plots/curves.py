@@ -10,7 +10,7 @@ from gpframe.foundation.linalg import Array, Seed
 from gpframe.model import Model
 from gpframe.plots import marks, style
 from gpframe.plots.outcome import Outcome, per_unit
-from gpframe.plots.section import MOST_CURVES, Axis, Held, Section, split_by
+from gpframe.plots.section import MOST_CURVES, ColumnAxis, Held, Section, split_by
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior
 
@@ -72,7 +72,9 @@ def effects(
     split = split_by(inputs, _by(outcome, by), given, range(len(inputs.columns)))
     is_own, axes = axes is None, style.panels(axes, [*map(inputs.name, places)], sharey=True)
     for place, ax in zip(places, axes, strict=True):
-        section = Section(inputs, [Axis.of(inputs, place)], given, [j for j in split if j != place])
+        section = Section(
+            inputs, [ColumnAxis.of(inputs, place)], given, [j for j in split if j != place]
+        )
         _bands(ax, section, outcome, level, data, None)
         if is_own and not ax.get_subplotspec().is_first_col():
             ax.set_ylabel("")
@@ -109,7 +111,7 @@ def draws(
         values, order = np.unique(rows[:, 0], return_index=True)
         if len(values) < 2 or schema.width > 1:
             raise ValueError("A prior needs a grid of one column, such as numpy.linspace(0, 5).")
-        f, axis, kind = source.prior(grid), Axis(0, schema.columns[0], values), "prior"
+        f, axis, kind = source.prior(grid), ColumnAxis(0, schema.columns[0], values), "prior"
     else:
         outcome = Outcome(source)
         section = _section(outcome, grid, along, False, at)
@@ -139,7 +141,7 @@ def _section(outcome: Outcome, grid: Any, along: Any, by: Any, at: Held) -> Sect
     given, every = inputs.given(at), range(len(inputs.columns))
     (place,) = inputs.choose(1, along, [j for j in every if j not in (*given, *inputs.locate(by))])
     split = split_by(inputs, _by(outcome, by), given, [j for j in every if j != place])
-    return Section(inputs, [Axis.of(inputs, place, grid)], given, split)
+    return Section(inputs, [ColumnAxis.of(inputs, place, grid)], given, split)
 
 
 def _by(outcome: Outcome, by: Any) -> Any:

@@ -11,7 +11,7 @@ from gpframe.foundation.linalg import Seed
 from gpframe.inference.residuals import normal_scores
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
-from gpframe.plots.section import Axis
+from gpframe.plots.section import ColumnAxis
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior
 
@@ -29,7 +29,7 @@ def residuals(
         raise ValueError("Classes without an order have no residuals. Use calibration.")
     loo = posterior.loo()
     scores = normal_scores(outcome.likelihood, outcome.data, loo.cdf, rng)
-    axis = None if along is None else Axis.of(outcome.inputs, outcome.inputs.locate(along)[0])
+    axis = None if along is None else ColumnAxis.of(outcome.inputs, outcome.inputs.locate(along)[0])
     ax = style.axes_or_new(ax)
     x = loo.mean if axis is None else axis.position(outcome.data.X[:, axis.place])
     ax.axhspan(-1.96, 1.96, color=style.PALE_BLUE, linewidth=0, label="95% expected here", zorder=0)

@@ -9,7 +9,7 @@ from gpframe.foundation.linalg import Array
 from gpframe.foundation.sequences import golden
 from gpframe.plots import style
 from gpframe.plots.outcome import Outcome
-from gpframe.plots.section import MOST_CURVES, Axis, Section
+from gpframe.plots.section import MOST_CURVES, ColumnAxis, Section
 from gpframe.plots.style import Axes
 
 SIDES = {0: ("o", ""), 1: ("^", "lies above"), -1: ("v", "lies below")}  # of a censored row
@@ -30,7 +30,12 @@ def looks(section: Section, name: str = "mean") -> list[tuple[str, Any]]:
 
 
 def curves(
-    ax: Axes, axis: Axis, centres: Array, ends: Any, level: float, looks: Sequence[tuple[str, Any]]
+    ax: Axes,
+    axis: ColumnAxis,
+    centres: Array,
+    ends: Any,
+    level: float,
+    looks: Sequence[tuple[str, Any]],
 ) -> None:
     """A curve for each of `looks`, with a band unless its `ends` are None. Levels get bars."""
     count, text = len(looks), f"{100 * level:g}% credible"
@@ -59,7 +64,7 @@ def curves(
             ax.fill_between(axis.ticks[:0], [], [], color="0.8", linewidth=0, label=text)
 
 
-def band(ax: Axes, axis: Axis, ends: Array, label: str, **options: Any) -> None:
+def band(ax: Axes, axis: ColumnAxis, ends: Array, label: str, **options: Any) -> None:
     if axis.discrete:
         ax.bar(axis.ticks, ends[1] - ends[0], 0.5, ends[0], label=label, **options)
         ax.use_sticky_edges = False

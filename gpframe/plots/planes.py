@@ -8,7 +8,7 @@ import numpy as np
 
 from gpframe.data.tables import read_table
 from gpframe.foundation.linalg import Array
-from gpframe.plots.section import Axis, Inputs, Section
+from gpframe.plots.section import ColumnAxis, Inputs, Section
 
 MOST_CELLS = 4000  # along one side of a lattice
 PIXELS = 400  # along each side, for points that lie on no lattice
@@ -26,7 +26,7 @@ class Plane(Section):
         size: int,
         grids: Sequence[Any] = (None, None),
     ) -> "Plane":
-        axes = [Axis.of(inputs, j, grid, size) for j, grid in zip(places, grids, strict=True)]
+        axes = [ColumnAxis.of(inputs, j, grid, size) for j, grid in zip(places, grids, strict=True)]
         return cls(inputs, axes, given)
 
     def image(self, values: Array) -> tuple[Array, Array, Array]:
@@ -52,7 +52,7 @@ class Raster(Plane):
             raise ValueError("grid must have complete rows at several values of each coordinate.")
         grids, self.cells = _lattice(points) or _nearest(points)
         axes = [
-            Axis(j, inputs.columns[j], one, margin=(one[1] - one[0]) / 2)
+            ColumnAxis(j, inputs.columns[j], one, margin=(one[1] - one[0]) / 2)
             for j, one in zip(places, grids, strict=True)
         ]
         super().__init__(inputs, axes, given, varied=self.values)

@@ -93,7 +93,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Axis:
+class ColumnAxis:
     """Encoded values of a column. If they are `discrete`, they lie at 0, 1, … under their names."""
 
     place: int
@@ -159,7 +159,7 @@ class Section:
     def __init__(
         self,
         inputs: Inputs,
-        axes: Sequence[Axis],
+        axes: Sequence[ColumnAxis],
         given: Mapping[int, Array],
         by: Sequence[int] = (),
         varied: Collection[int] = (),

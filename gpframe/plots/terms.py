@@ -13,7 +13,7 @@ from gpframe.kernels.centred import columns_of
 from gpframe.plots import marks, style, surfaces
 from gpframe.plots.outcome import Outcome
 from gpframe.plots.planes import Plane, Raster
-from gpframe.plots.section import MOST_CURVES, Axis, Held, Section, split_by
+from gpframe.plots.section import MOST_CURVES, ColumnAxis, Held, Section, split_by
 from gpframe.plots.style import Axes
 from gpframe.posterior import Posterior
 
@@ -158,7 +158,7 @@ class _View:
             (place,) = inputs.choose(1, along, first if along is None and not numbers else free)
             others, groups = ([j for j in some if j != place] for some in (term.reads, groups))
             split = groups if groups and by is None else split_by(inputs, by, given, others)
-            axis = Axis.of(inputs, place, grid)
+            axis = ColumnAxis.of(inputs, place, grid)
             self.section = Section(inputs, [axis], given, split)
             if grid is None and isinstance(term.kernel, Periodic) and len(term.reads) == 1:
                 last, period = inputs.X[:, place].max(), np.ravel(term.kernel.period)[0]

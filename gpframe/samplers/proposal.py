@@ -192,9 +192,8 @@ class StudentMixture:
         columns = np.arange(self.size)[:, None]
         quantiles = points[order[columns, ranks], columns]
         between, gaps, before = totals * np.diff(levels), np.diff(quantiles), np.diff(self.knots)
-        usual = (between * gaps).sum(axis=2) + inertia * before[..., SIDE - 1 : SIDE + 1].mean(
-            axis=2
-        )
+        central = before[..., SIDE - 1 : SIDE + 1].mean(axis=2)
+        usual = (between * gaps).sum(axis=2) + inertia * central
         usual /= between.sum(axis=2) + inertia
         gaps = (between * gaps + STRAIGHTNESS * usual[..., None]) / (between + STRAIGHTNESS)
         knots = _knots(((totals * quantiles + self.knots) / (totals + 1))[..., SIDE], gaps)

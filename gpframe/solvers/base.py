@@ -27,6 +27,7 @@ from gpframe.kernels.functional import VALUE, Functional
 Factor = TypeVar("Factor")
 
 VAGUE = 1e4  # noise this many times the prior variance makes the short formulas below cancel
+LEAST_NOISE = 1e-13  # of the prior variance, for a solver that divides by the noise
 BLOCK = 2048  # rows of a long sum that are taken at once
 DRAWS = 2000  # which give an sd to within 1.6%
 JITTERS = (0.0, *(10.0**power for power in range(-15, -5)))

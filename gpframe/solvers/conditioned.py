@@ -74,9 +74,8 @@ class Coefficients(NamedTuple):
         """What f adds to the trend at b = 0, from the solver's moments for the targets."""
         count = self.mean.shape[-2]
         gap = regressors - means[..., count:, :]
-        return means[..., :count, :] + self.mean @ gap, variance + np.square(self.root @ gap).sum(
-            axis=-2
-        )
+        added = np.square(self.root @ gap).sum(axis=-2)
+        return means[..., :count, :] + self.mean @ gap, variance + added
 
 
 class Conditioned:
@@ -157,10 +156,7 @@ class Conditioned:
         """Of the targets: each residual at the mean of b, then the regressors times b's root."""
         mean, root, *_ = self.coefficients
         combinations = np.eye(self.count + len(root), len(self.solution.targets))
-        combinations[: self.count, self.count :], combinations[self.count :, self.count :] = (
-            -mean,
-            root,
-        )
+        combinations[:, self.count :] = np.vstack([-mean, root])
         return combinations
 
     def _combined(self, by_target: Array) -> Array:

@@ -10,7 +10,7 @@ from gpframe.inference.averaging.coordinates import Coordinates, coordinates_for
 from gpframe.inference.averaging.curves import through_funnel
 from gpframe.inference.averaging.evaluator import Evaluator
 from gpframe.inference.averaging.importance import Sample, effective, importance_sample, weighed
-from gpframe.inference.averaging.normal import normal_draws, sigma_points
+from gpframe.inference.averaging.normal import draws_around, sigma_points
 from gpframe.inference.averaging.reduction import divergence, reduce
 from gpframe.inference.averaging.tempering import tempered_sample
 from gpframe.inference.best_value import UNCONVERGED, ConvergenceWarning
@@ -74,7 +74,7 @@ def _weighted_points(target: PosteriorTarget, evaluator: Evaluator) -> tuple[Sam
         sample, nominal = sigma_points(plain, heavy)
         sensitivity = divergence(sample.found.means, sample.found.variances, nominal)
         if sensitivity < (SMALL if sample.effective * (nominal @ nominal) > 1 / 3 else TINY):
-            draws = space.layout.values(normal_draws(space, heavy, sample, nominal))
+            draws = space.layout.values(draws_around(space, heavy, sample, nominal))
             return sample, {"normal": latent.in_effect(draws)}
         wanted = FEWEST if sensitivity < 2 * SMALL else EFFECTIVE // 2
     if size <= MOST_WEIGHTED:

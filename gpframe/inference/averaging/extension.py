@@ -59,7 +59,7 @@ class Extension:
 
     def at(self, X: Array) -> WeightedGPs:
         """The components that predict at these rows."""
-        saves_a_pass = self.is_long_series and (self.added or not self.base.gps._keeps)
+        saves_a_pass = self.is_long_series and (self.added or not self.base.gps.keeps_factors)
         return (self.recent if saves_a_pass and self._is_recent(X) else self.whole).gps
 
     @property

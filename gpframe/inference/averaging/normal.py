@@ -38,7 +38,7 @@ def sigma_points(coordinates: Coordinates, modes: Sequence[Mode]) -> tuple[Sampl
     return Sample(found, np.append(0.0, weights), log_mass), np.append(0.0, nominal)
 
 
-def normal_draws(space: Space, modes: Sequence[Mode], points: Sample, nominal: Array) -> Array:
+def draws_around(space: Space, modes: Sequence[Mode], points: Sample, nominal: Array) -> Array:
     """Vectors drawn from the modes' normals, and moved by the skew that the points show."""
     centres, roots, log_masses = map(np.array, zip(*modes, strict=True))
     size = centres.shape[1]

@@ -54,7 +54,7 @@ class Tail(NamedTuple):
 
 def _after(problem: Problem, starts: list[Checkpoint]) -> Problem:
     plans: list[Any] = problem.plans
-    other = problem._with_plans([p.after(start) for p, start in zip(plans, starts, strict=True)])
+    other = problem.with_plans([p.after(start) for p, start in zip(plans, starts, strict=True)])
     for function, old in zip(other.functions, problem.functions, strict=True):
         vars(function)["trend"] = old.trend
     return other

@@ -99,9 +99,7 @@ def notes(fit: Fit, diagnostics: Diagnostics) -> list[str]:
     chains, draws = draws_of(fit)["values"].shape[:2]
     found = [f"{plural(chains, 'chain')} of {plural(draws, 'draw')}", *diagnostics.problems()]
     if names := list(diagnostics.ess)[len(fit.problem.layout.learned) :]:
-        ess, rhat = (
-            min(map(diagnostics.ess.__getitem__, names)),
-            max(map(diagnostics.rhat.__getitem__, names)),
-        )
+        ess = min(diagnostics.ess[name] for name in names)
+        rhat = max(diagnostics.rhat[name] for name in names)
         found.append(f"f, where it mixes worst: ESS {ess:.0f}, R-hat {rhat:.3f}")
     return found

@@ -69,11 +69,8 @@ def sample_parameters(
     problem: Problem, sampler: Sampler, schedule: Schedule, rng: np.random.Generator
 ) -> tuple[Problem, dict[str, Array]]:
     """The problem as its solver was planned, and the fit's records."""
-    latent, layout, shape = (
-        Exact().latent(problem),
-        problem.layout,
-        (schedule.chains, schedule.draws),
-    )
+    latent, layout = Exact().latent(problem), problem.layout
+    shape = schedule.chains, schedule.draws
     if layout.learned:
         target = posterior_target(latent)
         origins = target.origins()

@@ -29,7 +29,7 @@ BRANCHES = 32  # draws of the parameters under which f moves on in lockstep, if 
 
 
 @dataclass(frozen=True)
-class Setting:
+class Shared:
     """What all the chains share."""
 
     space: Space
@@ -47,9 +47,9 @@ class GivenZ(PriorTarget):
 
     has_gradient, most_tries = False, 3  # more gain little, since z stays as it is
 
-    def __init__(self, setting: Setting, whitening: Whitening, z: Array) -> None:
-        super().__init__(setting.space)
-        self.whitening, self.z, self.modes = whitening, z, setting.modes
+    def __init__(self, shared: Shared, whitening: Whitening, z: Array) -> None:
+        super().__init__(shared.space)
+        self.whitening, self.z, self.modes = whitening, z, shared.modes
         self.effort = 1.0 if whitening.roots.stacks else COSTLY_EFFORT
 
     def prepare(self, points: Array) -> Any:
@@ -83,21 +83,21 @@ class JointChains(Chain):
 
     def __init__(
         self,
-        setting: Setting,
+        shared: Shared,
         whitening: Whitening,
         positions: Sequence[Array],
         streams: Sequence[np.random.Generator],
     ) -> None:
-        self.setting, self.whitening, self.rng = setting, whitening, streams[0]
+        self.shared, self.whitening, self.rng = shared, whitening, streams[0]
         self.positions, self.rows = np.array(positions), len(positions)
-        self.here = Lockstep(_whitened(whitening, setting.space.prepare(self.positions)))
+        self.here = Lockstep(_whitened(whitening, shared.space.prepare(self.positions)))
         self.z = np.array(list(map(Whitened.first_z, self.here.each, streams)))
-        if setting.latent_sampler:
-            self.latent: Any = setting.latent_sampler.walker(self.here.each[0], self.z[0], self.rng)
+        if shared.latent_sampler:
+            self.latent: Any = shared.latent_sampler.walker(self.here.each[0], self.z[0], self.rng)
         else:
             self.latent = SplitWalker(self.here, self.z, self.rng, MOST_KICKS, ACCEPTANCE)
         self.walkers: list[Any] = [
-            setting.sampler.walker(GivenZ(setting, whitening, z), position, rng)
+            shared.sampler.walker(GivenZ(shared, whitening, z), position, rng)
             for z, position, rng in zip(self.z, positions, streams, strict=True)
         ]
         self.strides: list[StepSize] = []
@@ -124,7 +124,7 @@ class JointChains(Chain):
         return {"values": self.here.values, "z": self.z, "white": v, "f": self.here.f(v)}
 
     def _move_z(self, warming: bool) -> dict[str, Any]:
-        if self.setting.latent_sampler:
+        if self.shared.latent_sampler:
             self.latent.place(self.here.each[0], self.z[0])
             statistics = {name: np.array([v]) for name, v in self.latent.step(warming).items()}
         else:
@@ -139,7 +139,7 @@ class JointChains(Chain):
         Their posterior given v is wide where the data only bound f from one side.
         """
         roots, positions, v = self.whitening.roots, self.positions, self.here.v(self.z)
-        problem, prepare = roots.problem, self.setting.space.prepare
+        problem, prepare = roots.problem, self.shared.space.prepare
         lp = log_likelihood(problem, self.here.likelihood, self.here.f(v))
         lp += [here.log_scale + here.log_det for here in self.here.each]
         for axis, stride in zip(np.eye(len(self.strides)), self.strides, strict=True):
@@ -149,10 +149,8 @@ class JointChains(Chain):
             trial_lp = rows[:, 0] + log_likelihood(problem, stacked_likelihood(problem, values), f)
             acceptance = np.exp(np.minimum(np.fmax(trial_lp - lp, -np.inf), 0))
             accept = self.rng.random(len(v)) < acceptance
-            positions, lp = (
-                np.where(accept[:, None], trial, positions),
-                np.where(accept, trial_lp, lp),
-            )
+            positions = np.where(accept[:, None], trial, positions)
+            lp = np.where(accept, trial_lp, lp)
             if warming:
                 stride.learn(float(acceptance.mean()))
         if np.any(positions != self.positions):
@@ -160,7 +158,7 @@ class JointChains(Chain):
 
     def place(self, positions: Array, v: Array) -> None:
         self.positions = positions
-        self.here = Lockstep(_whitened(self.whitening, self.setting.space.prepare(positions)))
+        self.here = Lockstep(_whitened(self.whitening, self.shared.space.prepare(positions)))
         self.z = self.here.z(v)
 
     def adopt(self, sites: MovingSites) -> None:
@@ -172,7 +170,7 @@ class JointChains(Chain):
 
     def branches(self, values: Array, v: Array, count: int) -> dict[str, Array]:
         """Each of these draws, and then those that follow it while its parameters are held."""
-        together = self.whitening.roots.stacks and not self.setting.latent_sampler
+        together = self.whitening.roots.stacks and not self.shared.latent_sampler
         pieces: dict[str, list[Array]] = {"values": [], "white": [], "f": []}
         for some in chunks(len(values), BRANCHES if together else len(self.walkers)):
             self.here = Lockstep(self.whitening.at(values[some]))
@@ -187,11 +185,11 @@ class JointChains(Chain):
 
 
 def retune(groups: Sequence[JointChains], window: Draws, last: bool) -> None:
-    setting, whitening, positions = groups[0].setting, groups[0].whitening, window["position"]
-    setting.sampler.retune([walker for group in groups for walker in group.walkers], window, last)
-    if setting.latent_sampler:
+    shared, whitening, positions = groups[0].shared, groups[0].whitening, window["position"]
+    shared.sampler.retune([walker for group in groups for walker in group.walkers], window, last)
+    if shared.latent_sampler:
         walkers = [group.latent for group in groups]
-        setting.latent_sampler.retune(walkers, {**window, "position": window["z"]}, last)
+        shared.latent_sampler.retune(walkers, {**window, "position": window["z"]}, last)
     if last or positions.shape[1] < 10:
         return
     problem = whitening.roots.problem

@@ -86,11 +86,11 @@ def _sample_jointly(
     space = guide.space
     roots = Roots(problem, space.prepare(guide.modes[0].centre)[1:])
     whitening = Whitening(roots, MovingSites.around(roots, space, guide.modes[0]))
-    setting = joint.Setting(space, guide.modes, sampler, latent_sampler)
+    shared = joint.Shared(space, guide.modes, sampler, latent_sampler)
     starts, size = starts_apart(guide, guide.origins(), streams), roots.regressors.shape[1]
     together = len(streams) if size <= LOCKSTEP_UP_TO and not latent_sampler else 1
     groups = [
-        joint.JointChains(setting, whitening, starts[some], streams[some])
+        joint.JointChains(shared, whitening, starts[some], streams[some])
         for some in chunks(len(streams), together)
     ]
     draws = schedule.run(groups, joint.retune, 25 * size**2)

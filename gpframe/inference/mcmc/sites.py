@@ -39,9 +39,9 @@ class MovingSites:
     """
 
     base: Array  # (2, entries of f)
-    origin: Array  # the features at the mode: the log size of f, and the likelihood's parameters
+    origin: Array  # the predictors at the mode: the log size of f, and the likelihood's parameters
     steps: Array
-    growth: Array  # (features, 2, entries of f)
+    growth: Array  # (predictors, 2, entries of f)
     drift: Array  # likewise, and 0 for the precisions
 
     @classmethod
@@ -83,7 +83,7 @@ class MovingSites:
                     slopes[:, index] = change / 2
         growth, drift = slopes
         drift[:, 0] = drift[0] = 0.0  # sizes range too widely for the shifts to follow a line
-        origin = features(roots, values[None], roots.at(values[None]))[0]
+        origin = predictors(roots, values[None], roots.at(values[None]))[0]
         return cls(_by_input(problem, base), origin, steps, growth, drift)
 
     def fitted(self, problem: Problem, window: Draws) -> Self:
@@ -95,9 +95,9 @@ class MovingSites:
         shift = first.mean(axis=-2) + precision * f.mean(axis=-2)
         return replace(self, base=_by_input(problem, np.array([precision, shift])))
 
-    def at(self, features: Array) -> tuple[Array, Array, Array]:
-        """For each row of features: the precisions, the shifts, and the least gain in precision."""
-        u = (features - self.origin) / self.steps
+    def at(self, predictors: Array) -> tuple[Array, Array, Array]:
+        """For each row: the precisions, the shifts, and the least gain in precision."""
+        u = (predictors - self.origin) / self.steps
         gains = np.exp((u @ self.growth.swapaxes(0, 1)).clip(-50, 50))
         sites = gains * (self.base[:, None] + u.clip(-REACH, REACH) @ self.drift.swapaxes(0, 1))
         return sites[0], sites[1], gains[0].min(axis=1)
@@ -111,7 +111,7 @@ def _by_input(problem: Problem, sites: Array) -> Array:
     return np.array([by_input(problem, rows) for rows in sites])
 
 
-def features(roots: Roots, values: Array, Lt: Array) -> Array:
+def predictors(roots: Roots, values: Array, Lt: Array) -> Array:
     """For stacked values and their roots, the log size of f and the likelihood's parameters."""
     problem, entries = roots.problem, Lt[:, len(roots.solved) :].reshape(len(Lt), -1)
     own = problem.layout.positions(problem.likelihood.free.values())

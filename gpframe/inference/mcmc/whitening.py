@@ -19,7 +19,7 @@ from scipy.linalg import blas, lapack
 from gpframe.foundation.linalg import Array, NotPositiveDefinite
 from gpframe.inference.mcmc.roots import Roots
 from gpframe.inference.mcmc.rows import by_input, by_row, log_likelihood, stacked_likelihood
-from gpframe.inference.mcmc.sites import MovingSites, features
+from gpframe.inference.mcmc.sites import MovingSites, predictors
 from gpframe.inference.problem import Problem
 from gpframe.likelihoods import Likelihood
 from gpframe.samplers.target import Target
@@ -40,7 +40,7 @@ class Whitening:
         if len(values) > 1 and not roots.stacks:
             return [self.at(v[None], p)[0] for v, p in zip(values, log_priors, strict=True)]
         problem, Lt, trends = roots.problem, roots.at(values), roots.trend(values)
-        precision, shift, gains = self.sites.at(features(roots, values, Lt))
+        precision, shift, gains = self.sites.at(predictors(roots, values, Lt))
         seen = _differences(Lt, precision, problem) if problem.likelihood.is_relative else Lt
         # The last entries of v hardly reach the data, so they are left as they are.
         reach = (np.square(seen) @ precision[..., None])[..., 0]

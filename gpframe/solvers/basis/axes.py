@@ -19,7 +19,7 @@ class Axis(ABC):
         """For each training row, some nodes in ascending order, and their weights."""
 
 
-class Levels(Axis):
+class LevelAxis(Axis):
     """A node for each distinct value, or combination of values. It is exact for any function."""
 
     def __init__(self, X: Array, columns: Columns) -> None:
@@ -42,7 +42,7 @@ class Levels(Axis):
         return self.codes[:, None], np.ones((len(X), 1))
 
 
-class Plane(Axis):
+class LinearAxis(Axis):
     """Exact for a linear function: a node at a base, and one a step from it along each column.
 
     A function that is 0 at a known `origin` takes that for its base, and needs no node there.

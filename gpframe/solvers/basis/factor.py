@@ -22,7 +22,7 @@ from gpframe.foundation.parallel import in_threads
 from gpframe.solvers.basis import loops
 from gpframe.solvers.basis.axes import compact
 from gpframe.solvers.basis.band import FEW, NO_BORDER, BandCholesky, as_blocks, singular
-from gpframe.solvers.basis.priors import Prior
+from gpframe.solvers.basis.priors import TermPrior
 from gpframe.solvers.basis.terms import Term
 from gpframe.solvers.cpu import Cpu
 
@@ -106,7 +106,7 @@ class Factor(ABC):
 
     T: Any  # dense or sparse
 
-    def __init__(self, design: Design, priors: Sequence[Prior], weight: Array) -> None:
+    def __init__(self, design: Design, priors: Sequence[TermPrior], weight: Array) -> None:
         band, cross, border = design.gram(weight)
         self.design, self.root = design, _square(border)
         for prior, own in zip(priors, self._by_term(band, border), strict=True):

@@ -16,7 +16,7 @@ from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.basis import loops
 from gpframe.solvers.basis.band import NO_BORDER
-from gpframe.solvers.basis.priors import Kriged, Prior
+from gpframe.solvers.basis.priors import Kriged, TermPrior
 from gpframe.solvers.basis.terms import Term
 
 
@@ -49,7 +49,7 @@ def _within(term: Term, places: Array, offsets: Array) -> Pairs:
     return Pairs(points, points, own, own.mT)
 
 
-class Banded(Prior):
+class BandedPrior(TermPrior):
     """A prior on too many nodes to krige from them all."""
 
     def krige(self, X: Array, of: Functional) -> Iterator[Kriged]:
@@ -84,7 +84,7 @@ class Banded(Prior):
         return frame, self._root(self.kernel.matrix(term.nodes[frame]))[0]
 
 
-class Markov(Banded):
+class MarkovPrior(BandedPrior):
     """Q = Rᵀ R. With K the covariance of a node's stencil, its row of R is K⁻¹ e₀ / √(K⁻¹)₀₀."""
 
     def __init__(self, kernel: Kernel, term: Term, stencils: Stencils) -> None:

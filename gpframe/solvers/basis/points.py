@@ -15,7 +15,7 @@ from gpframe.foundation.linalg import ROUNDING, Array, mirror, normal_draws
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.solvers.base import require_joint_memory
 from gpframe.solvers.basis.factor import cpu
-from gpframe.solvers.basis.priors import Kriged, Prior
+from gpframe.solvers.basis.priors import Kriged, TermPrior
 from gpframe.solvers.basis.system import System
 
 NEGLIGIBLE = 1e-8  # of a term's variance: a residual below this is the nugget's, and not drawn
@@ -43,11 +43,11 @@ class Shift:
         self.solved = system.factor.solve(self.weights[None]) if of.averages else None
 
 
-class Points:
+class KrigedPoints:
     def __init__(self, system: System, X: Array, of: Functional, shift: Shift) -> None:
         self.system, self.X, self.shift, self.of = system, X, shift, Functional(column=of.column)
         self.entries: list[Entries] = []
-        self.residuals: list[tuple[Prior, Kriged]] = []
+        self.residuals: list[tuple[TermPrior, Kriged]] = []
         self.own: tuple[Array, Array] | None = None  # a training row, and the weight on its target
         setup, keeps = system.setup, of.keeps(system.kernel)
         for place, prior, span in zip(setup.order, system.priors, system.design.spans, strict=True):
@@ -120,7 +120,7 @@ class Points:
                 residual -= piece.white[own] @ piece.white[own].T
                 yield rows, normal_draws(residual, whole[own], count, rng)
 
-    def _left_out(self, prior: Prior, piece: Kriged) -> tuple[Array, Array]:
+    def _left_out(self, prior: TermPrior, piece: Kriged) -> tuple[Array, Array]:
         """The residual's variance, and the term's."""
         whole = self.of.variance(prior.kernel, self.X[piece.rows])
         return np.maximum(whole - np.square(piece.white).sum(axis=1), 0.0), whole

@@ -34,7 +34,7 @@ class Kriged(NamedTuple):
     sets: Array
 
 
-class Prior(ABC):
+class TermPrior(ABC):
     log_det: float  # of the covariance
 
     def __init__(self, kernel: Kernel, term: Term) -> None:
@@ -73,7 +73,7 @@ class Prior(ABC):
         return roots, nugget + jitter
 
 
-class Blocks(Prior):
+class BlockPrior(TermPrior):
     """The exact covariance of the nodes, which is the same in each independent group."""
 
     def __init__(self, kernel: Kernel, term: Term) -> None:

@@ -12,7 +12,7 @@ from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
 from gpframe.solvers.basis.band import singular
-from gpframe.solvers.basis.markov import Banded
+from gpframe.solvers.basis.markov import BandedPrior
 from gpframe.solvers.basis.terms import Term
 
 
@@ -50,8 +50,8 @@ class RingStencils:
         return fft.fft(blocks).real.reshape(rings, count, size)
 
 
-class Rings(Banded):
-    """At each frequency, a ring's row r of R is as in `Markov`."""
+class RingPrior(BandedPrior):
+    """At each frequency, a ring's row r of R is as in `MarkovPrior`."""
 
     def __init__(self, kernel: Kernel, term: Term, stencils: RingStencils) -> None:
         super().__init__(kernel, term)

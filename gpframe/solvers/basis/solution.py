@@ -8,9 +8,9 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, chunks
 from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Pairs
-from gpframe.solvers.base import Plan, Solution, require_joint_memory
-from gpframe.solvers.basis.points import Points, Shift
-from gpframe.solvers.basis.system import LEAST_NOISE, System
+from gpframe.solvers.base import LEAST_NOISE, Plan, Solution, require_joint_memory
+from gpframe.solvers.basis.points import KrigedPoints, Shift
+from gpframe.solvers.basis.system import System
 
 BLOCK = 2**22  # points × nodes that are kriged at once
 
@@ -81,10 +81,10 @@ class BasisSolution(Solution):
             pull_back(in_noise.sum(keepdims=True), out)
         return in_noise
 
-    def _in_blocks(self, X: Array, of: Functional) -> Iterator[Points]:
+    def _in_blocks(self, X: Array, of: Functional) -> Iterator[KrigedPoints]:
         width = sum(64 if term.is_markov else term.width for term in self.system.setup.terms)
         shift, most = Shift(self.system, of), BLOCK // (width + self.design.border)
-        return (Points(self.system, X[rows], of, shift) for rows in chunks(len(X) or 1, most))
+        return (KrigedPoints(self.system, X[rows], of, shift) for rows in chunks(len(X) or 1, most))
 
     def means(self, X: Array, of: Functional) -> Array:
         given = self.coefficients, self.targets
@@ -99,10 +99,10 @@ class BasisSolution(Solution):
     def covariance(self, X: Array, of: Functional) -> Array:
         lead = self.design.lead
         require_joint_memory(len(X), 4, 2 * self.design.border + 2 * lead.size * (not lead.groups))
-        return Points(self.system, X, of, Shift(self.system, of)).covariance()
+        return KrigedPoints(self.system, X, of, Shift(self.system, of)).covariance()
 
     def deviations(self, X: Array, of: Functional, count: int, rng: np.random.Generator) -> Array:
-        points = Points(self.system, X, of, Shift(self.system, of))
+        points = KrigedPoints(self.system, X, of, Shift(self.system, of))
         draws = np.empty((count, len(X)))
         for some in chunks(count, BLOCK // self.design.size):
             draws[some] = points.values(self.system.factor.draw(some.stop - some.start, rng))

@@ -13,7 +13,7 @@ from gpframe.foundation.linalg import Array
 from gpframe.foundation.sequences import golden
 from gpframe.kernels import Kernel
 from gpframe.kernels.pairs import Pairs
-from gpframe.solvers.basis.axes import Levels, cubic
+from gpframe.solvers.basis.axes import LevelAxis, cubic
 from gpframe.solvers.basis.terms import DEPTHS, NUGGET, Term
 
 # The variance left out, times the precision in a cell. The variance is taken at a wider spacing,
@@ -22,7 +22,7 @@ DETECTABLE, WIDER = 0.05, 1.8
 SLACK = 1.7  # the factor by which that may be exceeded before a lattice is made again
 STEP = 1.12  # in cells
 SAMPLE, PROBES = 4000, 12  # rows, at which the precision and the variance are measured
-LEAST_NOISE = 1e-8  # of the term's variance: a lattice is never asked to be more accurate
+FINEST = 1e-8  # of the term's variance: a lattice is never asked to be more accurate
 NUGGET_SHOWN = 0.003  # a Markov prior's nugget, times the precision in a cell
 STENCIL_ERROR = 0.025  # in the mean of f, as a share of its posterior sd
 NODES = np.array([0.5, -1, 0, 1, 2])  # the middle of a cell, and the nodes around it
@@ -34,7 +34,7 @@ def refinements(kernel: Kernel, term: Term, precision: Array) -> Iterator[Term]:
     rows = _spread(len(term.X), SAMPLE)
     probes = term.X[_spread(len(term.X), PROBES)]
     variance = float(kernel.variance(probes).mean())
-    weights, limit = np.minimum(precision[rows], 1 / (LEAST_NOISE * variance + 1e-300)), SLACK
+    weights, limit = np.minimum(precision[rows], 1 / (FINEST * variance + 1e-300)), SLACK
     while term.lattices:
         errors = _errors(kernel, term, probes)
         if not errors.sum() * _cell_precision(term, rows, weights) > limit * DETECTABLE:
@@ -53,7 +53,7 @@ def with_stencil(kernel: Kernel, term: Term, precision: Array) -> Term:
     if not term.is_markov:
         return term
     rows, variance = _spread(len(term.X), SAMPLE), float(kernel.variance(term.X[:1])[0])
-    weights = np.minimum(precision, 1 / (LEAST_NOISE * variance))
+    weights = np.minimum(precision, 1 / (FINEST * variance))
     shown = variance * _cell_precision(term, rows, weights[rows])
     nugget = 10.0 ** math.floor(math.log10(max(NUGGET_SHOWN / max(shown, 10), NUGGET)))
     nugget = min(nugget, term.nugget) if term.depth else nugget
@@ -97,7 +97,7 @@ def _cell_precision(term: Term, rows: Array, weights: Array) -> float:
     for lattice in term.lattices:
         keys = keys * lattice.cells + lattice.locate(X)[0]
     for axis in (term.groups, *term.exact):
-        if isinstance(axis, Levels):
+        if isinstance(axis, LevelAxis):
             keys = keys * len(axis.nodes) + axis.codes[rows]
     totals, own = np.bincount(np.unique(keys, return_inverse=True)[1], weights), weights @ weights
     return float(own + (totals @ totals - own) * len(term.X) / len(rows)) / (weights.sum() or 1.0)

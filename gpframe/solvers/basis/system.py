@@ -11,13 +11,12 @@ import numpy as np
 from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.kernels import Kernel
+from gpframe.solvers.base import LEAST_NOISE
 from gpframe.solvers.basis.factor import BandFactor, Design, Factor, GroupFactor
-from gpframe.solvers.basis.markov import Markov, Stencils
-from gpframe.solvers.basis.priors import Blocks, Prior
-from gpframe.solvers.basis.rings import Rings, RingStencils
+from gpframe.solvers.basis.markov import MarkovPrior, Stencils
+from gpframe.solvers.basis.priors import BlockPrior, TermPrior
+from gpframe.solvers.basis.rings import RingPrior, RingStencils
 from gpframe.solvers.basis.terms import Term
-
-LEAST_NOISE = 1e-13  # of the prior variance: an exact row would have an infinite weight
 
 
 class Setup:
@@ -31,11 +30,11 @@ class Setup:
             for term in terms
         ]
 
-    def prior(self, kernel: Kernel, place: int) -> Prior:
+    def prior(self, kernel: Kernel, place: int) -> TermPrior:
         term, stencils = self.terms[place], self.stencils[place]
         if stencils is None:
-            return Blocks(kernel, term)
-        return (Rings if term.wraps else Markov)(kernel, term, stencils)
+            return BlockPrior(kernel, term)
+        return (RingPrior if term.wraps else MarkovPrior)(kernel, term, stencils)
 
 
 class System:
@@ -51,7 +50,7 @@ class System:
         return other
 
     @lazy
-    def priors(self) -> list[Prior]:
+    def priors(self) -> list[TermPrior]:
         return [self.setup.prior(self.summands[place], place) for place in self.setup.order]
 
     @lazy

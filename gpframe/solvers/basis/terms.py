@@ -23,7 +23,7 @@ from gpframe.kernels import (
     White,
 )
 from gpframe.kernels.pairs import Columns
-from gpframe.solvers.basis.axes import Axis, Lattice, Levels, Plane, compact
+from gpframe.solvers.basis.axes import Axis, Lattice, LevelAxis, LinearAxis, compact
 
 FEWEST_CELLS = (16, 8, 4)  # along each of one, two and three lattices
 DEPTHS = {1: (16,), 2: (4, 5, 7, 10)}  # of a Markov stencil on a line and on a plane, in nodes
@@ -96,10 +96,10 @@ class Term:
 
     def __init__(self, kernel: Kernel, X: Array) -> None:
         self.X, self.roles = X, (roles := Roles(kernel))
-        self.groups = Levels(X, roles.groups) if roles.groups else None
+        self.groups = LevelAxis(X, roles.groups) if roles.groups else None
         self.count = len(self.groups.nodes) if self.groups else 1
-        self.exact: list[Axis] = [Levels(X, (column,)) for column in roles.levels]
-        self.exact += [Plane(X, *plane) for plane in roles.planes]
+        self.exact: list[Axis] = [LevelAxis(X, (column,)) for column in roles.levels]
+        self.exact += [LinearAxis(X, *plane) for plane in roles.planes]
         cells = FEWEST_CELLS[min(len(roles.curves), 3) - 1]
         # The ends of a long arc are nearer across its gap than along it, above all at a pole.
         most = 0.25 if any(np.abs(X[:, c]).max() > POLAR for c in roles.latitudes) else 0.5
@@ -189,7 +189,7 @@ class Term:
     @property
     def stencil(self) -> int:
         """The coefficients that one row depends on."""
-        planes = [len(axis.nodes) for axis in self.exact if isinstance(axis, Plane)]
+        planes = [len(axis.nodes) for axis in self.exact if isinstance(axis, LinearAxis)]
         return math.prod(planes) * 4 ** len(self.lattices)
 
     @lazy

@@ -24,7 +24,7 @@ LEAST_NUGGET = 1e-13
 cpu = Cpu()
 
 
-class Basis:
+class InducingValues:
     """Uᵀ U = K(Z, Z), so that V = U⁻ᵀ K(Z, X) gives the low-rank kernel Q = Vᵀ V.
 
     A `nugget`, as a share of its diagonal, makes K(Z, Z) factor. It makes the inducing values a
@@ -50,13 +50,15 @@ class Basis:
         return solve_triangular(self.U, white, check_finite=False)
 
 
-class Features:
+class RowFeatures:
     """V at many rows, in chunks that can be worked on anywhere. Its first entries may be `kept`.
 
     The division depends on the sizes alone, so the answer is the same wherever the chunks run.
     """
 
-    def __init__(self, basis: Basis, X: Array, of: Functional = VALUE, kept: int = 0) -> None:
+    def __init__(
+        self, basis: InducingValues, X: Array, of: Functional = VALUE, kept: int = 0
+    ) -> None:
         size = len(basis.Z)
         count = min(-(-len(X) * size // max(CHUNK, 2 * size**2)), MOST_CHUNKS)
         if count > 1:
@@ -90,7 +92,7 @@ class Features:
 class Chunk:
     """Some rows' share of each sum over the rows."""
 
-    def __init__(self, basis: Basis, X: Array, of: Functional, keeps: bool) -> None:
+    def __init__(self, basis: InducingValues, X: Array, of: Functional, keeps: bool) -> None:
         self.basis, self.X, self.of, self.keeps = basis, X, of, keeps
         self.blocks = chunks(len(X), max(BLOCK // len(basis.Z), 256))
         self.kept: dict[int, Array] = {}

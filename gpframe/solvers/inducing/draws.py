@@ -6,14 +6,14 @@ from gpframe.data.repeats import Repeats
 from gpframe.foundation.linalg import Array, chunks, pivoted_root
 from gpframe.foundation.parallel import in_threads
 from gpframe.kernels.functional import Functional
-from gpframe.solvers.inducing.basis import Basis, cpu, squares
+from gpframe.solvers.inducing.basis import InducingValues, cpu, squares
 
 JOINT_POINTS = 2000  # the most whose covariance is formed for drawing
 ANCHORS = 1000
 
 
 def anchored_deviations(
-    basis: Basis, R: Array, X: Array, of: Functional, count: int, rng: np.random.Generator
+    basis: InducingValues, R: Array, X: Array, of: Functional, count: int, rng: np.random.Generator
 ) -> Array:
     """Draws less their mean, whose variances are exact. Rᵀ R is the inducing values' precision.
 
@@ -38,7 +38,7 @@ def anchored_deviations(
     return draws.take(repeats.group, axis=1)
 
 
-def _anchors(basis: Basis, pool: Array, of: Functional) -> tuple[Array, Array, Array]:
+def _anchors(basis: InducingValues, pool: Array, of: Functional) -> tuple[Array, Array, Array]:
     """Points of the pool, their features, and the factor of K − Q at them."""
     V = basis.features(pool, of)
     # Pivots stop well above rounding error, which solving for other points would magnify.

@@ -5,7 +5,7 @@ import numpy as np
 from gpframe.foundation.linalg import Array
 from gpframe.foundation.parallel import one_thread
 from gpframe.kernels import Kernel
-from gpframe.solvers.inducing.basis import Basis, Features
+from gpframe.solvers.inducing.basis import InducingValues, RowFeatures
 
 EXHAUSTED = 1e-12  # a remaining variance, as a share of the greatest, that is mostly rounding error
 UNSERVED = 10  # a row's remaining variance, in multiples of the greatest in the pool
@@ -27,7 +27,7 @@ def choose_points(kernel: Kernel, X: Array, count: int) -> Array:
     chosen = pool[_pivots(kernel, X[pool], count)]
     if len(pool) == len(X):
         return chosen
-    remaining = Features(Basis(kernel, X[chosen]), X).leftover()
+    remaining = RowFeatures(InducingValues(kernel, X[chosen]), X).leftover()
     worst = np.argpartition(-remaining, count)[:count]
     worst = worst[remaining[worst] > UNSERVED * np.abs(remaining[pool]).max()]
     if not len(worst):

@@ -12,11 +12,10 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import EPSILON, Array, NotPositiveDefinite, mirror
 from gpframe.kernels.functional import Functional
 from gpframe.kernels.pairs import Grid, Pairs
-from gpframe.solvers.base import Plan, Solution, require_joint_memory
-from gpframe.solvers.inducing.basis import Chunk, Features, cpu
+from gpframe.solvers.base import LEAST_NOISE, Plan, Solution, require_joint_memory
+from gpframe.solvers.inducing.basis import Chunk, RowFeatures, cpu
 from gpframe.solvers.inducing.draws import JOINT_POINTS, anchored_deviations
 
-LEAST_NOISE = 1e-13  # as a share of the prior variance: the bound divides by the noise
 CANCELS = 1e7  # a difference this many times smaller than its terms is found another way
 
 
@@ -31,7 +30,7 @@ class InducingSolution(Solution):
 
     per_target = ("projection", "white", "fitted", "weights")
 
-    def __init__(self, plan: Plan, features: Features, noise: Array, targets: Array) -> None:
+    def __init__(self, plan: Plan, features: RowFeatures, noise: Array, targets: Array) -> None:
         super().__init__(plan, features.basis.kernel, noise, targets)
         self.features, self.basis = features, features.basis
         self.prior = self.kernel.variance(plan.X)
@@ -149,10 +148,10 @@ class InducingSolution(Solution):
         return np.where(self.raised, 0.0, in_noise)
 
     def means(self, X: Array, of: Functional) -> Array:
-        return Features(self.basis, X, of).expand(self.white).T
+        return RowFeatures(self.basis, X, of).expand(self.white).T
 
     def moments(self, X: Array, of: Functional) -> tuple[Array, Array]:
-        found = Features(self.basis, X, of).moments(self.white, self.gathered.R)
+        found = RowFeatures(self.basis, X, of).moments(self.white, self.gathered.R)
         return found[:-2], found[-1] + found[-2]
 
     def covariance(self, X: Array, of: Functional) -> Array:

@@ -9,7 +9,7 @@ from gpframe.foundation.memory import require_memory
 from gpframe.kernels import Kernel
 from gpframe.solvers.base import Ability, Fitted, Plan, Solver
 from gpframe.solvers.dense import DensePlan
-from gpframe.solvers.inducing.basis import Basis, Features
+from gpframe.solvers.inducing.basis import InducingValues, RowFeatures
 from gpframe.solvers.inducing.points import choose_points, pool_size
 from gpframe.solvers.inducing.solution import InducingSolution
 from gpframe.solvers.state_space.chain import has_states
@@ -112,5 +112,5 @@ class InducingPlan(Plan):
     def solve(
         self, kernel: Kernel, noise: Array, targets: Array, for_gradient: bool = False
     ) -> InducingSolution:
-        features = Features(Basis(kernel, self.points), self.X, kept=KEPT)
+        features = RowFeatures(InducingValues(kernel, self.points), self.X, kept=KEPT)
         return InducingSolution(self, features, noise, targets)

@@ -20,13 +20,13 @@ from gpframe.foundation.immutable import lazy
 from gpframe.foundation.linalg import Array
 from gpframe.kernels.functional import VALUE, Functional
 from gpframe.kernels.pairs import Grid
-from gpframe.solvers.state_space.chain import Chain, input_columns
+from gpframe.solvers.state_space.chain import StateChain, input_columns
 from gpframe.solvers.state_space.kalman import Checkpoint, Kalman, Smoothed
 
 BLOCKS_FROM = 100  # states
 
 
-def filter_for(chain: Chain) -> type[Kalman]:
+def filter_for(chain: StateChain) -> type[Kalman]:
     fits = all(stack.stationary or not stack.diffusion.any() for stack in chain.stacks)
     return BlockKalman if fits and chain.size >= BLOCKS_FROM else Kalman
 
@@ -153,7 +153,9 @@ class _Block:
         self.H = self.Z[1:, 0].copy()
         self.Phi = csr_array((self.Z[-1, places, right], (left, right)))
         self.moving, self.M = np.flatnonzero(~kalman.stationary), start.covariance - self.prior
-        prior = Chain(self.kernel, start.time, 0).covariance() if len(self.moving) else self.prior
+        prior = (
+            StateChain(self.kernel, start.time, 0).covariance() if len(self.moving) else self.prior
+        )
         self.Omega = prior[np.ix_(self.moving, self.moving)]
         self.MH, self.PhiM = self.M @ self.H.T, self.Phi @ self.M
         self.X, self.C = self._with(VALUE, self.H, self.MH, self.U[1:, 0])

@@ -52,7 +52,7 @@ class Record(NamedTuple):
     moved: Array  # (n, d, d): its covariance there, times Aᵀ; likewise
 
 
-class Chain:
+class StateChain:
     """`stacks` are the processes of each term in turn, from the time `start`."""
 
     def __init__(self, kernel: Kernel, start: float, rows: int) -> None:
@@ -120,7 +120,7 @@ def has_states(kernel: Kernel, rows: int) -> bool:
         require_form(kernel)
         if len(input_columns(kernel)) > 1:
             return False
-        return rows >= min(ROWS_A_STATE * Chain(kernel, 0, 0).size, ENOUGH_ROWS)
+        return rows >= min(ROWS_A_STATE * StateChain(kernel, 0, 0).size, ENOUGH_ROWS)
     except (NoStateSpace, TooManyStates):
         return False
 

@@ -15,7 +15,7 @@ from gpframe.foundation.linalg import Array, chunks
 from gpframe.foundation.memory import require_memory
 from gpframe.foundation.parallel import in_threads
 from gpframe.kernels.functional import VALUE, Functional
-from gpframe.solvers.state_space.chain import UNROLLED_STATES, Chain, Record
+from gpframe.solvers.state_space.chain import UNROLLED_STATES, Record, StateChain
 
 SEGMENT, FEWEST_ROWS = 500_000, 126  # numbers in a segment's record, unless it has too few rows
 MOST_KEPT = 2**25  # numbers in the records that are kept, to spare the second pass
@@ -37,7 +37,7 @@ class Checkpoint(NamedTuple):
     gram: Array  # T C⁻¹ Tᵀ
 
     @classmethod
-    def prior(cls, chain: Chain, targets: int) -> "Checkpoint":
+    def prior(cls, chain: StateChain, targets: int) -> "Checkpoint":
         means, gram = np.zeros((targets, chain.size)), np.zeros((targets, targets))
         return cls(0, chain.start, means, chain.covariance(), 0.0, gram)
 
@@ -88,7 +88,7 @@ class Kalman:
 
     def __init__(
         self,
-        chain: Chain,
+        chain: StateChain,
         series: Series,
         checkpoints: list[Checkpoint],
         least: float = -math.inf,

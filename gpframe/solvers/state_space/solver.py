@@ -31,7 +31,7 @@ from gpframe.solvers.base import (
 )
 from gpframe.solvers.dense import Dense
 from gpframe.solvers.state_space.blocks import filter_for
-from gpframe.solvers.state_space.chain import Chain, input_columns
+from gpframe.solvers.state_space.chain import StateChain, input_columns
 from gpframe.solvers.state_space.kalman import Checkpoint, Kalman, Series, Smoothed, footprint
 
 LEAST_ALONE = 1e-21  # the share of its variance that a lone term resolves; a sum's terms cancel
@@ -90,7 +90,7 @@ class StateSpacePlan(Plan):
         self.times = self.sort(times)
         self.is_learned = bool(kernel.free_slots())
         try:
-            self.states = Chain(kernel, self.times[0], len(X)).size
+            self.states = StateChain(kernel, self.times[0], len(X)).size
         except NoStateSpace as reason:
             raise ValueError(TAKES.format(reason)) from None
 
@@ -99,7 +99,7 @@ class StateSpacePlan(Plan):
         if not self.is_learned:
             return None
         kernel = fitted.solution().kernel
-        if Chain(kernel, self.times[0], 0).size < 0.95 * MOST_STATES:
+        if StateChain(kernel, self.times[0], 0).size < 0.95 * MOST_STATES:
             return None
         if fitted.named is None:
             return Dense()
@@ -155,8 +155,8 @@ class StateSpaceSolution(Solution):
         self.keep = keep
 
     @lazy
-    def chain(self) -> Chain:
-        return Chain(self.kernel, self.plan.times[0], len(self.noise))
+    def chain(self) -> StateChain:
+        return StateChain(self.kernel, self.plan.times[0], len(self.noise))
 
     @lazy
     def ends(self) -> Array:
@@ -316,13 +316,13 @@ class StateSpaceSolution(Solution):
 
     def _joined(
         self, times: Array, stop: int | None = None
-    ) -> tuple[tuple[Chain, Series, list[Checkpoint]], Array]:
+    ) -> tuple[tuple[StateChain, Series, list[Checkpoint]], Array]:
         """What a filter needs to go on from before these sorted times, and their rows in it."""
         old, chain = self.kalman, self.chain
         if passed := bisect_right(old.checkpoints, times[0], key=lambda one: one.time):
             start = old.checkpoints[passed - 1]
         else:
-            chain = Chain(self.kernel, times[0], len(self.noise))
+            chain = StateChain(self.kernel, times[0], len(self.noise))
             start = Checkpoint.prior(chain, len(self.targets))
         known = [values[start.row : stop] for values in (old.times, old.noise, *old.targets)]
         rows = np.searchsorted(known[0], times, "right") + np.arange(len(times))

@@ -14,7 +14,7 @@ STEPS = 64  # at which each column's variogram is read
 PROBES = np.linspace(0.1, 0.9, 5)  # the quantiles from which it is read
 
 
-class Axis(NamedTuple):
+class Direction(NamedTuple):
     """One way in which the kernel reads a column: along a line, round a circle, or on the globe."""
 
     column: int
@@ -30,9 +30,9 @@ class Metric:
     """
 
     def __init__(self, kernel: Kernel, X: Array, neighbors: int) -> None:
-        axes: list[Axis] = []
+        axes: list[Direction] = []
         separated = _separate(kernel, axes)
-        axes = axes or [Axis(0)]
+        axes = axes or [Direction(0)]
         along = np.column_stack([_along(axis, X) for axis in axes])
         self.units = dict(zip(axes, column_units(separated, along, neighbors), strict=True))
         self.origin = X.min(axis=0)
@@ -54,22 +54,22 @@ class Metric:
         return np.column_stack(coordinates)
 
 
-def _separate(kernel: Any, axes: list[Axis]) -> Kernel:
+def _separate(kernel: Any, axes: list[Direction]) -> Kernel:
     """The kernel as one that reads a column for each of `axes`, to which its own are added."""
     if isinstance(kernel, Composite):
         return kernel.replace(parts=tuple(_separate(part, axes) for part in kernel.parts))
     if isinstance(kernel, Geographic):
-        own = spare = [Axis(column, globe=kernel.active) for column in kernel.active]
+        own = spare = [Direction(column, globe=kernel.active) for column in kernel.active]
     else:
-        own = spare = [Axis(column) for column in kernel.active]
+        own = spare = [Direction(column) for column in kernel.active]
     if isinstance(kernel, Periodic):  # the line stays, to part rows of the same phase
         periods = np.full(len(own), kernel.period).tolist()
-        own = [Axis(*pair) for pair in zip(kernel.active, periods, strict=True)]
+        own = [Direction(*pair) for pair in zip(kernel.active, periods, strict=True)]
     axes += [axis for axis in dict.fromkeys(spare + own) if axis not in axes]
     return kernel.replace(active=tuple(axes.index(axis) for axis in own))
 
 
-def _along(axis: Axis, X: Array) -> Array:
+def _along(axis: Direction, X: Array) -> Array:
     """Each row's place along an axis. A circle is folded in half, since nothing is further."""
     x = X[:, axis.column]
     return np.abs((x - x.min()) % axis.period - axis.period / 2) if axis.period else x
