@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpframe.foundation.linalg import Array
-from gpframe.kernels import Geographic, Kernel, Periodic
+from gpframe.kernels import Geographic, Kernel, Periodic, Stationary
 from gpframe.kernels.algebra import Composite
 from gpframe.kernels.geographic import DEGREE, EARTH_RADIUS
 from gpframe.kernels.pairs import Columns, Pairs
+from gpframe.kernels.rotation import turned
 
+ANGLE_STEP = 2.0  # degrees, so that rotations which barely differ get the same plan
 STEPS = 64  # at which each column's variogram is read
 PROBES = np.linspace(0.1, 0.9, 5)  # the quantiles from which it is read
 
@@ -26,22 +28,25 @@ class Metric:
     """Maps rows to points, among which the nearest are those that the kernel ties most closely.
 
     Each axis has its own unit. So under a trend times a season, a row's neighbours lie both just
-    before it and whole periods away.
+    before it and whole periods away. Under a kernel with a `rotation`, the two columns are first
+    turned by about that `angle`.
     """
 
     def __init__(self, kernel: Kernel, X: Array, neighbors: int) -> None:
+        rotated = [k for k, _ in kernel.leaves() if getattr(k, "rotation", None) is not None]
+        self.plane = list(rotated[0].active) if rotated else []
+        self.angle = ANGLE_STEP * round(rotated[0].rotation / ANGLE_STEP) if rotated else 0.0
         axes: list[Direction] = []
-        separated = _separate(kernel, axes)
-        axes = axes or [Direction(0)]
+        separated = _separate(kernel, axes, self.plane, self.angle)
+        axes, self.origin, X = axes or [Direction(0)], X.min(axis=0), self._turned(X)
         along = np.column_stack([_along(axis, X) for axis in axes])
         self.units = dict(zip(axes, column_units(separated, along, neighbors), strict=True))
-        self.origin = X.min(axis=0)
         self.globes = {k.active: k for k, _ in kernel.leaves() if isinstance(k, Geographic)}
 
     def __call__(self, X: Array) -> Array:
-        coordinates = []
+        coordinates, offsets = [], self._turned(X - self.origin)
         for axis, unit in self.units.items():
-            x = X[:, axis.column] - self.origin[axis.column]
+            x = offsets[:, axis.column]
             if axis.period:
                 angle = 2 * np.pi * (x % axis.period) / axis.period
                 radius = axis.period / (2 * np.pi * unit)
@@ -53,11 +58,19 @@ class Metric:
             coordinates.append(kernel.place(X) / (degrees * DEGREE * EARTH_RADIUS))
         return np.column_stack(coordinates)
 
+    def _turned(self, X: Array) -> Array:
+        if self.angle:
+            X = X.copy()
+            X.T[self.plane] = turned(X[:, self.plane[0]], X[:, self.plane[1]], self.angle)
+        return X
 
-def _separate(kernel: Any, axes: list[Direction]) -> Kernel:
+
+def _separate(kernel: Any, axes: list[Direction], plane: list[int], angle: float) -> Kernel:
     """The kernel as one that reads a column for each of `axes`, to which its own are added."""
     if isinstance(kernel, Composite):
-        return kernel.replace(parts=tuple(_separate(part, axes) for part in kernel.parts))
+        return kernel.replace(parts=tuple(_separate(k, axes, plane, angle) for k in kernel.parts))
+    if isinstance(kernel, Stationary) and angle and list(kernel.active) == plane:
+        kernel = kernel.replace(rotation=(kernel.rotation or 0.0) - angle)
     if isinstance(kernel, Geographic):
         own = spare = [Direction(column, globe=kernel.active) for column in kernel.active]
     else:

@@ -50,7 +50,7 @@ class Neighbourhoods(Plan):
         return (
             isinstance(other, Neighbourhoods)
             and self.solver == other.solver
-            and self.metric.units == other.metric.units
+            and (self.metric.units, self.metric.angle) == (other.metric.units, other.metric.angle)
             and np.array_equal(self.X, other.X)
         )
 
@@ -60,10 +60,12 @@ class Neighbourhoods(Plan):
     def choices(self) -> dict[str, Array]:
         units = np.array(list(self.metric.units.values()))
         near = np.array([self.near, self.are_too_few])
-        return {"units": units, "order": self.ordering.rows, "near": near}
+        angle = np.array(self.metric.angle)
+        return {"units": units, "angle": angle, "order": self.ordering.rows, "near": near}
 
     def restore(self, choices: dict[str, Array]) -> None:
         self.metric.units = dict(zip(self.metric.units, choices["units"], strict=True))
+        self.metric.angle = float(choices.get("angle", 0.0))
         if not np.array_equal(np.sort(choices["order"]), np.arange(len(self.X))):
             raise IndexError("its order is not one of its rows")
         self.ordering = Ordering(self.metric(self.X), choices["order"])

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from solvers.vecchia.fields import dense, field, plan_for, waves
 from strategies import assert_same_distribution
 
-from gpframe import Model
+from gpframe import Model, load
 from gpframe.kernels import (
     Categorical,
     Geographic,
@@ -87,6 +87,17 @@ def test_neighbours_cross_periods_and_the_date_line(kernel, inputs):
     lost = exact.log_marginal_likelihood - found.log_marginal_likelihood
     assert abs(lost) < 0.025 * len(X)
     assert_allclose(found.latent(new).sd, exact.latent(new).sd, rtol=0.03)
+
+
+@pytest.mark.parametrize("nugget", [False, True])
+def test_neighbours_follow_a_rotation_and_are_saved(nugget, tmp_path):
+    kernel = Matern32(1, [0.6, 0.03], rotation=41)
+    model, X, y = field(1500, kernel + Matern12(0.05, 0.3) if nugget else kernel, 0.1)
+    found, exact = model.fit(X, y), dense(model).fit(X, y)
+    assert found.model.solver == Vecchia()
+    assert abs(exact.log_marginal_likelihood - found.log_marginal_likelihood) < 0.004 * len(X)
+    found.save(tmp_path / "ridges")
+    assert_same_distribution(load(tmp_path / "ridges").latent(X[:9]), found.latent(X[:9]), 1e-9)
 
 
 def test_a_period_is_learned():
