@@ -87,11 +87,12 @@ class MixturePosterior:
 
     @property
     def covariances(self) -> Array:
-        """(k, d, d): the inverse of the posterior mean of each cluster's precision.
+        """(k, d, d): each cluster's covariance, as the shape of its posterior Student-t.
 
-        A categorical or binned column has the covariance of the cluster's own rows.
+        A variance is then the inverse of the posterior mean of its own inverse, however many the
+        other columns. A categorical or binned column has the covariance of the cluster's own rows.
         """
-        dof, width = self._reported.excess + len(self._kept) - 1, self.X.shape[1]
+        dof, width = self._reported.excess, self.X.shape[1]
         found = np.zeros((len(dof), width, width))
         found[:, self._kept[:, None], self._kept] = self._reported.scale / dof[:, None, None]
         for k, columns in product(range(len(dof)), self._levels.columns):

@@ -53,6 +53,15 @@ def test_units_change_nothing(fit, unit, origin):
     np.testing.assert_allclose(found, fit.log_density(TWO), atol=0.1)
 
 
+def test_variances_do_not_shrink_with_the_number_of_columns():
+    rng = np.random.default_rng(1)
+    X = np.vstack([rng.normal(size=(60, 20)) @ rng.normal(size=(20, 20)) + c for c in (0, 99)])
+    found = quick(X)
+    own = [X[found.labels == k].var(axis=0, ddof=1) for k in (0, 1)]
+    ratios = found.covariances[:2].diagonal(0, 1, 2) / own
+    assert list(found.sizes) == [60, 60] and ratios.mean() == pytest.approx(1, abs=0.08)
+
+
 def test_clusters_are_described_largest_first():
     rng = np.random.default_rng(0)
     parts = [
