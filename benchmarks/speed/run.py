@@ -36,7 +36,7 @@ ENVIRONMENT = {
     "XLA_FLAGS": "--xla_force_host_platform_device_count=4",
 }
 ROUNDS = 5
-REPEAT_FOR = 1.5  # seconds of rounds, after which no other begins
+REPEAT_FOR = 3.0  # seconds of rounds, after which no other begins
 SLOW = 3.0  # seconds, from which a first call is not repeated warm
 LIMIT = 30.0  # seconds, after which any call is stopped
 THREADED_ROWS = 1000  # below which the peers are faster on one thread
@@ -137,6 +137,8 @@ def measure_task(name, options):
             report.SIZES, [small] if options.smoke else task.sizes, strict=False
         ):
             rounds = result[label] = {"size": size, "ours": [], "peer": []}
+            if size != small:  # a large task may be the first to import numba
+                our_call(ours, size, ROUNDS + 1)
             began, once = time.perf_counter(), options.smoke or first["seconds"] > SLOW
             for seed in [0] if once and size == small else range(1, ROUNDS + 1):
                 rounds["ours"].append(our_call(ours, size, seed) if seed else first)
