@@ -1,7 +1,7 @@
 """The solver that a model gets when none is named, and the one to suggest where that is slow."""
 
 from gpframe.foundation.linalg import Array
-from gpframe.kernels import Kernel, RandomEffect
+from gpframe.kernels import Kernel
 from gpframe.solvers.base import Plan, Solver
 from gpframe.solvers.basis.solver import FEWER, Basis, BasisPlan, is_exact
 from gpframe.solvers.basis.terms import Roles
@@ -13,15 +13,12 @@ from gpframe.solvers.state_space.chain import has_states
 # Loading numba and the compiled filter takes a fifth of a second. These are the rows from which a
 # dense fit takes longer than that, for a kernel with 0, 1, 2, and 3 or more learned parameters.
 STATE_SPACE_FROM = (3000, 800, 500, 400)
-BASIS_FROM = 500  # rows, for the same reason, unless the model has a RandomEffect
 LONG_FIT = 3  # minutes
 
 
 def fastest_exact(kernel: Kernel, X: Array) -> Solver:
     """For a resolved kernel. It never depends on what this process has already loaded."""
-    has_groups = any(isinstance(leaf, RandomEffect) for leaf, _ in kernel.leaves())
-    suits = (has_groups or len(X) >= BASIS_FROM) and is_exact(kernel)
-    if suits and BasisPlan.of(Basis(), kernel, X).seconds < max(len(X) ** 3 / 3 / Cpu.flops, 1e-3):
+    if is_exact(kernel) and BasisPlan.of(Basis(), kernel, X).seconds < len(X) ** 3 / 3 / Cpu.flops:
         return Basis()
     if len(X) < min(STATE_SPACE_FROM) or not has_states(kernel, len(X)):
         return Dense()
