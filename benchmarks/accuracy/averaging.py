@@ -17,7 +17,7 @@ from gpframe.kernels import Categorical, Linear, Matern32, Matern52, Periodic, S
 from gpframe.likelihoods import BernoulliLogit, BernoulliProbit, Gaussian, NegativeBinomial, Poisson
 from gpframe.samplers import NUTS
 
-HELD_OUT = 200
+HELD_OUT, SEEDS = 200, 5
 
 
 def wave(X):
@@ -115,12 +115,18 @@ def by_mcmc(name, seed):
         return answers(model.replace(inference=inference).fit(X, y, rng=seed), Z, truth)
 
 
-def agreement(name):
-    X, y, Z, truth = simulate(name, 0)
-    ours, chains = answers(CASES[name][0].fit(X, y), Z, truth), by_mcmc(name, 0)
+def gaps(name, seed):
+    X, y, Z, truth = simulate(name, seed)
+    ours, chains = answers(CASES[name][0].fit(X, y), Z, truth), by_mcmc(name, seed)
     score, sd = ours["score"] - chains["score"], np.mean(ours["sd"] / chains["sd"]) - 1
-    gaps = bold(f"{score:+.3f}", abs(score) > 0.02), bold(f"{sd:+.1%}", abs(sd) > 0.1)
-    return name, len(y), len(ours["summary"]), *gaps
+    return score, sd, len(ours["summary"])
+
+
+def agreement(name):
+    scores, sds, unknowns = np.transpose([gaps(name, seed) for seed in range(SEEDS)])
+    cells = [bold(f"{x:+.3f}", abs(x) > 0.02) for x in (scores.mean(), max(scores, key=abs))]
+    cells += [bold(f"{x:+.0%}", abs(x) > 0.1) for x in (sds.mean(), max(sds, key=abs))]
+    return name, CASES[name][1], int(unknowns[0]), *cells
 
 
 def covered(name):
@@ -130,7 +136,7 @@ def covered(name):
 
 
 if __name__ == "__main__":
-    heads = ["Model and data", "Rows", "Unknowns", "Score", "Mean sd of f"]
+    heads = ["Model and data", "Rows", "Unknowns", "Score", "At worst", "Sd of f", "At worst"]
     print(first := markdown(heads, map(agreement, sys.argv[1:] or CASES)))
     if not sys.argv[1:]:
         second = markdown(["Truth", "Data sets", "f", "Coefficient", "New y"], map(covered, TRUTHS))
