@@ -243,7 +243,7 @@ def test_geweke_for_the_joint_chains(sampler, given_v):
     problem = given(np.zeros(4))
     layout, space = problem.layout, Space(problem.layout)
     roots, start = Roots(problem, layout.start_values), np.zeros(2)
-    setting = joint.Setting(space, [Mode(start, 0.5 * np.eye(2))], sampler, None)
+    shared = joint.Shared(space, [Mode(start, 0.5 * np.eye(2))], sampler, None)
     streams = np.random.default_rng(1).spawn(2)
     growth, drift = np.array([[[-1], [-0.5]]]), np.array([[[0, 0, 0], [0.2, -0.3, 0.1]]])
     sites = replace(MovingSites.still(problem, SITES), growth=growth, drift=drift)
@@ -255,7 +255,7 @@ def test_geweke_for_the_joint_chains(sampler, given_v):
     @cache_by_labels
     def chains_for(y):
         whitening = Whitening(Roots(given(y), layout.start_values), sites)
-        chains = joint.JointChains(setting, whitening, [start, start], streams)
+        chains = joint.JointChains(shared, whitening, [start, start], streams)
         chains.strides = [StepSize(0.5, 0.4) for _ in range(2)] * given_v
         for walker in [] if given_v else chains.walkers:
             walker.adopt(walker.mixture, np.inf, 2)  # local steps have a test of their own
